@@ -1,0 +1,91 @@
+"""The settings of B-Caps. The defaults are the paper's method; docs/readings.md gives reasons."""
+
+import dataclasses
+
+from common.config import NON_NEGATIVE, POSITIVE, Rule, TrainingConfig, one_of, option
+
+SAMPLINGS = ("data_driven", "batch_statistics", "standard_normal", "shifted_normal", "none")
+ENCODER_DEFAULTS = {
+    "capsule": {"sampling": "data_driven", "sigma": "std"},
+    "dense": {"sampling": "standard_normal", "sigma": "log_variance"},
+}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class BCapsConfig(TrainingConfig):
+    """B-Caps and its baseline VAE. Each field is also a flag of `experiments.train_bcaps`."""
+
+    model = "bcaps"
+
+    epochs: int = option(100, "Passes over the training set (Section IV-C).", POSITIVE)
+    amsgrad: bool = option(True, "Use AMSGrad, as the authors' code does; Section IV-C says Adam.")
+
+    encoder: str = option(
+        "capsule",
+        "capsule is B-Caps (Section III-B); dense is the baseline VAE (Section III-A).",
+        one_of(*ENCODER_DEFAULTS),
+    )
+    latent_dim: int = option(2, "L, the size of z (Section II-C).", POSITIVE)
+    num_capsules: int = option(8, "C, capsules in the first layer (Section III-B).", POSITIVE)
+    capsule_dim: int = option(64, "D, their description length (Section III-B).", POSITIVE)
+    head_dim: int = option(64, "D1, that of the μ and σ capsules (Section III-B).", POSITIVE)
+    routings: int = option(3, "Iterations of dynamic routing (Section II-B).", POSITIVE)
+    routing_bias: bool = option(False, "Add a scalar bias per connection; Section II-B has none.")
+    transform_init: str = option(
+        "he_normal",
+        "Draws the transforms W (Section II-B); he_normal is the authors' code.",
+        one_of("he_normal", "glorot_uniform"),
+    )
+    batch_norm: str = option(
+        "capsule",
+        "One scale and offset per capsule (Table II) or per description element (Section IV-B).",
+        one_of("capsule", "description"),
+    )
+    statistics_momentum: float = option(
+        0.99,
+        "Momentum of the batch statistics that are stored for testing (Section III-A).",
+        Rule(lambda value: 0 <= value < 1, "at least 0 and below 1"),
+    )
+    statistics_debias: bool = option(
+        True, "Leave the initial 0 and 1 out of those stored statistics (Section III-A)."
+    )
+    hidden_units: int = option(512, "Units of the dense encoder (Section III-A).", POSITIVE)
+    decoder_units: int = option(512, "Units of the decoder (Section III-A).", POSITIVE)
+
+    sampling: str | None = option(
+        None,
+        "The noise ε (Eq. 2, 4). Unset: data_driven for capsules, standard_normal for dense.",
+        one_of(*SAMPLINGS),
+    )
+    sigma: str | None = option(
+        None,
+        "Scale ε by σ (Eq. 2, 4) or by exp(σ/2) (Eq. 3). "
+        "Unset: std for capsules, log_variance for dense.",
+        one_of("std", "log_variance"),
+    )
+    noise_gradient: bool = option(True, "Let the gradient flow through ε's parameters (Eq. 4).")
+    kl_weight: float = option(1.0, "Weight of the KL loss (Eq. 3).", NON_NEGATIVE)
+    pixel_reduction: str = option(
+        "sum",
+        "Sum the squared error over pixels, as the authors' code does, or take its mean (Eq. 5).",
+        one_of("sum", "mean"),
+    )
+
+    svm_c: float | None = option(
+        None, "The SVM's C (Section IV-E). Unset: 100 for mnist, else 10.", POSITIVE
+    )
+    svm_gamma: float = option(0.01, "γ of the SVM's RBF kernel (Section IV-E).", POSITIVE)
+    f1_average: str = option(
+        "macro", "How F1 is averaged over classes (Eq. 7).", one_of("macro", "micro", "weighted")
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, default in ENCODER_DEFAULTS[self.encoder].items():
+            if getattr(self, name) is None:
+                self._set(name, default)
+
+    @property
+    def svm_settings(self) -> tuple[float, float]:
+        """The SVM's C and γ."""
+        return self.svm_c or (100.0 if self.dataset == "mnist" else 10.0), self.svm_gamma

@@ -1,0 +1,80 @@
+"""The two encoders and the decoder of Fig. 1."""
+
+from collections.abc import Iterator
+
+import keras
+from keras import initializers, layers, ops
+
+from bcaps.config import BCapsConfig
+from bcaps.statistics import BatchNorm
+from common.layers import DigitCaps
+from common.vectors import length
+from common.xla import Tensor
+
+
+class CapsuleLengths(DigitCaps):
+    """`DigitCaps` that returns only each capsule's length: [B, C, D] to [B, L]."""
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return length(super().call(inputs))
+
+    def compute_output_shape(self, input_shape: tuple) -> tuple:
+        return input_shape[0], self.num_capsules
+
+
+def _dense(units: int, activation: str | None, seed: int, name: str) -> layers.Layer:
+    initializer = initializers.GlorotUniform(seed)
+    return layers.Dense(units, activation, kernel_initializer=initializer, name=name)
+
+
+def _batch_norm(config: BCapsConfig, axis: int) -> layers.Layer:
+    return BatchNorm(axis, config.statistics_momentum, config.statistics_debias, name="batch_norm")
+
+
+def _capsule_heads(config: BCapsConfig, images: Tensor, seeds: Iterator[int]) -> list[Tensor]:
+    """Section III-B: {{C, D}, {L, D1}}. The flat image is the one child of the first layer."""
+
+    def capsules(kind: type[DigitCaps], count: int, size: int, name: str) -> DigitCaps:
+        # Keras takes the fan-in of [parents, children, parent_dim, child_dim] to be the product of
+        # the first three, as it did for the authors.
+        he = config.transform_init == "he_normal"
+        initializer = (initializers.HeNormal if he else initializers.GlorotUniform)(next(seeds))
+        return kind(count, size, config.routings, config.routing_bias, initializer, name=name)
+
+    hidden = capsules(DigitCaps, config.num_capsules, config.capsule_dim, "hidden")(
+        ops.expand_dims(images, 1)
+    )  # [B, C, D]
+    hidden = _batch_norm(config, axis=1 if config.batch_norm == "capsule" else 2)(hidden)
+    return [
+        capsules(CapsuleLengths, config.latent_dim, config.head_dim, name)(hidden)
+        for name in ("mu", "sigma")
+    ]
+
+
+def _dense_heads(config: BCapsConfig, images: Tensor, seeds: Iterator[int]) -> list[Tensor]:
+    """Section III-A. A standard deviation must be positive, so that reading needs a softplus."""
+    hidden = _dense(config.hidden_units, "relu", next(seeds), "hidden")(images)
+    hidden = _batch_norm(config, axis=1)(hidden)
+    activations = {"mu": None, "sigma": "softplus" if config.sigma == "std" else None}
+    return [
+        _dense(config.latent_dim, activation, next(seeds), name)(hidden)
+        for name, activation in activations.items()
+    ]
+
+
+def encoder(config: BCapsConfig, pixels: int, seeds: Iterator[int]) -> keras.Model:
+    """Fig. 1a: flat images [B, N] to μ and σ, each [B, L]."""
+    images = keras.Input((pixels,))
+    heads = _capsule_heads if config.encoder == "capsule" else _dense_heads
+    return keras.Model(images, heads(config, images, seeds), name="encoder")
+
+
+def decoder(config: BCapsConfig, pixels: int, seeds: Iterator[int]) -> keras.Model:
+    """Fig. 1b: z [B, L] to flat images [B, N]."""
+    stack = [
+        keras.Input((config.latent_dim,)),
+        _dense(config.decoder_units, "relu", next(seeds), "hidden"),
+        _batch_norm(config, axis=1),
+        _dense(pixels, "sigmoid", next(seeds), "pixels"),
+    ]
+    return keras.Sequential(stack, name="decoder")

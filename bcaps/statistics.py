@@ -1,0 +1,75 @@
+"""Batch statistics in training, and their stored averages outside it."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from common.xla import Tensor, barrier, total
+
+
+def moments(x: Tensor, axes: tuple[int, ...]) -> tuple[Tensor, Tensor]:
+    """The mean and the variance over `axes`, which are kept with size 1."""
+    sums = total(x, axes, keepdims=True)
+    share = ops.cast(ops.size(sums), x.dtype) / ops.cast(ops.size(x), x.dtype)
+    mean = sums * share
+    return mean, total(ops.square(x - mean), axes, keepdims=True) * share
+
+
+class StoredMoments(keras.layers.Layer):
+    """Moving averages of a mean and a variance.
+
+    Averages that start from 0 and 1 are mostly that start for hundreds of steps, which spoils the
+    scores of a short run. With `debias`, step t moves them by (1 − β) / (1 − βᵗ) of the way, so
+    that they average the batches alone. Training never reads them.
+    """
+
+    def __init__(self, momentum: float, debias: bool, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.momentum = momentum
+        self.debias = debias
+
+    def build(self, shape: tuple) -> None:
+        self.mean = self.add_weight(shape, "zeros", name="mean", trainable=False)
+        self.variance = self.add_weight(shape, "ones", name="variance", trainable=False)
+        self.seen = self.add_weight((), "zeros", name="seen", trainable=False)  # 1 − βᵗ
+
+    def update(self, mean: Tensor, variance: Tensor) -> None:
+        rate = 1.0 - self.momentum
+        if self.debias:
+            seen = self.momentum * self.seen + rate
+            self.seen.assign(seen)
+            rate = rate / seen
+        self.mean.assign_add(rate * (mean - self.mean))
+        self.variance.assign_add(rate * (variance - self.variance))
+
+
+class BatchNorm(keras.layers.Layer):
+    """Batch normalisation, with one scale and one offset for each index of `axis`."""
+
+    EPSILON = 1e-3
+
+    def __init__(self, axis: int, momentum: float, debias: bool, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.axis = axis
+        self.stored = StoredMoments(momentum, debias, name="stored")
+
+    def build(self, input_shape: tuple) -> None:
+        self._axes = tuple(axis for axis in range(len(input_shape)) if axis != self.axis)
+        shape = tuple(size if axis == self.axis else 1 for axis, size in enumerate(input_shape))
+        self.scale = self.add_weight(shape, "ones", name="scale")
+        self.offset = self.add_weight(shape, "zeros", name="offset")
+        self.stored.build(shape)
+
+    def call(self, x: Tensor, training: bool = False) -> Tensor:
+        x = barrier(x)
+        if training:
+            mean, variance = moments(x, self._axes)
+            self.stored.update(mean, variance)
+        else:
+            mean, variance = self.stored.mean, self.stored.variance
+        factor = self.scale * ops.rsqrt(variance + self.EPSILON)
+        return barrier(x * factor + (self.offset - mean * factor))
+
+    def compute_output_shape(self, input_shape: tuple) -> tuple:
+        return input_shape

@@ -1,0 +1,85 @@
+"""The one type in which images reach the models."""
+
+import dataclasses
+import functools
+import hashlib
+from typing import Self
+
+import numpy as np
+
+from common.errors import UserError
+
+
+def to_unit(pixels: np.ndarray) -> np.ndarray:
+    """Stored pixels as float32 in [0, 1]."""
+    return np.divide(pixels, np.iinfo(pixels.dtype).max, dtype=np.float32)
+
+
+def to_bytes(images: np.ndarray) -> np.ndarray:
+    """Floats in [0, 1] as 8-bit pixels, for pictures."""
+    return np.round(np.clip(images, 0, 1) * 255).astype(np.uint8)
+
+
+@dataclasses.dataclass(frozen=True)
+class Images:
+    """Pixels [count, height, width, channels], whose type's largest value is white, and labels."""
+
+    pixels: np.ndarray
+    labels: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        if self.pixels.ndim != 4 or self.pixels.dtype not in (np.uint8, np.uint16):
+            raise UserError("pixels must be 8- or 16-bit, shaped [count, height, width, channels]")
+        if not self.pixels.size:
+            raise UserError("there are no images")
+        if self.labels is not None and self.labels.shape != (len(self),):
+            raise UserError(f"there are {len(self)} images but {len(self.labels)} labels")
+
+    def __len__(self) -> int:
+        return len(self.pixels)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.pixels.shape[1:]
+
+    def flat(self) -> np.ndarray:
+        """The images as rows [count, pixels] in [0, 1]."""
+        return to_unit(self.pixels).reshape(len(self), -1)
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        labels = None if self.labels is None else self.labels[rows]
+        return dataclasses.replace(self, pixels=self.pixels[rows], labels=labels)
+
+    def sample(self, count: int | None = None) -> Self:
+        """Up to `count` images, in a shuffled order that depends on their pixels alone.
+
+        TFDS and the IDX files hold the same images in different orders. Ordering them by a hash
+        gives one result from either, and makes any leading part a random sample.
+        """
+        keys = [hashlib.blake2b(image.tobytes(), digest_size=8).digest() for image in self.pixels]
+        return self.take(np.argsort(np.frombuffer(b"".join(keys), ">u8"), kind="stable")[:count])
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    """Images to train on, images to score on, and the name of each label."""
+
+    train: Images
+    test: Images
+    class_names: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.train.shape != self.test.shape:
+            raise UserError(
+                f"the training images are {self.train.shape} and the test images {self.test.shape}"
+            )
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """SHA-256 of the pixels and labels, in their order."""
+        digest = hashlib.sha256()
+        for images in (self.train, self.test):
+            digest.update(np.ascontiguousarray(images.pixels).data)
+            if images.labels is not None:
+                digest.update(images.labels.astype("<i8").data)
+        return digest.hexdigest()

@@ -1,0 +1,61 @@
+"""A record: all that a report needs of a finished run."""
+
+import csv
+import dataclasses
+import io
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from common import files
+
+History = list[dict[str, float]]  # One row an epoch.
+
+RESULT = "result.json"
+HISTORY = "history.csv"
+ARRAYS = "arrays.npz"
+
+
+def write_history(folder: Path, history: History) -> None:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, history[0] if history else ["epoch"], lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(history)
+    files.write_text(folder / HISTORY, text.getvalue())
+
+
+def read_history(folder: Path) -> History:
+    path = folder / HISTORY
+    with files.reading(path), open(path, encoding="utf-8-sig", newline="") as file:
+        return [{name: float(value) for name, value in row.items()} for row in csv.DictReader(file)]
+
+
+@dataclasses.dataclass(frozen=True)
+class Record:
+    model: str
+    config: dict[str, Any]
+    metrics: dict[str, Any]
+    provenance: dict[str, Any]
+    history: History
+    arrays: dict[str, np.ndarray]
+
+    def curve(self, name: str) -> np.ndarray:
+        """One column of the history."""
+        return np.array([row[name] for row in self.history])
+
+    def write(self, folder: Path) -> None:
+        """Writes result.json last: its presence marks the run as finished."""
+        write_history(folder, self.history)
+        files.write_arrays(folder / ARRAYS, self.arrays)
+        names = ("model", "config", "metrics", "provenance")
+        files.write_json(folder / RESULT, {name: getattr(self, name) for name in names})
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        with files.reading(folder / RESULT):
+            return cls(
+                **files.read_json(folder / RESULT),
+                history=read_history(folder),
+                arrays=files.read_arrays(folder / ARRAYS),
+            )

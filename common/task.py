@@ -1,0 +1,58 @@
+"""What a model gives the trainer."""
+
+import abc
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from common.data.images import Dataset
+from common.model import CapsuleModel
+from common.records import History
+
+CHUNK_BYTES = 8 << 20  # About how many bytes of images go to the device at once.
+
+
+class Task(abc.ABC):
+    """A compiled model with its data. Every draw depends on the seed and the epoch alone."""
+
+    def __init__(self, model: CapsuleModel, data: Dataset, xla: bool) -> None:
+        self.model = model
+        self.config = model.config
+        self.data = data
+        self.xla = xla
+
+    def random(self, stream: int, epoch: int = 0) -> np.random.Generator:
+        """A generator for one purpose. Stream 0 belongs to the initial weights."""
+        return np.random.default_rng([self.config.seed, stream, epoch])
+
+    def chunks(self, epoch: int) -> Iterator[np.ndarray]:
+        """The epoch's order of examples, cut after whole batches."""
+        train, size = self.data.train, self.config.batch_size
+        order = self.random(1, epoch).permutation(len(train))
+        chunk = size * max(1, CHUNK_BYTES // (size * train.pixels[0].nbytes))
+        return (order[start : start + chunk] for start in range(0, len(order), chunk))
+
+    def examples(self, epoch: int) -> Iterator[Any]:
+        """What `train_step` takes, many batches at a time."""
+        return (self.data.train.pixels[rows] for rows in self.chunks(epoch))
+
+    def learning_rate(self, history: History) -> float:
+        """The rate for the epoch that follows `history`."""
+        return self.config.learning_rate
+
+    @abc.abstractmethod
+    def monitor(self) -> dict[str, float]:
+        """What to add to the history after each epoch. Training never reads it."""
+
+    @abc.abstractmethod
+    def pictures(self) -> dict[str, np.ndarray]:
+        """Named 8-bit images [rows, columns, H, W, C] for TensorBoard."""
+
+    @abc.abstractmethod
+    def embeddings(self) -> np.ndarray:
+        """A vector for each test image, for TensorBoard's projector."""
+
+    @abc.abstractmethod
+    def evaluate(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """The metrics of the record, and the arrays that its figures draw."""

@@ -1,0 +1,96 @@
+"""The one function that fits or resumes a model."""
+
+import logging
+import math
+import time
+from typing import Any
+
+import numpy as np
+
+from common import records
+from common.boards import Board
+from common.checkpoints import Checkpoint
+from common.errors import UserError
+from common.records import History
+from common.runs import RunFolder
+from common.steps import Stepper
+from common.task import Task
+
+log = logging.getLogger(__name__)
+
+
+class Diverged(UserError):
+    """Training met a value that is not finite."""
+
+
+def _variables(task: Task) -> list:
+    return [*task.model.weights, *task.model.optimizer.variables]
+
+
+def _train_epoch(task: Task, stepper: Stepper, history: History) -> dict[str, float]:
+    epoch, rate = len(history), task.learning_rate(history)
+    task.model.optimizer.learning_rate.assign(rate)
+    task.model.reset_metrics()
+    for chunk in task.examples(epoch):
+        stepper(chunk)
+    return {"epoch": epoch + 1, **task.model.running.to_floats(), "learning_rate": rate}
+
+
+def _finite_values(task: Task, row: dict[str, float]) -> list[np.ndarray]:
+    """Returns the variables' values, unless one of them or of the losses is not finite."""
+    variables = _variables(task)
+    values = [np.asarray(variable.value) for variable in variables]
+    names = [name for name, value in row.items() if not math.isfinite(value)]
+    names = [name for name in names if name != "loss"] or names
+    stored = zip(variables, values, strict=True)
+    names = names or [v.path for v, value in stored if not np.isfinite(value).all()][:1]
+    if names:
+        kept = (
+            f"epoch {row['epoch'] - 1} is the last good one" if row["epoch"] > 1 else "none is good"
+        )
+        raise Diverged(
+            f"{', '.join(names)} became non-finite in epoch {row['epoch']}; {kept}. "
+            "Try a lower learning_rate"
+        )
+    return values
+
+
+def fit(
+    task: Task,
+    folder: RunFolder | None = None,
+    provenance: dict[str, Any] | None = None,
+    resume: Checkpoint | None = None,
+) -> History:
+    """Trains to the config's last epoch, from `resume` if given.
+
+    With a folder, which the caller has claimed, each epoch leaves a checkpoint that holds
+    `provenance`, a row of history.csv, and summaries for TensorBoard.
+    """
+    epochs = task.config.epochs
+    task.model.optimizer.build(task.model.trainable_weights)
+    history = list(resume.history) if resume else []
+    if resume:
+        log.info("Resuming after epoch %d", len(history))
+        for variable, value in zip(_variables(task), resume.variables, strict=True):
+            variable.assign(value)
+    if folder:
+        records.write_history(folder.path, history)  # A kill can leave it an epoch behind.
+    stepper = Stepper(task.model, task.xla)
+    board = Board(folder.tensorboard, task) if folder else None
+
+    while len(history) < epochs:
+        start = time.perf_counter()
+        row = _train_epoch(task, stepper, history)
+        values = _finite_values(task, row)
+        scores = task.monitor()
+        history.append({**row, **scores, "seconds": round(time.perf_counter() - start, 3)})
+        if folder and board:
+            board.log_epoch(history[-1])
+            Checkpoint(values, history, provenance or {}).write(folder.checkpoint)
+            records.write_history(folder.path, history)
+        shown = {"loss": row["loss"], **{k: v for k, v in scores.items() if k.startswith("test_")}}
+        summary = ", ".join(f"{name} {value:.4f}" for name, value in shown.items())
+        log.info("Epoch %d/%d, %.1f s: %s", len(history), epochs, history[-1]["seconds"], summary)
+    if board:
+        board.close(history[-1])
+    return history

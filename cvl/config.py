@@ -1,0 +1,123 @@
+"""The settings of CVL. The defaults are the paper's method; docs/readings.md gives the reasons."""
+
+import dataclasses
+import math
+
+from common.config import (
+    FRACTION,
+    NON_NEGATIVE,
+    POSITIVE,
+    Config,
+    Rule,
+    TrainingConfig,
+    one_of,
+    option,
+)
+from common.errors import ConfigError
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ClusteringConfig(Config):
+    """What CVL shares with its k-means reference."""
+
+    num_clusters: int = option(
+        10, "m, the number of clusters (Eq. 1).", Rule(lambda m: m >= 2, "2 or more")
+    )
+    tsne_images: int = option(10_000, "Most test images in Fig. 1; 0 leaves it out.", NON_NEGATIVE)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class KMeansConfig(ClusteringConfig):
+    """The reference clustering of Section IV-E."""
+
+    model = "kmeans"
+
+    kmeans_starts: int = option(100, "Single starts of k-means (Section IV-E).", POSITIVE)
+    kmeans_iterations: int = option(100, "Most iterations a start (Section IV-E).", POSITIVE)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CVLConfig(ClusteringConfig, TrainingConfig):
+    """Class-Variational Learning. Each field is also a flag of `experiments.train_cvl`."""
+
+    model = "cvl"
+
+    preset: str = option("paper", "The method: paper is that of Section III.", one_of("paper"))
+    epochs: int = option(50, "Passes over the CV data set (Section IV-B).", POSITIVE)
+
+    alpha: tuple[float, ...] = option(
+        (0.7, 0.3), "α, each source's share of the pixels (Eq. 2, 3); 1 turns mixing off.", FRACTION
+    )
+    cv_set: str = option(
+        "fresh",
+        "Draw the CV data set afresh each epoch, or keep one fixed (Section IV-A).",
+        one_of("fresh", "fixed"),
+    )
+    mix_channels: bool = option(False, "Draw a source for each channel of a pixel (Eq. 2).")
+
+    filters: tuple[int, ...] = option(
+        (16, 32, 64), "Filters of each convolution; the last is PrimaryCaps (Fig. 6).", POSITIVE
+    )
+    kernel_sizes: tuple[int, ...] = option(
+        (5, 3, 3), "Kernel size of each convolution (Fig. 6).", POSITIVE
+    )
+    strides: tuple[int, ...] = option((2, 2, 2), "Stride of each convolution (Fig. 6).", POSITIVE)
+    primary_dim: int = option(8, "Size of a primary capsule (Fig. 6).", POSITIVE)
+    primary_activation: str = option(
+        "relu", "PrimaryCaps' activation before squash (Section IV-C).", one_of("relu", "linear")
+    )
+    capsule_dim: int = option(12, "v, the size of a class capsule (Eq. 6).", POSITIVE)
+    routings: int = option(3, "Iterations of dynamic routing (Eq. 4).", POSITIVE)
+    routing_bias: bool = option(True, "Add one scalar bias per connection (Eq. 4).")
+    transform_std: float = option(0.3, "Spread of the initial transforms W (Eq. 4).", POSITIVE)
+    decoder_units: int = option(512, "Units of the decoder's hidden layer (Fig. 6).", POSITIVE)
+
+    lambda_reconstruction: float = option(1.0, "λ_R (Eq. 10).", NON_NEGATIVE)
+    lambda_activation: float = option(1.0, "λ_A (Eq. 11).", NON_NEGATIVE)
+    lambda_clustering: float = option(1.0, "λ_C (Eq. 14).", NON_NEGATIVE)
+    lambda_similarity: float = option(1.0, "λ_S (Eq. 20).", NON_NEGATIVE)
+    pixel_reduction: str = option(
+        "sum",
+        "Sum the squared error over pixels (Eq. 9), or take its mean (the prose).",
+        one_of("sum", "mean"),
+    )
+    clustering_reduction: str = option(
+        "mean", "Average Eq. 14 over the batch, or sum it as printed.", one_of("mean", "sum")
+    )
+    target_gradient: bool = option(False, "Let the gradient flow through P (Eq. 16).")
+    prototype_weights: str = option(
+        "activation",
+        "Weights of the mean that gives a prototype (Eq. 17, 26).",
+        one_of("activation", "uniform"),
+    )
+    prototype_gradient: bool = option(True, "Let the gradient flow through prototypes (Eq. 17).")
+    similarity_reduction: str = option(
+        "mean",
+        "Average the whole similarity matrix (the prose), or sum its pairs i ≠ j (Eq. 20).",
+        one_of("mean", "sum"),
+    )
+    epsilon: float = option(1e-7, "ε in Eq. 21, and under the quotients of Eq. 17, 18.", POSITIVE)
+
+    boosting: bool = option(True, "Rank-based sparsity boosting (Eq. 21, 22, Alg. 1).")
+    boost_tolerance: float = option(0.05, "β, the tolerance of Alg. 1.", NON_NEGATIVE)
+    boost_loss: bool = option(False, "Also weigh the winner's loss by its coefficient (Eq. 21).")
+
+    plateau: bool = option(True, "Lower the learning rate on a plateau (Section IV-B).")
+    plateau_factor: float = option(0.95, "The learning rate's decay (Section IV-B).", FRACTION)
+    plateau_patience: int = option(2, "Epochs that make a plateau (Section IV-B).", POSITIVE)
+    plateau_min_delta: float = option(
+        1e-4, "The least fall of the loss that is significant (Section IV-B).", NON_NEGATIVE
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        shares = math.fsum(self.alpha)
+        if abs(shares - 1) > 0.0101:
+            raise ConfigError("alpha", f"must sum to 1 (Eq. 3), not {shares:g}")
+        if abs(shares - 1) > 1e-9:  # Table 2 writes thirds as 0.33.
+            self._set("alpha", tuple(round(share / shares, 12) for share in self.alpha))
+        for name in ("kernel_sizes", "strides"):
+            if len(getattr(self, name)) != len(self.filters):
+                raise ConfigError(name, f"must list {len(self.filters)} values, as filters does")
+        if self.filters[-1] % self.primary_dim:
+            raise ConfigError("filters", f"must end in a multiple of {self.primary_dim=}")

@@ -1,0 +1,76 @@
+"""The four losses (Eq. 8 to 20), before their λ.
+
+Sizes: B CV samples, k sources, m capsules of size v, d pixels.
+"""
+
+from keras import ops
+
+from common.vectors import length
+from common.xla import Tensor, barrier, total
+
+
+def reconstruction_errors(reconstructions: Tensor, sources: Tensor) -> Tensor:
+    """Eq. 8: ‖r − x‖² [B, k, m] between reconstructions [B, m, d] and sources [B, k, d].
+
+    Expanding the square turns the k × m differences into one matrix product.
+    """
+    reconstructions = barrier(reconstructions)
+    products = ops.matmul(sources, ops.transpose(reconstructions, (0, 2, 1)))
+    return (
+        ops.sum(ops.square(sources), axis=-1)[:, :, None]
+        + ops.sum(ops.square(reconstructions), axis=-1)[:, None, :]
+        - 2.0 * products
+    )
+
+
+def reconstruction_loss(best: Tensor, sources: Tensor, weights: Tensor) -> Tensor:
+    """Eq. 9 and 10, from each source's best reconstruction [B, k, d] and α [k] or [B, k]."""
+    return ops.mean(ops.sum(weights * total(ops.square(best - sources), -1), axis=-1))
+
+
+def target_distribution(wins: Tensor, alpha: Tensor) -> Tensor:
+    """Eq. 12 and 13: one-hot winners [B, k, m] give each capsule its sources' α [B, m]."""
+    return total(wins * alpha[:, None], 1)
+
+
+def activation_loss(activations: Tensor, targets: Tensor) -> Tensor:
+    """Eq. 11: the cross-entropy from the targets [B, m] to the softmax of the activations."""
+    return -ops.mean(ops.sum(targets * ops.log_softmax(activations), axis=-1))
+
+
+def batch_prototypes(capsules: Tensor, weights: Tensor, epsilon: float) -> Tensor:
+    """Eq. 17: each capsule's mean [m, v] over the batch [B, m, v], under weights [B, m]."""
+    return total(weights[:, :, None] * capsules, 0) / (ops.sum(weights, axis=0)[:, None] + epsilon)
+
+
+def _directions(vectors: Tensor, epsilon: float) -> Tensor:
+    """Unit vectors, whose inner product is the cosine similarity of Eq. 18."""
+    return vectors / ops.maximum(length(vectors, keepdims=True), epsilon)
+
+
+def soft_assignments(capsules: Tensor, prototypes: Tensor, epsilon: float) -> Tensor:
+    """Eq. 15: Q [B, m], from each capsule's distance (Eq. 19) to its own prototype."""
+    similarity = total(_directions(capsules, epsilon) * _directions(prototypes, epsilon), -1)
+    kernel = 1.0 / (1.0 + (1.0 - similarity) / 2.0)
+    return kernel / ops.sum(kernel, axis=1, keepdims=True)
+
+
+def sharpened(q: Tensor) -> Tensor:
+    """Eq. 16: the pseudo-targets P [B, m]."""
+    f = ops.square(q) / ops.sum(q, axis=0)
+    return f / ops.sum(f, axis=1, keepdims=True)
+
+
+def clustering_loss(p: Tensor, q: Tensor, reduction: str) -> Tensor:
+    """Eq. 14: KL(P‖Q). Distances lie in [0, 1], so neither P nor Q comes near zero."""
+    divergences = ops.sum(p * ops.log(p / q), axis=1)
+    return ops.sum(divergences) if reduction == "sum" else ops.mean(divergences)
+
+
+def similarity_loss(prototypes: Tensor, reduction: str, epsilon: float) -> Tensor:
+    """Eq. 20: the prototypes' similarities [m, m], summed over i ≠ j or averaged over all."""
+    directions = _directions(prototypes, epsilon)
+    similarities = ops.matmul(directions, ops.transpose(directions))
+    if reduction == "sum":
+        return ops.sum(similarities * (1.0 - ops.eye(prototypes.shape[0])))
+    return ops.mean(similarities)

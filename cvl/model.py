@@ -1,0 +1,133 @@
+"""CVL as a Keras model: the wiring of Fig. 2."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+from keras import ops
+
+from common.layers import register
+from common.model import CapsuleModel, weight_seeds
+from common.vectors import length
+from common.xla import Tensor, barrier, total
+from cvl import boosting, losses, networks, sampling
+from cvl.config import CVLConfig
+
+TERMS = ("reconstruction_loss", "activation_loss", "clustering_loss", "similarity_loss")
+
+
+@register
+class CVL(CapsuleModel):
+    """Class-Variational Learning. Calling it maps images [B, H, W, C] to capsules [B, m, v].
+
+    `fit` takes images, and draws the other sources of each CV sample from the same batch. It also
+    takes {"sources": [B, k, H, W, C]}, with or without the "picks" of `cvl.sampling.mix`.
+    """
+
+    config: CVLConfig
+    config_type = CVLConfig
+
+    def __init__(
+        self,
+        config: CVLConfig | None = None,
+        image_shape: Sequence[int] = (28, 28, 1),
+        **kwargs: Any,
+    ) -> None:
+        config = config or CVLConfig()
+        ranks = [f"mean_rank_{i}" for i in range(config.num_clusters)]
+        super().__init__(config, image_shape, ["loss", *TERMS, *ranks], **kwargs)
+        seeds = weight_seeds(config.seed)
+        self.encoder = networks.encoder(config, self.image_shape, seeds)
+        self.decoder = networks.decoder(config, self.image_shape, seeds)
+        self.boost_logits = self.add_weight(
+            name="boost_logits",
+            shape=(config.num_clusters,),
+            initializer=keras.initializers.RandomUniform(0.0, float(config.boosting), next(seeds)),
+            trainable=False,
+        )
+        self.picks_shape = self.image_shape if config.mix_channels else (*self.image_shape[:2], 1)
+        self.built = True
+
+    def call(self, images: Tensor) -> Tensor:
+        return self.encoder(images)
+
+    def decode(self, capsules: Tensor) -> Tensor:
+        """Eq. 7: single capsules [B, v] to images [B, H, W, C]."""
+        return ops.reshape(self.decoder(capsules), (-1, *self.image_shape))
+
+    def errors(self, capsules: Tensor, sources: Tensor) -> Tensor:
+        """Eq. 8: the error [B, k, m] of each capsule [B, m, v] on each flat source [B, k, d]."""
+        return losses.reconstruction_errors(self._decode_each(capsules), sources)
+
+    def _decode_each(self, capsules: Tensor) -> Tensor:
+        _, count, size = capsules.shape
+        flat = self.decoder(ops.reshape(capsules, (-1, size)))
+        return ops.reshape(flat, (-1, count, math.prod(self.image_shape)))
+
+    def _sample(self, data: Any) -> tuple[Tensor, Tensor]:
+        """Returns the CV samples [B, H, W, C] and their flat sources [B, k, d]."""
+        alpha = self.config.alpha
+        data, _, _ = keras.utils.unpack_x_y_sample_weight(data)
+        if not isinstance(data, dict):
+            uniform = self.draw((ops.shape(data)[0], len(alpha) - 1), stream=1)
+            data = {"sources": sampling.with_partners(data, uniform)}
+        sources = ops.cast(data["sources"], "float32")
+        count, picks = ops.shape(sources)[0], data.get("picks")
+        if picks is None:
+            picks = sampling.multinoulli(self.draw((count, *self.picks_shape)), alpha)
+        flat = ops.reshape(sources, (-1, len(alpha), math.prod(self.image_shape)))
+        return barrier(sampling.mix(sources, picks)), barrier(flat)
+
+    def _terms(self, capsules: Tensor, sources: Tensor) -> tuple[dict[str, Tensor], Tensor]:
+        """Returns the four weighted losses, and the target distribution [B, m] of Eq. 12."""
+        config = self.config
+        alpha = ops.convert_to_tensor(config.alpha, "float32")
+
+        # Only a winner's error has a gradient. So all m capsules are decoded just to find the
+        # winners, and the backward pass sees k capsules in place of m.
+        errors = ops.stop_gradient(self.errors(capsules, sources))
+        boost = ops.ones_like(self.boost_logits)
+        if config.boosting:
+            boost = boosting.coefficients(self.boost_logits, config.epsilon)
+        wins = barrier(ops.one_hot(ops.argmin(errors * boost, axis=-1), config.num_clusters))
+        best = self._decode_each(total(wins[..., None] * capsules[:, None], 2))  # [B, k, d]
+        weights = alpha * ops.sum(wins * boost, axis=-1) if config.boost_loss else alpha
+        if config.pixel_reduction == "mean":
+            weights /= sources.shape[-1]
+
+        activations = length(capsules)
+        targets = losses.target_distribution(wins, alpha)
+        uniform = config.prototype_weights == "uniform"
+        prototypes = losses.batch_prototypes(
+            capsules, ops.ones_like(activations) if uniform else activations, config.epsilon
+        )
+        if not config.prototype_gradient:
+            prototypes = ops.stop_gradient(prototypes)
+        q = losses.soft_assignments(capsules, prototypes, config.epsilon)
+        p = losses.sharpened(q if config.target_gradient else ops.stop_gradient(q))
+
+        similarity = losses.similarity_loss(prototypes, config.similarity_reduction, config.epsilon)
+        values = (
+            config.lambda_reconstruction * losses.reconstruction_loss(best, sources, weights),
+            config.lambda_activation * losses.activation_loss(activations, targets),
+            config.lambda_clustering * losses.clustering_loss(p, q, config.clustering_reduction),
+            config.lambda_similarity * similarity,
+        )
+        return dict(zip(TERMS, values, strict=True)), targets
+
+    def train_step(self, data: Any) -> dict[str, Tensor]:
+        mixed, sources = self._sample(data)
+        with tf.GradientTape() as tape:
+            terms, targets = self._terms(barrier(self.encoder(mixed)), sources)
+            loss = sum(terms.values())
+        self.descend(tape, loss)
+
+        ranks = boosting.mean_ranks(targets)
+        if self.config.boosting:
+            tolerance = self.config.boost_tolerance
+            self.boost_logits.assign(boosting.updated_logits(self.boost_logits, ranks, tolerance))
+        named_ranks = {f"mean_rank_{i}": rank for i, rank in enumerate(ops.unstack(ranks))}
+        self.running.update_state({"loss": loss, **terms, **named_ranks}, ops.shape(mixed)[0])
+        return self.running.result()

@@ -1,0 +1,59 @@
+"""The capsule encoder and the decoder of Fig. 6 (Eq. 4 to 7)."""
+
+import math
+from collections.abc import Iterator
+
+import keras
+from keras import initializers, layers
+
+from common.convolution import Convolution
+from common.layers import DigitCaps, PrimaryCaps
+from cvl.config import CVLConfig
+
+
+def encoder(config: CVLConfig, image_shape: tuple[int, ...], seeds: Iterator[int]) -> keras.Model:
+    """Eq. 6: images [B, H, W, C] to class capsules [B, m, v]."""
+    *stem, primary = zip(config.filters, config.kernel_sizes, config.strides, strict=True)
+    convolutions = [
+        Convolution(
+            *sizes,
+            padding="same",
+            data_format="channels_last",
+            activation="relu",
+            kernel_initializer=initializers.GlorotUniform(next(seeds)),
+            name=f"convolution_{index}",
+        )
+        for index, sizes in enumerate(stem)
+    ]
+    primary_caps = PrimaryCaps(
+        primary[0] // config.primary_dim,
+        config.primary_dim,
+        kernel_size=primary[1],
+        strides=primary[2],
+        activation=config.primary_activation,
+        kernel_initializer=initializers.GlorotUniform(next(seeds)),
+        name="primary_caps",
+    )
+    class_caps = DigitCaps(
+        config.num_clusters,
+        config.capsule_dim,
+        config.routings,
+        use_bias=config.routing_bias,
+        kernel_initializer=initializers.RandomNormal(0.0, config.transform_std, next(seeds)),
+        name="class_caps",
+    )
+    return keras.Sequential(
+        [keras.Input(image_shape), *convolutions, primary_caps, class_caps], name="encoder"
+    )
+
+
+def decoder(config: CVLConfig, image_shape: tuple[int, ...], seeds: Iterator[int]) -> keras.Model:
+    """Eq. 7: single capsules [B, v] to flat images [B, d]."""
+    sizes = {"hidden": config.decoder_units, "pixels": math.prod(image_shape)}
+    dense = [
+        layers.Dense(
+            units, activation, kernel_initializer=initializers.GlorotUniform(next(seeds)), name=name
+        )
+        for (name, units), activation in zip(sizes.items(), ("relu", "sigmoid"), strict=True)
+    ]
+    return keras.Sequential([keras.Input((config.capsule_dim,)), *dense], name="decoder")

@@ -1,0 +1,88 @@
+"""CVL for the trainer: its CV data set, its schedule and its scores."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from common.data.images import Dataset, to_bytes, to_unit
+from common.records import History
+from common.steps import Batched
+from common.task import Task
+from common.xla import Tensor
+from cvl import evaluate, prototypes, schedule
+from cvl.config import CVLConfig
+from cvl.model import CVL
+
+SHOWN = 16  # Test images whose reconstructions TensorBoard shows.
+
+
+class CVLTask(Task):
+    model: CVL
+    config: CVLConfig
+
+    def __init__(self, config: CVLConfig, data: Dataset, xla: bool = False) -> None:
+        super().__init__(CVL(config, data.train.shape), data, xla)
+        self.model.compile(keras.optimizers.Adam(config.learning_rate))
+        self._encode = Batched(self._encode_batch, config.batch_size, xla)
+        self._decode = Batched(self.model.decode, config.batch_size)
+        self._latest: tuple[int, evaluate.Encoded] | None = None
+
+    def examples(self, epoch: int) -> Iterator[dict[str, np.ndarray]]:
+        """Section IV-A: as many CV samples as training images. Each image is each source once."""
+        pixels, fixed = self.data.train.pixels, self.config.cv_set == "fixed"
+        random = self.random(2, 0 if fixed else epoch)
+        partners = [random.permutation(len(pixels)) for _ in self.config.alpha[1:]]
+        sources = np.stack([np.arange(len(pixels)), *partners], axis=1)  # [N, k]
+        for rows in self.chunks(epoch):
+            picks = {"picks": self._fixed_picks[rows]} if fixed else {}
+            yield {"sources": pixels[sources[rows]], **picks}
+
+    @functools.cached_property
+    def _fixed_picks(self) -> np.ndarray:
+        random, alpha = self.random(3), self.config.alpha
+        picks = np.empty((len(self.data.train), *self.model.picks_shape), np.int16)
+        for sample in picks:
+            sample[...] = random.choice(len(alpha), sample.shape, p=alpha)
+        return picks
+
+    def learning_rate(self, history: History) -> float:
+        return schedule.learning_rate(self.config, [row["loss"] for row in history])
+
+    def _encode_batch(self, images: Tensor) -> evaluate.Encoded:
+        capsules = self.model(images)
+        flat = ops.reshape(images, (images.shape[0], 1, -1))
+        return evaluate.Encoded(capsules, self.model.errors(capsules, flat)[:, 0])
+
+    def _encoded(self) -> evaluate.Encoded:
+        """The test set under the current weights, computed once for all its readers."""
+        step = int(self.model.optimizer.iterations)
+        if not self._latest or self._latest[0] != step:
+            self._latest = step, self._encode(self.data.test.pixels)
+        return self._latest[1]
+
+    def monitor(self) -> dict[str, float]:
+        logits = self.model.boost_logits.numpy()
+        scores = {f"boost_logit_{i}": float(logit) for i, logit in enumerate(logits)}
+        if (labels := self.data.test.labels) is not None:
+            accuracies = evaluate.accuracies(self._encoded(), labels)
+            scores |= {f"test_{name}": value for name, value in accuracies.items()}
+        return scores
+
+    def pictures(self) -> dict[str, np.ndarray]:
+        capsules = self._encoded().capsules
+        originals = to_unit(self.data.test.pixels[:SHOWN])
+        decoded = self._decode(prototypes.winning(capsules[:SHOWN]))
+        return {
+            "reconstructions": to_bytes(np.stack([originals, decoded])),
+            "prototypes": evaluate.decoded_prototypes(self.config, capsules, self._decode),
+        }
+
+    def embeddings(self) -> np.ndarray:
+        return prototypes.winning(self._encoded().capsules)
+
+    def evaluate(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        return evaluate.evaluate(self.config, self.data, self._encoded(), self._decode)

@@ -1,0 +1,1 @@
+"""Flags, studies and reports."""

@@ -1,0 +1,57 @@
+"""What every command does alike: flags in, progress on stderr, and one line for a user's error."""
+
+import logging
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+from absl import flags as absl_flags
+
+from common import devices
+from common.config import Settings
+from common.errors import ConfigError, UserError
+from experiments import flags
+
+HELP = {"-h", "-help", "--help", "--helpfull", "--helpshort"}
+
+
+def log_to_stderr() -> None:
+    """Shows our own progress, and only the errors of other libraries."""
+    logging.basicConfig(level=logging.ERROR, format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
+    for package in ("bcaps", "common", "cvl", "experiments"):
+        logging.getLogger(package).setLevel(logging.INFO)
+
+
+def describe(error: Exception) -> str:
+    """An error in the command line's terms."""
+    return f"--{error}" if isinstance(error, ConfigError) else str(error)
+
+
+def _parse(description: str, kinds: Sequence[type[Settings]]) -> absl_flags.FlagValues:
+    values = absl_flags.FlagValues()
+    flags.define(values, *kinds)
+    if HELP.intersection(sys.argv[1:]):
+        print(f"{description.strip()}\n\nFlags:{values.module_help(flags).partition(':')[2]}")
+        sys.exit(0)
+    if stray := values(sys.argv)[1:]:
+        raise UserError(f"unexpected argument {stray[0]!r}: write each flag as --name=value")
+    return values
+
+
+def command(
+    description: str | None,
+    kinds: Sequence[type[Settings]],
+    body: Callable[[absl_flags.FlagValues], object],
+) -> NoReturn:
+    """Runs `body` on the flags that the fields of `kinds` define, and exits."""
+    devices.quiet()
+    log_to_stderr()
+    try:
+        body(_parse(description or "", kinds))
+    except (UserError, absl_flags.Error, OSError) as error:
+        sys.exit(f"error: {describe(error)}")
+    except KeyboardInterrupt:
+        print("Interrupted. The same command resumes where this one stopped.", file=sys.stderr)
+        sys.exit(128 + signal.SIGINT)
+    sys.exit(0)

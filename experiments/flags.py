@@ -1,0 +1,51 @@
+"""Settings as absl flags: one flag for each dataclass field."""
+
+import dataclasses
+from typing import Any
+
+from absl import flags
+
+from common.config import Settings, item_type
+from common.errors import ConfigError
+
+DEFINERS: dict[type, Any] = {
+    bool: flags.DEFINE_bool,
+    float: flags.DEFINE_float,
+    int: flags.DEFINE_integer,
+    str: flags.DEFINE_string,
+}
+
+
+def define(values: flags.FlagValues, *kinds: type[Settings]) -> None:
+    """Adds the fields of `kinds`. A field that two of them share becomes one flag."""
+    for field in (field for kind in kinds for field in dataclasses.fields(kind)):
+        if field.name in values:
+            continue
+        kind, many = item_type(field)
+        description, rule = field.metadata["help"], field.metadata["rule"]
+        if rule:
+            description += f" [{'each ' if many else ''}{rule.text}]"
+        if many:
+            listed: Any = field.default and ",".join(map(str, field.default))  # type: ignore[arg-type]
+            flags.DEFINE_list(field.name, listed, description, values)
+        else:
+            DEFINERS[kind](field.name, field.default, description, flag_values=values)
+
+
+def given(values: flags.FlagValues, *kinds: type[Settings]) -> dict[str, Any]:
+    """The fields of `kinds` that the command line set."""
+    found = {}
+    for field in (field for kind in kinds for field in dataclasses.fields(kind)):
+        flag, (kind, many) = values[field.name], item_type(field)
+        if flag.present:
+            try:
+                found[field.name] = tuple(map(kind, flag.value)) if many else flag.value
+            except ValueError:
+                problem = f"must list values of type {kind.__name__}, not {','.join(flag.value)!r}"
+                raise ConfigError(field.name, problem) from None
+    return found
+
+
+def read(values: flags.FlagValues, kind: type[Settings]) -> Any:
+    """The settings that the command line gives."""
+    return kind(**given(values, kind))
