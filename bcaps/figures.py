@@ -48,7 +48,7 @@ def latent_maps(runs: Runs) -> Figure:
 def against_latent_dim(
     datasets: Mapping[str, Mapping[str, Sequence[Record]]], metric: str, label: str
 ) -> Figure:
-    """Figs. 7 to 9: a metric against L, with a panel for each data set and a line for each model."""
+    """Figs. 7 to 9: a metric against L, a panel for each data set and a line for each model."""
     figure, grid = plotting.panels(1, len(datasets), (5.2, 3.6))
     for axes, (title, models) in zip(grid, datasets.items(), strict=True):
         for (name, runs), shade in zip(models.items(), (BLUE, ORANGE, GREEN), strict=False):
@@ -60,7 +60,7 @@ def against_latent_dim(
             axes.plot(sizes, expected, ":", color=shade)
         axes.plot([], [], ":", color=GREY, label="with the expected z")
         ceilings = {run.metrics.get(f"{metric}_original") for rs in models.values() for run in rs}
-        for ceiling in ceilings - {None}:
+        for ceiling in filter(None, ceilings):
             axes.axhline(ceiling, color="black", linestyle="--", linewidth=1, label="originals")
         axes.set(title=plotting.literal(title), ylabel=label)
         plotting.whole_numbers(axes, "latent dimension L")

@@ -26,7 +26,7 @@ def replacing(path: Path) -> Iterator[Path]:
         yield partial
         with open(partial, "r+b") as file:
             os.fsync(file.fileno())
-        os.replace(partial, path)
+        partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 

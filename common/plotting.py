@@ -69,7 +69,8 @@ def scatter(
     palette = np.array([colour(index, len(names)) for index in range(len(names))])
     colours = BLUE if groups is None else palette[groups]
     size = float(np.clip(15_000 / len(points), 1.5, 14))
-    axes.scatter(*points.astype(float).T, c=colours, s=size, linewidths=0)
+    x, y = points.astype(float).T
+    axes.scatter(x, y, c=colours, s=size, linewidths=0)
     if groups is not None and len(names) <= 20:
         dots = [Line2D([], [], marker="o", linestyle="", color=shade) for shade in palette]
         axes.legend(

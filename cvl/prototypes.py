@@ -39,4 +39,5 @@ def soft(capsules: np.ndarray, weights: str = "activation") -> np.ndarray:
 
 def transitions(prototypes: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     """Fig. 11: for each pair [P, 2], its two prototypes and ten vectors between them [P, 12, v]."""
-    return np.linspace(*prototypes[pairs.T], TRANSITION_STEPS + 2, axis=1, dtype=np.float32)
+    start, end = prototypes[pairs.T]
+    return np.linspace(start, end, TRANSITION_STEPS + 2, axis=1, dtype=np.float32)

@@ -36,7 +36,8 @@ def given(values: flags.FlagValues, *kinds: type[Settings]) -> dict[str, Any]:
     """The fields of `kinds` that the command line set."""
     found = {}
     for field in (field for kind in kinds for field in dataclasses.fields(kind)):
-        flag, (kind, many) = values[field.name], item_type(field)
+        flag: Any = values[field.name]
+        kind, many = item_type(field)
         if flag.present:
             try:
                 found[field.name] = tuple(map(kind, flag.value)) if many else flag.value

@@ -24,6 +24,11 @@ def _read(name: str, data_dir: Path | None) -> tuple[Images, Images]:
     return catalog.read(name, data_dir)
 
 
+def key(config: Config) -> tuple:
+    """Equal for two configs that load the same images."""
+    return config.dataset, config.train_size, config.test_size
+
+
 def load(config: Config, data_dir: str | None = None) -> Dataset:
     """Reads `config.dataset`: from the IDX files in `data_dir`/NAME if there, else through TFDS."""
     train, test = _read(config.dataset, Path(data_dir).expanduser() if data_dir else None)

@@ -1,0 +1,65 @@
+"""95% intervals over seeds, by Student's t."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+Values = Sequence[float] | np.ndarray
+
+
+class Sample(NamedTuple):
+    mean: float
+    sd: float
+    size: int
+
+    @classmethod
+    def of(cls, values: Values) -> "Sample":
+        sd = float(np.std(values, ddof=1)) if len(values) > 1 else math.nan
+        return cls(float(np.mean(values)), sd, len(values))
+
+
+class Interval(NamedTuple):
+    """An estimate, and half the width of its interval. One seed gives no width."""
+
+    centre: float
+    half: float | None
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        assert self.half is not None
+        return self.centre - self.half, self.centre + self.half
+
+
+def _around(centre: float, samples: Sequence[Sample]) -> Interval:
+    """Welch's interval, which for one sample is Student's."""
+    if any(sample.size < 2 for sample in samples):
+        return Interval(centre, None)
+    shares = [(sample.sd**2 / sample.size, sample.size - 1) for sample in samples]
+    if not (variance := sum(share for share, _ in shares)):
+        return Interval(centre, 0.0)
+    freedom = variance**2 / sum(share**2 / degrees for share, degrees in shares)
+    return Interval(centre, float(stats.t.ppf(0.975, freedom)) * math.sqrt(variance))
+
+
+def mean(values: Values) -> Interval:
+    """Of a mean. Give it the differences for paired runs."""
+    sample = Sample.of(values)
+    return _around(sample.mean, [sample])
+
+
+def difference(a: Values, b: Values | Sample) -> Interval:
+    """Of the difference between the means of independent runs."""
+    first, second = Sample.of(a), b if isinstance(b, Sample) else Sample.of(b)
+    return _around(first.mean - second.mean, [first, second])
+
+
+def log_sd_ratio(a: Values, b: Values) -> Interval:
+    """Of log(sd of a / sd of b) for two samples of one size, by Fisher's F."""
+    first, second = Sample.of(a), Sample.of(b)
+    if not (first.sd > 0 and second.sd > 0):
+        return Interval(0.0, math.inf)
+    quantile = stats.f.ppf(0.975, first.size - 1, second.size - 1)
+    return Interval(math.log(first.sd / second.sd), math.log(quantile) / 2)

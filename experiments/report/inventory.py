@@ -1,0 +1,59 @@
+"""What was run, where and how."""
+
+import csv
+import io
+from collections.abc import Callable
+
+from common import spreadsheets
+from common.records import Record
+from experiments.report.results import Results
+from experiments.report.tables import Table, commit
+from experiments.runner.progress import duration
+
+
+def _machine(run: Record) -> str:
+    origin = run.provenance
+    compiled = ", XLA" if origin.get("xla") else ""
+    return (
+        f"{origin['hardware']['cpu']}, {origin['device']}, threads: {origin['threads']}{compiled}"
+    )
+
+
+def _data(run: Record) -> str:
+    return (
+        "{dataset}: {train_images:,} to train on, {test_images:,} to score on, "
+        "SHA-256 {data_hash:.12}".format(dataset=run.config["dataset"], **run.provenance)
+    )
+
+
+FACTS: dict[str, Callable[[Record], object]] = {
+    "Data": _data,
+    "Epochs": lambda run: len(run.history) or None,
+    "Commit": commit,
+    "Versions": lambda run: ", ".join(map(" ".join, run.provenance["versions"].items())),
+    "Hardware": _machine,
+}
+
+
+def facts(results: Results) -> Table:
+    table, runs = Table(["", ""], labels=2), results.records.values()
+    seconds = sum(run.provenance["seconds"] for run in runs)
+    table.add("Runs", f"{len(runs)}, which took {duration(seconds)} together")
+    for title, fact in FACTS.items():
+        table.add(title, "; ".join(map(str, dict.fromkeys(filter(None, map(fact, runs))))))
+    return table
+
+
+def runs_csv(results: Results) -> str:
+    """A row for each run, with its settings, its scalar metrics and its provenance."""
+    rows = []
+    for name, run in results.records.items():
+        scalars = {k: v for k, v in run.metrics.items() if not isinstance(v, list | dict)}
+        origin = {key: run.provenance[key] for key in ("commit", "dirty", "seconds")}
+        rows.append({"run": name, "model": run.model, **scalars, **run.config, **origin})
+    text = io.StringIO()
+    columns = dict.fromkeys(["run", *(column for row in rows for column in row)])
+    writer = csv.DictWriter(text, columns, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows({k: spreadsheets.cell(v) for k, v in row.items()} for row in rows)
+    return text.getvalue()

@@ -1,0 +1,62 @@
+"""The records in a study's folder, looked up by the runs of its protocol."""
+
+from collections.abc import Iterable, Sequence
+
+from common.records import Record
+from experiments.studies.folder import StudyFolder
+from experiments.studies.plan import Run
+
+
+class Missing(Exception):
+    """A run that a claim rests on has no record."""
+
+
+class Results:
+    def __init__(self, folder: StudyFolder, recorded: "Results | None" = None) -> None:
+        self.plan, self.failures = folder.read()
+        self.recorded = recorded
+        names = dict.fromkeys(map(self.plan.name, self.plan.study.runs))
+        self.records = {
+            name: Record.read(folder.run(name).path) for name in names if folder.run(name).finished
+        }
+
+    @property
+    def follows_protocol(self) -> bool:
+        return not self.plan.quick and not self.plan.overrides
+
+    @property
+    def title(self) -> str:
+        """What the tables call these runs."""
+        return "yours" if self.recorded else "ours"
+
+    def get(self, run: Run) -> Record | None:
+        return self.records.get(self.plan.name(run))
+
+    def finished(self, runs: Iterable[Run]) -> list[Record]:
+        """The records that exist. Runs that share a folder count once."""
+        names = dict.fromkeys(map(self.plan.name, runs))
+        return [self.records[name] for name in names if name in self.records]
+
+    def need(self, runs: Sequence[Run]) -> list[Record]:
+        """As `finished`, but every run of the paper's own must be among them."""
+        if not (found := self.finished(runs)) or any(not (r.extra or self.get(r)) for r in runs):
+            raise Missing
+        return found
+
+    def note(self, runs: Sequence[Run]) -> str:
+        """Says which of these runs failed or are yet to run. It is empty if none."""
+        found = self.finished(runs)
+        lacking = {self.plan.name(run): run for run in runs if not self.get(run)}
+        notes = [
+            f"{name} failed: {self.failures[name]}" for name in lacking if name in self.failures
+        ]
+        waiting = [run for name, run in lacking.items() if name not in self.failures]
+        if not found and not notes:
+            return "not run"
+        if count := sum(not run.extra for run in waiting):
+            notes.append(f"{count} not run")
+        return "; ".join(notes)
+
+    def attempted(self, runs: Iterable[Run]) -> bool:
+        """Whether any of these runs finished or failed."""
+        return any(self.get(run) or self.plan.name(run) in self.failures for run in runs)

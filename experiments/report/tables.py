@@ -1,0 +1,115 @@
+"""Markdown tables, and the kind that sets the paper's numbers beside ours."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from common.records import Record
+from experiments.report.results import Results
+from experiments.studies.plan import Run
+
+Value = float | tuple[float, float | None] | None  # A number, or a mean with its spread.
+ABSENT = "–"
+
+
+def text(value: object) -> str:
+    """Keeps any value from being read as Markdown or HTML."""
+    return re.sub(r"([\\`*_\[\]<>|&!#~$])", r"\\\1", " ".join(str(value).split()))
+
+
+def spread(values: Sequence[float]) -> Value:
+    """The mean and the sample standard deviation, which one value lacks."""
+    return float(np.mean(values)), float(np.std(values, ddof=1)) if len(values) > 1 else None
+
+
+def _centre(value: Value) -> float | None:
+    return value[0] if isinstance(value, tuple) else value
+
+
+class Column(NamedTuple):
+    title: str
+    digits: int = 3
+    scale: float = 1.0
+
+    def show(self, value: Value, sign: str = "") -> str:
+        if isinstance(value, tuple):
+            return " ± ".join(self.show(part) for part in value if part is not None)
+        if value is None:
+            return ABSENT
+        return f"{value * self.scale:{sign}z,.{self.digits}f}".replace("-", "−")
+
+    def difference(self, ours: Value, theirs: Value) -> str:
+        a, b = _centre(ours), _centre(theirs)
+        return ABSENT if a is None or b is None else self.show(a - b, "+")
+
+
+def percent(title: str) -> Column:
+    return Column(title, 2, 100)
+
+
+def commit(record: Record) -> str:
+    origin = record.provenance
+    return (origin["commit"] or "unknown")[:10] + (" with changes" if origin["dirty"] else "")
+
+
+@dataclasses.dataclass
+class Table:
+    """Prints as Markdown. A note adds a last column, and mixed commits add a warning."""
+
+    header: Sequence[str]
+    labels: int = 1  # Leading columns that hold words.
+    rows: list[tuple[list[Any], str]] = dataclasses.field(default_factory=list)
+    commits: set[str] = dataclasses.field(default_factory=set)
+
+    def add(self, *cells: Any, note: str = "", records: Iterable[Record] = ()) -> None:
+        self.rows.append(([*cells, *[ABSENT] * (len(self.header) - len(cells))], note))
+        self.commits |= set(map(commit, records))
+
+    def __str__(self) -> str:
+        noted = any(note for _, note in self.rows)
+        rules = [":--" if i < self.labels else "--:" for i in range(len(self.header))]
+        lines = [
+            [*map(text, self.header), *["Note"] * noted],
+            [*rules, *[":--"] * noted],
+            *([*map(text, cells), *[text(note)] * noted] for cells, note in self.rows),
+        ]
+        table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        if len(self.commits) > 1:
+            table += f"\n\n> **This table mixes commits:** {text(', '.join(sorted(self.commits)))}."
+        return table
+
+
+class Comparison(Table):
+    """Each entry has a row for the paper, for the recorded runs, for these, and for the gap."""
+
+    def __init__(self, results: Results, subject: str, columns: Sequence[Column]) -> None:
+        super().__init__([subject, "Source", *(column.title for column in columns)], labels=2)
+        self._results = results
+        self._columns = columns
+
+    def _shown(self, values: Sequence[Value]) -> list[str]:
+        return [column.show(value) for column, value in zip(self._columns, values, strict=False)]
+
+    def entry(
+        self,
+        title: str,
+        runs: Sequence[Run],
+        measure: Callable[[list[Record]], Sequence[Value]],
+        paper: Sequence[Value] = (),
+    ) -> None:
+        results, titles = self._results, iter([title, "", "", ""])
+        if paper:
+            self.add(next(titles), "paper", *self._shown(paper))
+        if results.recorded and (recorded := results.recorded.finished(runs)):
+            note = results.recorded.note(runs)
+            self.add(next(titles), "recorded", *self._shown(measure(recorded)), note=note)
+        found = results.finished(runs)
+        ours = measure(found) if found else ()
+        note = results.note(runs)
+        self.add(next(titles), results.title, *self._shown(ours), note=note, records=found)
+        if paper and ours:
+            gaps = map(Column.difference, self._columns, ours, paper)
+            self.add("", f"{results.title} − paper", *gaps)

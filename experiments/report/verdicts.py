@@ -1,0 +1,77 @@
+"""The rules by which a claim holds. docs/protocol.md states them in words."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from experiments.report.intervals import Interval
+from experiments.report.results import Missing
+from experiments.report.tables import Column, Table
+
+HOLDS, FAILS, UNDECIDED, UNTESTED = "holds", "does not hold", "undecided", "not tested"
+ONE_SEED = "undecided: one seed"
+
+MARGINS = {"accuracy": 0.05, "mse": 0.003, "ssim": 0.02}
+
+
+class Verdict(NamedTuple):
+    verdict: str
+    evidence: str
+
+
+Claim = tuple[str, Callable[[], Verdict]]
+
+
+def describe(interval: Interval, unit: Column) -> str:
+    centre = unit.show(interval.centre, "+")
+    if interval.half is None:
+        return centre
+    return "{} ({} to {})".format(centre, *(unit.show(end, "+") for end in interval.ends))
+
+
+def _verdict(interval: Interval, unit: Column, decide: Callable[[float, float], str]) -> Verdict:
+    verdict = ONE_SEED if interval.half is None else decide(*interval.ends)
+    return Verdict(verdict, f"{unit.title}: {describe(interval, unit)}")
+
+
+def above_zero(interval: Interval, unit: Column) -> Verdict:
+    """For "A beats B": the whole interval of A − B lies on one side of zero."""
+    return _verdict(
+        interval, unit, lambda low, high: HOLDS if low > 0 else FAILS if high < 0 else UNDECIDED
+    )
+
+
+def within(interval: Interval, margin: float, unit: Column) -> Verdict:
+    """For "A matches B": the whole interval of A − B lies inside the margin, or outside it."""
+
+    def decide(low: float, high: float) -> str:
+        if -margin <= low and high <= margin:
+            return HOLDS
+        return FAILS if low > margin or high < -margin else UNDECIDED
+
+    return _verdict(interval, unit, decide)
+
+
+def exact(holds: bool, evidence: str) -> Verdict:
+    """For a claim that no seed bears on."""
+    return Verdict(HOLDS if holds else FAILS, evidence)
+
+
+def all_of(parts: Iterable[Verdict]) -> Verdict:
+    """A claim of several parts holds if each does, and fails if one does."""
+    verdicts, evidence = zip(*parts, strict=True)
+    worst = next(v for v in (FAILS, UNTESTED, ONE_SEED, UNDECIDED, HOLDS) if v in verdicts)
+    return Verdict(worst, "; ".join(evidence))
+
+
+def untested(reason: str) -> Callable[[], Verdict]:
+    return lambda: Verdict(UNTESTED, reason)
+
+
+def table(claims: Iterable[Claim]) -> Table:
+    verdicts = Table(["Claim", "Verdict", "Evidence"], labels=3)
+    for claim, judge in claims:
+        try:
+            verdicts.add(claim, *judge())
+        except Missing:
+            verdicts.add(claim, UNTESTED, "its runs are not finished")
+    return verdicts

@@ -1,0 +1,108 @@
+"""The pieces of work that a study lacks: its runs, and the SVMs that score them."""
+
+import dataclasses
+import logging
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bcaps.config import BCapsConfig
+from common import data, devices
+from common.config import Config, Execution
+from common.runs import RunFolder
+from experiments.studies.folder import StudyFolder
+
+log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    name: str
+    config: Config
+    execution: Execution
+    path: Path
+    log: Path
+    cost: float
+    svm: Path | None = None
+    needs: str | None = None
+
+    def execute(self, cores: int) -> None:
+        from experiments.run import run
+
+        run(self.config, self.execution, self.path, self.svm, cores)
+
+    def share_done(self) -> float:
+        return RunFolder(self.path).epochs_done() / getattr(self.config, "epochs", 1)
+
+
+@dataclasses.dataclass(frozen=True)
+class SVMJob(Job):
+    config: BCapsConfig
+
+    def execute(self, cores: int) -> None:
+        from bcaps.svm import SVM
+
+        devices.configure(cores)
+        train = data.load(self.config, self.execution.data_dir).train
+        assert train.labels is not None
+        self.path.parent.mkdir(exist_ok=True)
+        SVM.fit(train.flat(), train.labels, *self.config.svm_settings).write(self.path)
+
+    def share_done(self) -> float:
+        return 0.0
+
+
+@dataclasses.dataclass(frozen=True)
+class _Facts:
+    """What the plan needs to know of a data set, once its images are dropped."""
+
+    digest: str
+    images: int
+    classes: int
+
+    @classmethod
+    def of(cls, config: Config, execution: Execution) -> "_Facts":
+        dataset = data.load(config, execution.data_dir)
+        labels = dataset.train.labels
+        classes = 0 if labels is None else len(np.unique(labels))
+        return cls(dataset.digest, len(dataset.train), classes)
+
+
+def _svm_job(config: BCapsConfig, execution: Execution, folder: StudyFolder, facts: _Facts) -> Job:
+    name = "svm-{}-C{:g}-gamma{:g}".format(facts.digest[:12], *config.svm_settings)
+    path, cost = folder.path / "svm" / f"{name}.npz", 240 * (facts.images / 60_000) ** 2
+    return SVMJob(name, config, execution, path, folder.log(name), cost)
+
+
+def missing(
+    configs: Mapping[str, Config],
+    folder: StudyFolder,
+    execution: Execution,
+    cost: Callable[[Config], float],
+) -> list[Job]:
+    """Reads each data set once, so that bad data or a foreign run stops the study at its start."""
+    svms: dict[str, Job] = {}
+    runs: list[Job] = []
+    known: dict[Any, _Facts] = {}
+    for name, config in configs.items():
+        run = folder.run(name)
+        run.check(config)
+        if run.finished:
+            continue
+        key = data.key(config)
+        facts = known[key] = known.get(key) or _Facts.of(config, execution)
+        run.check_data(facts.digest)
+        seconds = cost(dataclasses.replace(config, train_size=facts.images))
+        job = Job(name, config, execution, run.path, folder.log(name), seconds)
+        if isinstance(config, BCapsConfig) and facts.classes > 1:
+            svm = _svm_job(config, execution, folder, facts)
+            if not svm.path.exists():
+                svms[svm.name] = svm
+            job = dataclasses.replace(job, svm=svm.path, needs=svm.name)
+        runs.append(job)
+    log.info(
+        "%d of %d runs are finished in %s", len(configs) - len(runs), len(configs), folder.path
+    )
+    return [*svms.values(), *runs]

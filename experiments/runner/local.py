@@ -1,0 +1,94 @@
+"""A pool of processes on this machine. Each job gets a fresh one, so none can harm another."""
+
+import contextlib
+import logging
+import multiprocessing
+import os
+from multiprocessing import connection
+from typing import Any, Self
+
+import joblib
+import psutil
+
+from common import devices
+from experiments.runner import child
+from experiments.runner.jobs import Job
+
+log = logging.getLogger(__name__)
+
+BYTES_PER_RUN = 2 << 30
+
+
+def _context() -> Any:
+    if "forkserver" not in multiprocessing.get_all_start_methods():
+        return multiprocessing.get_context("spawn")
+    multiprocessing.set_forkserver_preload(["experiments.runner.preload"])
+    return multiprocessing.get_context("forkserver")
+
+
+def _work(job: Job, cores: int, gpu: str | None, outcome: Any) -> None:
+    parent: Any = multiprocessing.parent_process()
+    child.die_after(parent.join)
+    if gpu is not None:
+        os.environ["CUDA_VISIBLE_DEVICES"] = gpu
+    outcome.send(child.attempt(job, cores))
+
+
+def _send_gpu_count(outcome: Any) -> None:
+    outcome.send(devices.gpu_count())
+
+
+class Pool:
+    """Runs `size` jobs at once: by default one a GPU, or else one a core as memory allows."""
+
+    def __init__(self, size: int | None, jobs: int) -> None:
+        self._context = _context()
+        self._running: dict[Any, tuple[str, Any, str | None]] = {}
+        self._gpus = self._find_gpus()
+        cores = joblib.cpu_count()
+        fitting = max(1, psutil.virtual_memory().available // BYTES_PER_RUN)
+        self.size = min(jobs, size or len(self._gpus) or min(cores, fitting))
+        self._cores = max(1, cores // self.size)
+        where = f"{len(self._gpus)} GPUs" if self._gpus else "the CPU"
+        log.info("Running %d jobs, %d at a time, on %s", jobs, self.size, where)
+
+    def _spawn(self, target: Any, *arguments: Any) -> tuple[Any, Any]:
+        outcome, sender = self._context.Pipe(duplex=False)
+        process = self._context.Process(target=target, args=(*arguments, sender))
+        with sender:
+            process.start()
+        return outcome, process
+
+    def _find_gpus(self) -> list[str]:
+        outcome, process = self._spawn(_send_gpu_count)
+        with outcome:
+            count = outcome.recv()
+        process.join()
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        return visible.split(",")[:count] if visible else [str(index) for index in range(count)]
+
+    def start(self, job: Job) -> None:
+        busy = [gpu for _, _, gpu in self._running.values()]
+        gpu = min(self._gpus, key=busy.count, default=None)
+        outcome, process = self._spawn(_work, job, self._cores, gpu)
+        self._running[outcome] = job.name, process, gpu
+
+    def wait(self, seconds: float) -> dict[str, str | None]:
+        """The jobs that end within `seconds`, each with its error if it had one."""
+        ended = {}
+        ready: list[Any] = connection.wait(list(self._running), seconds)
+        for outcome in ready:
+            name, process, _ = self._running.pop(outcome)
+            with outcome, contextlib.suppress(EOFError):
+                ended[name] = outcome.recv()
+            process.join()
+            ended.setdefault(name, f"its process died with exit code {process.exitcode}")
+        return ended
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for _name, process, _gpu in self._running.values():
+            process.kill()
+            process.join()

@@ -1,0 +1,11 @@
+"""What the pool's server imports once before it forks each job, which saves seconds a run.
+
+It computes nothing, so each job still sets its own threads and GPU.
+"""
+
+import gc
+import importlib
+
+for module in ("bcaps.figures", "bcaps.task", "common.training", "cvl.figures", "cvl.task"):
+    importlib.import_module(module)
+gc.freeze()  # The collector would otherwise walk, and so copy, all of this in every job.

@@ -1,0 +1,119 @@
+"""The protocol of B-Caps (Section IV), our added runs, and the paper's numbers."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from bcaps.config import BCapsConfig
+from experiments.studies.plan import Run, Study
+
+MNIST, FASHION = DATASETS = ("mnist", "fashion_mnist")
+SEEDS = range(3)  # The paper has one run of each model. Seeds 1 and 2 are ours.
+SIZES = range(2, 11)  # L in Figs. 4 to 8.
+EVEN_SIZES = SIZES[::2]  # L in Table II and Fig. 9.
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Model:
+    label: str
+    title: str
+    settings: Mapping[str, Any]
+    extra: bool = False
+
+    def run(self, size: int = 2, dataset: str = MNIST, seed: int = 0) -> Run:
+        config = BCapsConfig(latent_dim=size, dataset=dataset, seed=seed, **self.settings)
+        return Run(f"{self.label}-L{size}", config, self.extra or seed > 0)
+
+    def seeds(self, size: int = 2, dataset: str = MNIST) -> list[Run]:
+        return [self.run(size, dataset, seed) for seed in SEEDS]
+
+
+def _capsules(count: int, size: int) -> Model:
+    settings = {"num_capsules": count, "capsule_dim": size}
+    return Model(f"bcaps_{count}_{size}", f"B-Caps {{{count}, {size}}}", settings)
+
+
+def _sampling(title: str, sampling: str, sigma: str) -> Model:
+    return Model(f"{sampling}_{sigma}", title, {"sampling": sampling, "sigma": sigma})
+
+
+VAE = Model("vae_512", "VAE-512", {"encoder": "dense"})
+WIDE_VAE = Model("vae_1024", "VAE-1024", {"encoder": "dense", "hidden_units": 1024})
+BCAPS, BCAPS_16, BCAPS_32 = (_capsules(count, 64) for count in (8, 16, 32))
+LONG_8, LONG_16 = (_capsules(count, 128) for count in (8, 16))
+
+
+class Quality(NamedTuple):
+    """Means and standard deviations over the test images."""
+
+    ssim_paper: float
+    ssim_paper_std: float
+    mse: float
+    mse_std: float
+
+
+TABLE_I = {
+    VAE: Quality(0.555, 0.154, 0.041, 0.019),
+    BCAPS: Quality(0.541, 0.144, 0.043, 0.020),
+    BCAPS_16: Quality(0.580, 0.133, 0.040, 0.017),
+    BCAPS_32: Quality(0.573, 0.147, 0.041, 0.019),
+    LONG_8: Quality(0.529, 0.152, 0.046, 0.020),
+    LONG_16: Quality(0.577, 0.129, 0.040, 0.018),
+}
+TABLE_II = {  # Trainable parameters of the encoder at EVEN_SIZES, as printed.
+    VAE: ("405K", "407K", "409K", "411K", "413K"),
+    WIDE_VAE: ("810K", "814K", "818K", "822K", "826K"),
+    BCAPS: ("532K", "663K", "794K", "925K", "1.05M"),
+}
+
+# Fig. 2 under both readings of σ: standard noise, shifted noise, and noise that follows the data.
+SAMPLINGS = {
+    "std": (
+        _sampling("N(0, 1)", "standard_normal", "std"),
+        _sampling("N(0.5, 0.5)", "shifted_normal", "std"),
+        dataclasses.replace(BCAPS, title="N(μ, σ), Eq. 4"),
+    ),
+    "log_variance": (
+        _sampling("N(0, 1)", "standard_normal", "log_variance"),
+        _sampling("N(0.5, 0.5)", "shifted_normal", "log_variance"),
+        _sampling("batch statistics", "batch_statistics", "log_variance"),
+    ),
+}
+
+# Ours: is the gain at L = 10 owed to the capsules, or to the little noise that Eq. 4 leaves?
+_PLAIN = {"sampling": "none", "kl_weight": 0.0}
+DENSE_EQ_4 = Model(
+    "dense_data_driven",
+    "dense, Eq. 4 with Eq. 3",
+    {"encoder": "dense", "sampling": "data_driven", "sigma": "std"},
+    extra=True,
+)
+CAPSULE_PLAIN = Model("capsule_plain", "capsule, no noise and no KL", _PLAIN, extra=True)
+DENSE_PLAIN = Model(
+    "dense_plain", "dense, no noise and no KL", {"encoder": "dense", **_PLAIN}, extra=True
+)
+CONTROLS = (BCAPS, DENSE_EQ_4, CAPSULE_PLAIN, DENSE_PLAIN)
+
+
+def _cost(config: BCapsConfig) -> float:
+    step = 4 + config.hidden_units / 170
+    if config.encoder == "capsule":
+        step = 4 + config.num_capsules * config.capsule_dim / 512 * (3 + config.latent_dim * 0.7)
+    return 8 + step * config.epochs * (config.train_size or 60_000) / 128_000
+
+
+STUDY = Study(
+    name="bcaps",
+    kinds=(BCapsConfig,),
+    runs=(
+        *(model.run() for model in TABLE_I),
+        *(run for model in (VAE, BCAPS, BCAPS_16) for run in model.seeds()),
+        *(m.run(size, data) for data in DATASETS for size in SIZES for m in (BCAPS, VAE)),
+        *(model.run() for models in SAMPLINGS.values() for model in models),
+        *(WIDE_VAE.run(size, data) for data in DATASETS for size in EVEN_SIZES),
+        *(run for model in CONTROLS for run in model.seeds(10)),
+        *(run for data in DATASETS for model in (BCAPS, VAE) for run in model.seeds(10, data)),
+    ),
+    quick={"seed": 0, "train_size": 10_000, "test_size": 2000, "epochs": 4},
+    cost=_cost,
+)

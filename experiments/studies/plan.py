@@ -1,0 +1,64 @@
+"""A study, and the runs that it comes to under a user's choices."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Mapping
+from pathlib import PurePath
+from typing import Any, NamedTuple
+
+from common.config import Config
+from common.errors import ConfigError
+
+# A user may replace these although a study varies them.
+REPLACEABLE = {"dataset", "epochs", "tsne_images"}
+
+
+class Run(NamedTuple):
+    """One run of a protocol. The label tells it from those with the same data set and seed."""
+
+    label: str
+    config: Config
+    extra: bool = False  # Ours: the paper has no such run.
+
+
+@dataclasses.dataclass(frozen=True)
+class Study:
+    name: str
+    kinds: tuple[type[Config], ...]
+    runs: tuple[Run, ...]  # The headline tables come first.
+    quick: Mapping[str, Any]  # What the small version changes in every run.
+    cost: Callable[[Any], float]  # Rough seconds of one core for a config. Only ratios matter.
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    study: Study
+    quick: bool = False
+    overrides: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    def config(self, run: Run) -> Config:
+        """The run's config, with each change for which it has a field."""
+        changes = dict(self.study.quick) if self.quick else {}
+        if not getattr(run.config, "tsne_images", None):
+            changes.pop("tsne_images", None)
+        changes |= self.overrides
+        known = run.config.names()
+        return dataclasses.replace(run.config, **{k: changes[k] for k in known & changes.keys()})
+
+    def name(self, run: Run) -> str:
+        """The run's folder. Runs that the changes make equal share it."""
+        config = self.config(run)
+        dataset = re.sub(r"[^A-Za-z0-9]+", "_", PurePath(config.dataset).name).strip("_")[:40]
+        return f"{dataset or 'data'}-{run.label}-seed{config.seed}"
+
+    def configs(self, extras: bool) -> dict[str, Config]:
+        """What to run, in order, by name. Refuses an override that would make two rows alike."""
+        runs = [run for run in self.study.runs if extras or not run.extra]
+        for field in sorted(self.overrides.keys() - REPLACEABLE):
+            if len({getattr(r.config, field) for r in runs if field in r.config.names()}) > 1:
+                raise ConfigError(
+                    field,
+                    "is varied by this study, so it cannot be overridden. "
+                    f"For one run with it, use experiments.train_{self.study.name}",
+                )
+        return {self.name(run): self.config(run) for run in runs}
