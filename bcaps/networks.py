@@ -7,8 +7,8 @@ from keras import initializers, layers, ops
 
 from bcaps.config import BCapsConfig
 from bcaps.statistics import BatchNorm
+from common import routing
 from common.layers import DigitCaps
-from common.vectors import length
 from common.xla import Tensor
 
 
@@ -16,7 +16,8 @@ class CapsuleLengths(DigitCaps):
     """`DigitCaps` that returns only each capsule's length: [B, C, D] to [B, L]."""
 
     def call(self, inputs: Tensor) -> Tensor:
-        return length(super().call(inputs))
+        lengths = routing.route_lengths(*self._operands(inputs), self.routings)
+        return ops.cast(ops.transpose(lengths), self.compute_dtype)
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:
         return input_shape[0], self.num_capsules

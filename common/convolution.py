@@ -1,8 +1,11 @@
 """A convolution as one matrix product, where XLA's own would be slow.
 
 On a CPU, XLA takes the gradient of a strided convolution by dilating it with zeros, and spends most
-of its multiplications on them. Here the patches are gathered into rows and multiplied by the
+of its multiplications on them. Here the patches are gathered into columns and multiplied by the
 kernel. The gradient of that gather is a gather too: each pixel adds up the patch entries it fed.
+
+The batch lies on the last axis, so a gather copies whole rows. The transposes between two such
+layers cancel.
 """
 
 import math
@@ -16,57 +19,82 @@ from common import xla
 from common.xla import Tensor, barrier
 
 MOST_PIXELS = 64 * 64  # Beyond this, the patches of a batch no longer fit in a cache.
+NOTHING = -1
 
 
 def _same_padding_taps(size: int, kernel: int, stride: int) -> np.ndarray:
-    """The input coordinate [outputs, kernel] under each tap; those in the padding lie outside."""
+    """The input coordinate [kernel, outputs] under each tap; those in the padding lie outside."""
     outputs = math.ceil(size / stride)
     padding = max((outputs - 1) * stride + kernel - size, 0)
-    return np.arange(outputs)[:, None] * stride + np.arange(kernel) - padding // 2
+    return np.arange(kernel)[:, None] + np.arange(outputs) * stride - padding // 2
 
 
-def _patch_pixels(grid: tuple, kernel_size: tuple, strides: tuple) -> np.ndarray:
-    """The pixel under each tap [rows, columns, kh, kw]. Padding is the pixel after the last."""
-    rows, columns = map(_same_padding_taps, grid, kernel_size, strides)
-    rows, columns = rows[:, None, :, None], columns[None, :, None, :]
-    inside = (rows >= 0) & (rows < grid[0]) & (columns >= 0) & (columns < grid[1])
-    return np.where(inside, rows * grid[1] + columns, math.prod(grid)).astype("int32")
+def _patch_entries(shape: tuple, kernel_size: tuple, strides: tuple) -> np.ndarray:
+    """For an input [H, W, C]: each tap's flat index in [C, H, W], as [kh, kw, C, rows, cols]."""
+    height, width, channels = shape
+    rows, columns = map(_same_padding_taps, (height, width), kernel_size, strides)
+    rows, columns = rows[:, None, None, :, None], columns[None, :, None, None, :]
+    inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
+    planes = np.arange(channels)[:, None, None] * height * width
+    return np.where(inside, planes + rows * width + columns, NOTHING)
 
 
-def _readers(pixels: np.ndarray, count: int) -> np.ndarray:
-    """Inverts `pixels`: the entries [most readers, count] that read each pixel, padded likewise."""
-    entries = [np.flatnonzero(pixels == pixel) for pixel in range(count)]
-    table = np.full((max(map(len, entries)), count), pixels.size, "int32")
-    for pixel, found in enumerate(entries):
-        table[: len(found), pixel] = found
+def _readers(entries: np.ndarray, count: int) -> np.ndarray:
+    """Inverts the flat `entries`: those [most readers, count] that read each input."""
+    order = np.argsort(entries, kind="stable")[np.sum(entries == NOTHING) :]
+    inputs = entries[order]
+    ranks = np.arange(len(order)) - np.searchsorted(inputs, inputs)
+    table = np.full((ranks.max() + 1, count), NOTHING)
+    table[ranks, inputs] = order
     return table
 
 
 def _gather(x: Tensor, indices: np.ndarray) -> Tensor:
-    """Rows of x [B, rows, C], and zeros for the index after the last."""
-    return ops.take(ops.pad(x, ((0, 0), (0, 1), (0, 0))), indices, axis=1)
+    """Rows of x [rows, B], and zeros for NOTHING."""
+    rows = ops.take(x, np.maximum(indices, 0).astype("int32"), axis=0)
+    return ops.where((indices != NOTHING)[:, None], rows, ops.zeros((), x.dtype))
+
+
+@ops.custom_gradient
+def _product(kernel: Tensor, columns: Tensor) -> tuple[Tensor, Callable]:
+    """`matmul`, whose gradient transposes the small factors and never the columns."""
+
+    def gradient(upstream: Tensor) -> tuple[Tensor, Tensor]:
+        upstream = barrier(upstream)
+        d_kernel = barrier(ops.matmul(columns, barrier(ops.transpose(upstream))))
+        return ops.transpose(d_kernel), ops.matmul(barrier(ops.transpose(kernel)), upstream)
+
+    return ops.matmul(kernel, columns), gradient
 
 
 class Convolution(keras.layers.Conv2D):
     """`Conv2D`, with the same weights and results."""
 
-    def convolution_op(self, inputs: Tensor, kernel: Tensor) -> Tensor:
-        _, height, width, channels = inputs.shape
+    def _gathers(self, inputs: Tensor) -> bool:
+        _, height, width, _ = inputs.shape
         small = height and width and height * width <= MOST_PIXELS
-        if not (small and self.padding == "same" and xla.is_compiling() and xla.is_on_cpu()):
-            return super().convolution_op(inputs, kernel)
-        pixels = _patch_pixels((height, width), self.kernel_size, self.strides)
+        plain = self.activation in (keras.activations.relu, keras.activations.linear)
+        return small and plain and self.padding == "same" and xla.is_compiling() and xla.is_on_cpu()
+
+    def call(self, inputs: Tensor) -> Tensor:
+        if not self._gathers(inputs):
+            return super().call(inputs)
+        size = math.prod(inputs.shape[1:])
+        entries = _patch_entries(inputs.shape[1:], self.kernel_size, self.strides)
 
         @ops.custom_gradient
         def patches(x: Tensor) -> tuple[Tensor, Callable]:
             def gradient(upstream: Tensor) -> Tensor:
-                upstream = barrier(upstream)
-                readers = _readers(pixels, height * width)
-                return barrier(sum(_gather(upstream, entries) for entries in readers))
+                upstream, readers = barrier(upstream), _readers(entries.ravel(), size)
+                return barrier(sum(_gather(upstream, each) for each in readers))
 
-            return barrier(_gather(x, pixels.reshape(-1))), gradient
+            return barrier(_gather(x, entries.ravel())), gradient
 
-        rows = patches(barrier(ops.reshape(inputs, (-1, height * width, channels))))
-        depth = math.prod(self.kernel_size) * channels
-        outputs = ops.matmul(ops.reshape(rows, (-1, depth)), ops.reshape(kernel, (depth, -1)))
-        return ops.reshape(outputs, (-1, *pixels.shape[:2], self.filters))
+        columns = patches(barrier(ops.reshape(ops.transpose(inputs, (3, 1, 2, 0)), (size, -1))))
+        depth = math.prod(entries.shape[:3])
+        kernel = barrier(ops.transpose(ops.reshape(self.kernel, (depth, self.filters))))
+        maps = barrier(_product(kernel, ops.reshape(columns, (depth, -1))))  # [F, positions·B]
+        maps = self.activation(maps + ops.expand_dims(self.bias, 1))
+        return ops.transpose(
+            ops.reshape(maps, (self.filters, *entries.shape[3:], -1)), (3, 1, 2, 0)
+        )

@@ -1,6 +1,9 @@
 """Sets TensorFlow's threads and GPU memory, and names the device."""
 
+import importlib
 import os
+import sys
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
@@ -20,16 +23,26 @@ def quiet() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 
-def gpu_count() -> int:
-    import tensorflow as tf
+def tensorflow() -> Any:
+    """Imports TensorFlow. Under `quiet`, that hides the notices which ignore its log level."""
+    if "tensorflow" in sys.modules or os.environ.get("TF_CPP_MIN_LOG_LEVEL") != "3":
+        return importlib.import_module("tensorflow")
+    with open(os.dup(2), "wb") as stderr, open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            return importlib.import_module("tensorflow")
+        finally:
+            os.dup2(stderr.fileno(), 2)
 
+
+def gpu_count() -> int:
+    tf = tensorflow()
     return len(tf.config.list_physical_devices("GPU"))
 
 
 def name() -> str:
     """The device on which TensorFlow places a model."""
-    import tensorflow as tf
-
+    tf = tensorflow()
     for gpu in tf.config.get_visible_devices("GPU"):
         return f"GPU ({tf.config.experimental.get_device_details(gpu).get('device_name', '?')})"
     return "CPU"

@@ -10,7 +10,7 @@ from keras import ops
 from common import routing
 from common.convolution import Convolution
 from common.vectors import squash
-from common.xla import Tensor
+from common.xla import Tensor, barrier
 
 __all__ = ["DigitCaps", "PrimaryCaps", "squash"]
 
@@ -68,9 +68,10 @@ class PrimaryCaps(keras.layers.Layer):
 
     def call(self, inputs: Tensor) -> Tensor:
         _, capsules, _ = self.compute_output_shape(inputs.shape)
-        maps = self.convolution(inputs)
-        shape = (-1, capsules) if capsules else (ops.shape(maps)[0], -1)
-        return squash(ops.reshape(maps, (*shape, self.capsule_dim)))
+        # The batch goes last, as in routing: a capsule is too short to fill a vector unit.
+        maps = ops.transpose(self.convolution(inputs), (1, 2, 3, 0))
+        vectors = ops.reshape(maps, (capsules or -1, self.capsule_dim, ops.shape(inputs)[0]))
+        return ops.transpose(squash(barrier(vectors), axis=1), (2, 0, 1))
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:
         batch, *grid, _ = self.convolution.compute_output_shape(tuple(input_shape))

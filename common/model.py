@@ -60,16 +60,27 @@ class CapsuleModel(keras.Model):
         return [self.running]
 
     def draw(self, shape: Sequence, stream: int = 0) -> Tensor:
-        """Uniform draws in [0, 1) for this step. They have no state, which makes resume exact."""
+        """Uniform draws in [0, 1) for this step. They have no state, which makes resume exact.
+
+        They are made from Philox's raw bits, because only those are the same with and without XLA.
+        """
         step = tf.cast(self.optimizer.iterations, tf.int64)
-        seed = tf.stack([tf.constant(self.config.seed + (stream << 32), tf.int64), step])
-        return tf.random.stateless_uniform(shape, seed, alg="philox")
+        bits = tf.raw_ops.StatelessRandomUniformFullIntV2(
+            shape=shape,
+            key=tf.constant([self.config.seed + (stream << 32)], tf.uint64),
+            counter=tf.cast(tf.stack([0, step]), tf.uint64),
+            alg=tf.random.Algorithm.PHILOX.value,
+            dtype=tf.int32,
+        )
+        return tf.cast(tf.bitwise.bitwise_and(bits, 2**23 - 1), tf.float32) * 2.0**-23
 
     def descend(self, tape: tf.GradientTape, loss: Tensor) -> None:
         """Takes one optimizer step on the loss that the tape recorded."""
         weights = self.trainable_weights
         scale = self.optimizer.scale_loss(ops.ones_like(loss))
-        gradients = tape.gradient(loss, weights, scale, unconnected_gradients="zero")
+        gradients = tape.gradient(
+            loss, [w.value for w in weights], scale, unconnected_gradients="zero"
+        )
         self.optimizer.apply([barrier(gradient) for gradient in gradients], weights)
 
     def get_config(self) -> dict[str, Any]:

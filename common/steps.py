@@ -28,6 +28,14 @@ def _any_length(arrays: Any) -> Any:
     return tf.nest.map_structure(lambda x: tf.TensorSpec((None, *x.shape[1:]), x.dtype), arrays)
 
 
+def _count(arrays: Any) -> int:
+    return len(tf.nest.flatten(arrays)[0])
+
+
+def _resized(x: np.ndarray, count: int) -> np.ndarray:
+    return x if len(x) == count else np.resize(x, (count, *x.shape[1:]))
+
+
 class Stepper:
     """Trains on a chunk of examples, batch by batch, in one call to TensorFlow.
 
@@ -37,48 +45,44 @@ class Stepper:
 
     def __init__(self, model: CapsuleModel, xla: bool) -> None:
         self._model = model
+        self._size = model.config.batch_size
         self._xla = xla
-        self._loops: dict[bool, Callable] = {}
+        self._capacity = 0
+        self._compiled = tf.function(self._whole_batches, jit_compile=True, autograph=False)
+        self._traced: Callable | None = None
 
     def __call__(self, chunk: Any) -> None:
-        count = len(tf.nest.flatten(chunk)[0])
-        # XLA compiles once for each batch size, which a short last batch would not repay.
-        whole = count - count % self._model.config.batch_size if self._xla else 0
-        for xla, start, stop in ((True, 0, whole), (False, whole, count)):
-            if start < stop:
-                if xla not in self._loops:
-                    self._loops[xla] = self._trace(_any_length(chunk), xla)
-                self._loops[xla](_rows(chunk, start, stop))
+        # XLA compiles once for each shape. So every chunk is padded to the longest, and a short
+        # last batch, which would not repay its compilation, runs as a plain graph.
+        steps = _count(chunk) // self._size if self._xla else 0
+        if steps:
+            self._capacity = max(self._capacity, steps)
+            self._compiled(tf.nest.map_structure(self._as_batches, chunk), tf.constant(steps))
+        if _count(rest := _rows(chunk, steps * self._size, None)):
+            self._traced = self._traced or tf.function(
+                self._any_batches, input_signature=[_any_length(chunk)], autograph=False
+            )
+            self._traced(rest)
 
-    def _trace(self, signature: Any, xla: bool) -> Callable:
-        model, size = self._model, self._model.config.batch_size
+    def _as_batches(self, x: np.ndarray) -> np.ndarray:
+        return _resized(x, self._capacity * self._size).reshape(-1, self._size, *x.shape[1:])
 
-        def step(batch: Any) -> None:
-            model.train_step(_decode(batch))
+    def _whole_batches(self, batches: Any, steps: Tensor) -> None:
+        self._loop(steps, lambda i: tf.nest.map_structure(lambda x: x[i], batches))
 
-        compiled = tf.function(step, jit_compile=True, autograph=False)
+    def _any_batches(self, chunk: Any) -> None:
+        count, size = tf.shape(tf.nest.flatten(chunk)[0])[0], self._size
+        self._loop((count + size - 1) // size, lambda i: _rows(chunk, i * size, (i + 1) * size))
 
-        def loop(chunk: Any) -> None:
-            count = tf.shape(tf.nest.flatten(chunk)[0])[0]
+    def _loop(self, steps: Tensor, batch: Callable) -> None:
+        def more(i: Tensor) -> Tensor:
+            return (i < steps) & tf.reduce_all(tf.math.is_finite(self._model.running.sums))
 
-            def more(start: Tensor) -> Tensor:
-                return (start < count) & tf.reduce_all(tf.math.is_finite(model.running.sums))
+        def advance(i: Tensor) -> list[Tensor]:
+            self._model.train_step(_decode(batch(i)))
+            return [i + 1]
 
-            def advance(start: Tensor) -> list[Tensor]:
-                batch = _rows(chunk, start, start + size)
-                if xla:
-                    compiled(
-                        tf.nest.map_structure(
-                            lambda x: tf.ensure_shape(x, (size, *x.shape[1:])), batch
-                        )
-                    )
-                else:
-                    step(batch)
-                return [start + size]
-
-            tf.while_loop(more, advance, [0], parallel_iterations=1)
-
-        return tf.function(loop, input_signature=[signature], autograph=False)
+        tf.while_loop(more, advance, [0], parallel_iterations=1)
 
 
 class Batched:
@@ -93,13 +97,10 @@ class Batched:
             lambda batch: function(*_decode(batch)), jit_compile=xla, autograph=False
         )
 
-    def _padded(self, x: np.ndarray) -> np.ndarray:
-        return x if len(x) == self._size else np.resize(x, (self._size, *x.shape[1:]))
-
     def __call__(self, *arrays: np.ndarray) -> Any:
         count = len(arrays[0])
         results = [
-            self._function([self._padded(x[start : start + self._size]) for x in arrays])
+            self._function([_resized(x[start : start + self._size], self._size) for x in arrays])
             for start in range(0, count, self._size)
         ]
         return tf.nest.map_structure(lambda *parts: np.concatenate(parts)[:count], *results)

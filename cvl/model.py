@@ -18,6 +18,13 @@ from cvl.config import CVLConfig
 TERMS = ("reconstruction_loss", "activation_loss", "clustering_loss", "similarity_loss")
 
 
+def _rows(values: Tensor, chosen: Tensor) -> Tensor:
+    """From each sample's values [B, m, d], the chosen ones [B, k]: [B, k, d]."""
+    _, count, size = values.shape
+    first = ops.arange(ops.shape(chosen)[0], dtype=chosen.dtype)[:, None] * count
+    return ops.take(ops.reshape(values, (-1, size)), first + chosen, axis=0)
+
+
 @register
 class CVL(CapsuleModel):
     """Class-Variational Learning. Calling it maps images [B, H, W, C] to capsules [B, m, v].
@@ -76,7 +83,7 @@ class CVL(CapsuleModel):
         sources = ops.cast(data["sources"], "float32")
         count, picks = ops.shape(sources)[0], data.get("picks")
         if picks is None:
-            picks = sampling.multinoulli(self.draw((count, *self.picks_shape)), alpha)
+            picks = sampling.multinoulli(barrier(self.draw((count, *self.picks_shape))), alpha)
         flat = ops.reshape(sources, (-1, len(alpha), math.prod(self.image_shape)))
         return barrier(sampling.mix(sources, picks)), barrier(flat)
 
@@ -87,12 +94,15 @@ class CVL(CapsuleModel):
 
         # Only a winner's error has a gradient. So all m capsules are decoded just to find the
         # winners, and the backward pass sees k capsules in place of m.
-        errors = ops.stop_gradient(self.errors(capsules, sources))
+        decoded = ops.stop_gradient(barrier(self._decode_each(capsules)))  # [B, m, d]
+        errors = losses.reconstruction_errors(decoded, sources)
         boost = ops.ones_like(self.boost_logits)
         if config.boosting:
             boost = boosting.coefficients(self.boost_logits, config.epsilon)
-        wins = barrier(ops.one_hot(ops.argmin(errors * boost, axis=-1), config.num_clusters))
-        best = self._decode_each(total(wins[..., None] * capsules[:, None], 2))  # [B, k, d]
+        winners = barrier(ops.argmin(errors * boost, axis=-1))  # [B, k]
+        wins = barrier(ops.one_hot(winners, config.num_clusters))
+        chosen = total(wins[..., None] * capsules[:, None], 2)  # [B, k, v]
+        best = networks.decode_known(self.decoder, chosen, _rows(decoded, winners))  # [B, k, d]
         weights = alpha * ops.sum(wins * boost, axis=-1) if config.boost_loss else alpha
         if config.pixel_reduction == "mean":
             weights /= sources.shape[-1]

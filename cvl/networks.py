@@ -1,13 +1,14 @@
 """The capsule encoder and the decoder of Fig. 6 (Eq. 4 to 7)."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import keras
-from keras import initializers, layers
+from keras import initializers, layers, ops
 
 from common.convolution import Convolution
 from common.layers import DigitCaps, PrimaryCaps
+from common.xla import Tensor, barrier
 from cvl.config import CVLConfig
 
 
@@ -57,3 +58,26 @@ def decoder(config: CVLConfig, image_shape: tuple[int, ...], seeds: Iterator[int
         for (name, units), activation in zip(sizes.items(), ("relu", "sigmoid"), strict=True)
     ]
     return keras.Sequential([keras.Input((config.capsule_dim,)), *dense], name="decoder")
+
+
+def decode_known(decoder: keras.Model, capsules: Tensor, images: Tensor) -> Tensor:
+    """Returns `images` [..., d], known to be those of `capsules` [..., v], with their gradient.
+
+    A sigmoid's slope y·(1 − y) follows from its output, so the last layer need not run again.
+    """
+    hidden, pixels = decoder.layers
+
+    @ops.custom_gradient
+    def last_layer(x: Tensor, kernel: Tensor, bias: Tensor) -> tuple[Tensor, Callable]:
+        def gradient(upstream: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+            slope = barrier(ops.reshape(upstream * images * (1.0 - images), (-1, pixels.units)))
+            return (
+                ops.matmul(slope, ops.transpose(kernel)),
+                ops.matmul(ops.transpose(x), slope),
+                ops.sum(slope, axis=0),
+            )
+
+        return images, gradient
+
+    weights = map(ops.convert_to_tensor, (pixels.kernel, pixels.bias))
+    return last_layer(hidden(ops.reshape(capsules, (-1, capsules.shape[-1]))), *weights)

@@ -9,6 +9,7 @@ import numpy as np
 import requests
 import tensorflow_datasets as tfds
 
+from common import devices
 from common.data import idx
 from common.data.images import Images
 from common.errors import ConfigError, UserError
@@ -47,8 +48,7 @@ def _download(builder: Any, data_dir: Path | None) -> None:
 
 
 def _read_split(builder: Any, split: str) -> Images:
-    import tensorflow as tf
-
+    tf = devices.tensorflow()
     try:
         batches = list(builder.as_dataset(split, batch_size=4096).as_numpy_iterator())
     except (tf.errors.OpError, OSError) as error:
@@ -62,6 +62,7 @@ def _read_split(builder: Any, split: str) -> Images:
 
 def read(name: str, data_dir: Path | None) -> tuple[Images, Images]:
     """Reads the training and the test split, which are downloaded on first use."""
+    devices.tensorflow()
     builder = _builder(name, data_dir)
     if not builder.is_prepared():
         _download(builder, data_dir)

@@ -17,7 +17,8 @@ axis, where it fills the vector units, and share these shapes:
 """
 
 from common import xla
-from common.routing import folded, fused, one_child
+from common.routing import folded, fused, lengths, one_child
+from common.vectors import length
 from common.xla import Tensor
 
 
@@ -28,3 +29,10 @@ def route(inputs: Tensor, kernel: Tensor, routings: int) -> Tensor:
     if xla.is_compiling():
         return fused.route(inputs, kernel, routings)
     return folded.route(inputs, kernel, routings)
+
+
+def route_lengths(inputs: Tensor, kernel: Tensor, routings: int) -> Tensor:
+    """Returns only the lengths [M, B] of the parents' outputs."""
+    if xla.is_compiling() and kernel.shape[0] <= lengths.MOST_CHILDREN:
+        return lengths.route(inputs, kernel, routings)
+    return length(route(inputs, kernel, routings), axis=0)

@@ -6,6 +6,9 @@ It computes nothing, so each job still sets its own threads and GPU.
 import gc
 import importlib
 
+from common import devices
+
+devices.tensorflow()
 for module in ("bcaps.figures", "bcaps.task", "common.training", "cvl.figures", "cvl.task"):
     importlib.import_module(module)
 gc.freeze()  # The collector would otherwise walk, and so copy, all of this in every job.

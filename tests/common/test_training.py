@@ -1,0 +1,79 @@
+import dataclasses
+
+import numpy as np
+import pytest
+from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
+
+from bcaps import BCapsConfig
+from bcaps.task import BCapsTask
+from common import task as tasks
+from common import training
+from common.checkpoints import Checkpoint
+from common.data.images import Dataset
+from common.runs import RunFolder
+from cvl import CVLConfig
+from cvl.task import CVLTask
+from tests.helpers import TINY_BCAPS, TINY_CVL, close, dataset
+
+
+def make(model, data, xla=False, **settings):
+    settings = {"epochs": 2, "batch_size": 8, **settings}
+    if model == "cvl":
+        return CVLTask(CVLConfig(**TINY_CVL, **settings), data, xla)
+    return BCapsTask(BCapsConfig(**TINY_BCAPS, **settings), data, xla)
+
+
+@pytest.mark.parametrize("model", ["cvl", "bcaps"])
+def test_xla_and_the_graph_take_the_same_steps_on_uneven_chunks(monkeypatch, model):
+    monkeypatch.setattr(tasks, "CHUNK_BYTES", 2 * 8 * 64)  # Chunks of 16, 16 and 9 images.
+    graph, xla = (make(model, dataset(41), xla) for xla in (False, True))
+    histories = [training.fit(task) for task in (graph, xla)]
+    for task in (graph, xla):
+        assert int(task.model.optimizer.iterations) == 12
+        assert float(task.model.running.sums[-1]) == 41
+    for a, b in zip(*histories, strict=True):
+        assert a | {"seconds": 0} == pytest.approx(b | {"seconds": 0}, rel=2e-3, abs=1e-6)
+
+
+def test_labels_and_test_images_leave_the_weights_alone():
+    data = dataset()
+    shuffled = dataclasses.replace(data.train, labels=data.train.labels[::-1])
+    a, b = make("cvl", data), make("cvl", Dataset(shuffled, dataset(seed=1).test))
+    training.fit(a), training.fit(b)
+    for x, y in zip(a.model.get_weights(), b.model.get_weights(), strict=True):
+        np.testing.assert_array_equal(x, y)
+
+
+def test_a_non_finite_loss_names_its_term_and_keeps_the_last_checkpoint(tmp_path):
+    task, folder = make("bcaps", dataset(), encoder="dense", epochs=3), RunFolder(tmp_path)
+    examples = task.examples
+
+    def spoiled(epoch):
+        if epoch == 1:
+            task.model.encoder.get_layer("sigma").bias.assign([95.0, 95.0])  # exp overflows.
+        return examples(epoch)
+
+    task.examples = spoiled
+    with pytest.raises(training.Diverged, match=r"kl_loss became non-finite in epoch 2"):
+        training.fit(task, folder)
+    kept = Checkpoint.read(folder.checkpoint)
+    assert len(kept.history) == folder.epochs_done() == 1
+    assert all(np.isfinite(value).all() for value in kept.variables)
+
+
+def test_tensorboard_gets_scalars_each_epoch_and_pictures_each_tenth(tmp_path):
+    folder = RunFolder(tmp_path)
+    history = training.fit(make("cvl", dataset(), epochs=11), folder)
+    events = EventAccumulator(str(folder.tensorboard), {"tensors": 0})
+    events.Reload()
+    steps = {tag: [e.step for e in events.Tensors(tag)] for tag in events.Tags()["tensors"]}
+    terms = ("total", "reconstruction", "activation", "clustering", "similarity")
+    scalars = ["learning_rate", "test/accuracy_activation", "boost_logit/2", "mean_rank/2"]
+    for tag in (*scalars, *(f"loss/{term}" for term in terms)):
+        assert steps[tag] == list(range(1, 12))
+    for tag in ("reconstructions", "prototypes", "encoder/class_caps/kernel"):
+        assert steps[tag] == [10, 11]
+    assert "_hparams_/session_start_info" in steps
+    assert np.loadtxt(folder.tensorboard / "embeddings.tsv").shape == (24, 5)
+    logged = events.Tensors("loss/total")[-1].tensor_proto.tensor_content
+    close(np.frombuffer(logged, np.float32), [history[-1]["loss"]])

@@ -1,0 +1,23 @@
+import os
+
+os.environ["NO_GCE_CHECK"] = "true"  # TensorFlow then looks for no cloud credentials.
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+import numpy as np
+import pytest
+
+from tests.helpers import SHARED
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def reference_vectors():
+    path = SHARED / "bcaps_reference_vectors.npz"
+    if not path.exists():
+        pytest.skip("the numbers from the B-Caps authors' code are not beside this checkout")
+    with np.load(path) as stored:
+        return dict(stored)
