@@ -31,9 +31,13 @@ def _train_epoch(task: Task, stepper: Stepper, history: History) -> dict[str, fl
     epoch, rate = len(history), task.learning_rate(history)
     task.model.optimizer.learning_rate.assign(rate)
     task.model.reset_metrics()
+    stepping = 0.0
     for chunk in task.examples(epoch):
+        start = time.perf_counter()
         stepper(chunk)
-    return {"epoch": epoch + 1, **task.model.running.to_floats(), "learning_rate": rate}
+        stepping += time.perf_counter() - start
+    losses = task.model.running.to_floats()
+    return {"epoch": epoch + 1, **losses, "learning_rate": rate, "step_seconds": round(stepping, 3)}
 
 
 def _finite_values(task: Task, row: dict[str, float]) -> list[np.ndarray]:

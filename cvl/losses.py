@@ -23,9 +23,9 @@ def reconstruction_errors(reconstructions: Tensor, sources: Tensor) -> Tensor:
     )
 
 
-def reconstruction_loss(best: Tensor, sources: Tensor, weights: Tensor) -> Tensor:
-    """Eq. 9 and 10, from each source's best reconstruction [B, k, d] and α [k] or [B, k]."""
-    return ops.mean(ops.sum(weights * total(ops.square(best - sources), -1), axis=-1))
+def reconstruction_loss(errors: Tensor, weights: Tensor) -> Tensor:
+    """Eq. 9 and 10, from the error of each source's winner [B, k] and α [k] or [B, k]."""
+    return ops.mean(ops.sum(weights * errors, axis=-1))
 
 
 def target_distribution(wins: Tensor, alpha: Tensor) -> Tensor:

@@ -35,6 +35,7 @@ class CVL(CapsuleModel):
 
     config: CVLConfig
     config_type = CVLConfig
+    make_encoder = staticmethod(networks.encoder)
 
     def __init__(
         self,
@@ -46,7 +47,7 @@ class CVL(CapsuleModel):
         ranks = [f"mean_rank_{i}" for i in range(config.num_clusters)]
         super().__init__(config, image_shape, ["loss", *TERMS, *ranks], **kwargs)
         seeds = weight_seeds(config.seed)
-        self.encoder = networks.encoder(config, self.image_shape, seeds)
+        self.encoder = self.make_encoder(config, self.image_shape, seeds)
         self.decoder = networks.decoder(config, self.image_shape, seeds)
         self.boost_logits = self.add_weight(
             name="boost_logits",
@@ -66,9 +67,10 @@ class CVL(CapsuleModel):
 
     def errors(self, capsules: Tensor, sources: Tensor) -> Tensor:
         """Eq. 8: the error [B, k, m] of each capsule [B, m, v] on each flat source [B, k, d]."""
-        return losses.reconstruction_errors(self._decode_each(capsules), sources)
+        return losses.reconstruction_errors(self.decode_each(capsules), sources)
 
-    def _decode_each(self, capsules: Tensor) -> Tensor:
+    def decode_each(self, capsules: Tensor) -> Tensor:
+        """Eq. 7 for all capsules [B, m, v]: flat images [B, m, d]."""
         _, count, size = capsules.shape
         flat = self.decoder(ops.reshape(capsules, (-1, size)))
         return ops.reshape(flat, (-1, count, math.prod(self.image_shape)))
@@ -87,22 +89,31 @@ class CVL(CapsuleModel):
         flat = ops.reshape(sources, (-1, len(alpha), math.prod(self.image_shape)))
         return barrier(sampling.mix(sources, picks)), barrier(flat)
 
+    def reconstruct(
+        self, capsules: Tensor, sources: Tensor, boost: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Eq. 8 and 21: each source's winner, one-hot [B, k, m], and its plain error [B, k].
+
+        Only a winner's error has a gradient. So all m capsules are decoded just to find the
+        winners, and the backward pass sees k capsules in place of m.
+        """
+        decoded = ops.stop_gradient(barrier(self.decode_each(capsules)))  # [B, m, d]
+        errors = losses.reconstruction_errors(decoded, sources)
+        winners = barrier(ops.argmin(errors * boost, axis=-1))  # [B, k]
+        wins = barrier(ops.one_hot(winners, self.config.num_clusters))
+        chosen = total(wins[..., None] * capsules[:, None], 2)  # [B, k, v]
+        best = networks.decode_known(self.decoder, chosen, _rows(decoded, winners))  # [B, k, d]
+        return wins, total(ops.square(best - sources), -1)
+
     def _terms(self, capsules: Tensor, sources: Tensor) -> tuple[dict[str, Tensor], Tensor]:
         """Returns the four weighted losses, and the target distribution [B, m] of Eq. 12."""
         config = self.config
         alpha = ops.convert_to_tensor(config.alpha, "float32")
 
-        # Only a winner's error has a gradient. So all m capsules are decoded just to find the
-        # winners, and the backward pass sees k capsules in place of m.
-        decoded = ops.stop_gradient(barrier(self._decode_each(capsules)))  # [B, m, d]
-        errors = losses.reconstruction_errors(decoded, sources)
         boost = ops.ones_like(self.boost_logits)
         if config.boosting:
             boost = boosting.coefficients(self.boost_logits, config.epsilon)
-        winners = barrier(ops.argmin(errors * boost, axis=-1))  # [B, k]
-        wins = barrier(ops.one_hot(winners, config.num_clusters))
-        chosen = total(wins[..., None] * capsules[:, None], 2)  # [B, k, v]
-        best = networks.decode_known(self.decoder, chosen, _rows(decoded, winners))  # [B, k, d]
+        wins, errors = self.reconstruct(capsules, sources, boost)
         weights = alpha * ops.sum(wins * boost, axis=-1) if config.boost_loss else alpha
         if config.pixel_reduction == "mean":
             weights /= sources.shape[-1]
@@ -120,7 +131,7 @@ class CVL(CapsuleModel):
 
         similarity = losses.similarity_loss(prototypes, config.similarity_reduction, config.epsilon)
         values = (
-            config.lambda_reconstruction * losses.reconstruction_loss(best, sources, weights),
+            config.lambda_reconstruction * losses.reconstruction_loss(errors, weights),
             config.lambda_activation * losses.activation_loss(activations, targets),
             config.lambda_clustering * losses.clustering_loss(p, q, config.clustering_reduction),
             config.lambda_similarity * similarity,

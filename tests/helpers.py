@@ -107,3 +107,7 @@ def wait_for(condition, seconds=240):
 
 def snapshot(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def untimed(row):
+    return {name: value for name, value in row.items() if not name.endswith("seconds")}

@@ -13,7 +13,7 @@ from common.data.images import Dataset
 from common.runs import RunFolder
 from cvl import CVLConfig
 from cvl.task import CVLTask
-from tests.helpers import TINY_BCAPS, TINY_CVL, close, dataset
+from tests.helpers import TINY_BCAPS, TINY_CVL, close, dataset, untimed
 
 
 def make(model, data, xla=False, **settings):
@@ -32,7 +32,7 @@ def test_xla_and_the_graph_take_the_same_steps_on_uneven_chunks(monkeypatch, mod
         assert int(task.model.optimizer.iterations) == 12
         assert float(task.model.running.sums[-1]) == 41
     for a, b in zip(*histories, strict=True):
-        assert a | {"seconds": 0} == pytest.approx(b | {"seconds": 0}, rel=2e-3, abs=1e-6)
+        assert untimed(a) == pytest.approx(untimed(b), rel=2e-3, abs=1e-6)
 
 
 def test_labels_and_test_images_leave_the_weights_alone():

@@ -1,0 +1,71 @@
+"""Times our layers and training steps against plainer ones. Run it on an idle machine.
+
+python -m experiments.benchmark --data_dir=DIR --baseline=my_module:MyCapsuleLayer
+"""
+
+import dataclasses
+import datetime
+import logging
+from pathlib import Path
+from typing import Any
+
+import joblib
+
+from common.config import POSITIVE, Rule, Settings, one_of, option
+from experiments import console, flags
+
+log = logging.getLogger(__name__)
+
+GROUPS = ("layers", "cvl", "bcaps", "svm", "commands")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options(Settings):
+    out: str = option("runs/benchmark", "The folder for the results.", Rule(bool, "a path"))
+    only: tuple[str, ...] = option(GROUPS, "The groups to time.", one_of(*GROUPS))
+    baseline: str | None = option(
+        None,
+        "An outside Keras layer to time, built as Class(num_capsules, capsule_dim, routings).",
+        Rule(lambda name: all(name.partition(":")), "written as module:Class"),
+    )
+    dataset: str = option("mnist", "The images for all groups but the layers.")
+    data_dir: str | None = option(None, "As for training.")
+    threads: int | None = option(None, "CPU threads for each side. Unset: all.", POSITIVE)
+    rounds: int = option(15, "Timings of each side, taken in turn.", POSITIVE)
+
+
+def _benchmark(values: Any) -> None:
+    options = flags.read(values, Options)
+    from common import data, devices, files, plotting, provenance
+    from common.config import Config
+
+    threads = options.threads or joblib.cpu_count()
+    devices.configure(threads)
+    if set(options.only) != {"layers"}:
+        data.load(Config(dataset=options.dataset), options.data_dir)  # Bad data stops it here.
+    devices.tensorflow().get_logger().setLevel(logging.ERROR)
+    from experiments.benchmark import comparisons, output, sides
+
+    if options.baseline:
+        sides.outside_layer(options.baseline)
+    out = Path(options.out).expanduser()
+    out.mkdir(parents=True, exist_ok=True)
+    options, rows = dataclasses.replace(options, threads=threads), []
+    for group in options.only:
+        log.info("Timing: %s", group)
+        rows += getattr(comparisons, group)(options)
+    setting = {
+        "date": datetime.date.today().isoformat(),
+        **provenance.source(),
+        "versions": provenance.versions(),
+        "hardware": provenance.hardware(),
+        "device": devices.name(),
+        **{name: getattr(options, name) for name in ("threads", "rounds", "dataset", "baseline")},
+    }
+    files.write_json(out / "benchmark.json", setting | {"rows": [row.to_dict() for row in rows]})
+    files.write_bytes(out / "benchmark.png", plotting.to_png(output.plot(rows)))
+    print(f"{output.table(rows)}\n\n{out}")
+
+
+def main() -> None:
+    console.command(__doc__, [Options], _benchmark)

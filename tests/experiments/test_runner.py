@@ -1,0 +1,78 @@
+import psutil
+import pytest
+
+from common import files
+from common.errors import ConfigError
+from common.records import Record
+from experiments.studies import STUDIES
+from experiments.studies.folder import StudyFolder
+from experiments.studies.plan import Plan
+from tests.helpers import TINY_CVL, as_flags, command, refuses, snapshot, start, succeeds, wait_for
+
+SETTINGS = TINY_CVL | {"dataset": "digits", "train_size": 64, "epochs": 2, "tsne_images": 30}
+FLAGS = ["--quick", "--jobs=2", *as_flags(SETTINGS)]
+
+
+@pytest.mark.parametrize(("study", "paper", "in_all"), [("cvl", 26, 56), ("bcaps", 55, 78)])
+def test_the_protocols_have_their_runs(study, paper, in_all):
+    plan = Plan(STUDIES[study])
+    assert [len(plan.configs(extras)) for extras in (False, True)] == [paper, in_all]
+    assert len(set(plan.configs(True).values())) == in_all
+    assert all(plan.configs(True)[plan.name(run)] == run.config for run in plan.study.runs)
+
+
+@pytest.mark.parametrize(("study", "count"), [("cvl", 6), ("bcaps", 55)])
+def test_quick_keeps_every_row_with_one_seed(study, count):
+    configs = Plan(STUDIES[study], quick=True).configs(extras=False).values()
+    assert len(configs) == count
+    assert all(c.train_size >= 10_000 and getattr(c, "epochs", 2) >= 2 for c in configs)
+
+
+def test_an_override_reaches_every_run_unless_the_study_varies_it():
+    overrides = {"epochs": 3, "dataset": "digits", "kl_weight": 0.5}
+    plan = Plan(STUDIES["bcaps"], overrides=overrides)
+    configs = plan.configs(extras=False).values()
+    assert len(configs) == 32
+    assert all(config.to_dict().items() >= overrides.items() for config in configs)
+    with pytest.raises(ConfigError, match="kl_weight is varied"):
+        plan.configs(extras=True)
+
+
+def test_a_study_survives_a_kill_and_a_failure_and_repeats_nothing(tmp_path):
+    folder = StudyFolder(tmp_path / "my study")
+    flags = (*FLAGS, f"--out={folder.path}")
+    first = folder.run("digits-alpha_0.7_0.3-seed0")
+
+    with start("-m", "experiments.reproduce_cvl", *flags) as process:
+        wait_for(lambda: first.finished or process.poll() is not None)
+        refuses(command("rebuild_report", f"--studies={folder.path}"), "in use")
+        children = psutil.Process(process.pid).children(recursive=True)
+        process.kill()
+        process.communicate()  # It returns once no orphan holds the pipes.
+    assert children
+    wait_for(
+        lambda: not any(child.is_running() and child.status() != "zombie" for child in children)
+    )
+    finished = snapshot(first.path)
+
+    blocked = folder.run("digits-alpha_0.33_0.33_0.33-seed0")
+    with files.locked(blocked.path):
+        failed = command("reproduce_cvl", *flags)
+    assert failed.returncode == 1
+    assert "1 of 6 runs failed" in failed.stderr.splitlines()[-1]
+    report = (folder.path / "report.md").read_text(encoding="utf-8")
+    assert any(
+        "| yours |" in row or "| ours |" in row for row in report.splitlines() if "in use" in row
+    )
+
+    assert succeeds(command("reproduce_cvl", *flags)).strip() == str(folder.path / "report.html")
+    report = (folder.path / "report.md").read_text(encoding="utf-8")
+    assert "failed" not in report.lower()
+    assert "no reproduction" in report[:300]
+    assert report.count("](figures/") == 6
+    assert snapshot(first.path) == finished
+    assert Record.read(blocked.path).config["decoder_units"] == 7
+
+    before = snapshot(folder.path)
+    refuses(command("reproduce_cvl", *flags, "--epochs=3"), "epochs=2", "epochs=3", "--out")
+    assert snapshot(folder.path) == before

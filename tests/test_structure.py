@@ -1,0 +1,50 @@
+import ast
+import re
+
+import pytest
+
+from bcaps import BCapsConfig
+from common.config import Execution
+from cvl.config import CVLConfig, KMeansConfig
+from tests.helpers import ROOT, python, succeeds
+
+FORBIDDEN = {
+    "common": {"cvl", "bcaps", "experiments", "absl"},
+    "cvl": {"bcaps", "experiments", "absl"},
+    "bcaps": {"cvl", "experiments", "absl"},
+}
+
+
+def imported(path):
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            yield node.module.split(".")[0]
+
+
+@pytest.mark.parametrize("package", FORBIDDEN)
+def test_imports_run_one_way(package):
+    paths = list((ROOT / package).rglob("*.py"))
+    assert paths
+    for path in paths:
+        assert not FORBIDDEN[package].intersection(imported(path)), path
+
+
+def test_configs_flags_and_reports_import_without_tensorflow():
+    program = (
+        "import sys, common, experiments.report, experiments.runner, experiments.reproduce_cvl\n"
+        "from cvl import CVLConfig; from bcaps import BCapsConfig\n"
+        "print({'tensorflow', 'keras'} & set(sys.modules))"
+    )
+    assert succeeds(python("-c", program)).strip() == "set()"
+
+
+def test_the_readings_name_only_flags_that_exist():
+    fields = set().union(
+        *(kind.names() for kind in (CVLConfig, KMeansConfig, BCapsConfig, Execution))
+    )
+    named = re.findall(r"`--(\w+)", (ROOT / "docs" / "readings.md").read_text(encoding="utf-8"))
+    assert len(named) > 30
+    assert [name for name in named if not {name, name.removeprefix("no")} & fields] == []
