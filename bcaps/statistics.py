@@ -62,14 +62,19 @@ class BatchNorm(keras.layers.Layer):
         self.stored.build(shape)
 
     def call(self, x: Tensor, training: bool = False) -> Tensor:
-        x = barrier(x)
+        # Capsules come and go with the batch on the last axis. So kept, the transposes cancel.
+        order = (1, 2, 0) if len(x.shape) == 3 else tuple(range(len(x.shape)))
+        back = tuple(map(order.index, range(len(order))))
+        x = barrier(ops.transpose(x, order))
         if training:
-            mean, variance = moments(x, self._axes)
+            found = moments(x, tuple(back[axis] for axis in self._axes))
+            mean, variance = (ops.transpose(moment, back) for moment in found)
             self.stored.update(mean, variance)
         else:
             mean, variance = self.stored.mean, self.stored.variance
         factor = self.scale * ops.rsqrt(variance + self.EPSILON)
-        return barrier(x * factor + (self.offset - mean * factor))
+        factor, shift = (ops.transpose(y, order) for y in (factor, self.offset - mean * factor))
+        return ops.transpose(barrier(x * factor + shift), back)
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:
         return input_shape

@@ -1,5 +1,6 @@
 """Runs a model over many batches with little work in Python."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from common.model import CapsuleModel
+from common.task import CHUNK_BYTES
 from common.xla import Tensor, barrier
 
 
@@ -88,19 +90,29 @@ class Stepper:
 class Batched:
     """Applies a function to arrays of any length, in batches of one size, and joins its results.
 
-    The last batch is padded, so the function is traced and compiled once.
+    The last batch is padded, so the function is traced once. A call into XLA costs a millisecond
+    or two, so there one call takes many batches; it compiles again if the arrays' length changes.
     """
 
     def __init__(self, function: Callable, size: int, xla: bool = False) -> None:
         self._size = size
-        self._function = tf.function(
-            lambda batch: function(*_decode(batch)), jit_compile=xla, autograph=False
-        )
+        self._xla = xla
+        self._one = tf.function(lambda batch: function(*_decode(batch)), autograph=False)
+        self._many = tf.function(self._each_batch, jit_compile=True, autograph=False)
+
+    def _each_batch(self, arrays: list) -> Any:
+        batches = [tf.reshape(x, (-1, self._size, *x.shape[1:])) for x in arrays]
+        one = self._one.get_concrete_function([x[0] for x in batches])
+        results = tf.map_fn(one, batches, fn_output_signature=one.output_dtypes)
+        return tf.nest.map_structure(lambda x: tf.reshape(x, (-1, *x.shape[2:])), results)
 
     def __call__(self, *arrays: np.ndarray) -> Any:
-        count = len(arrays[0])
+        count, size, function = len(arrays[0]), self._size, self._one
+        if self._xla:
+            calls = math.ceil(arrays[0].nbytes / CHUNK_BYTES)
+            size, function = size * math.ceil(count / calls / size), self._many
         results = [
-            self._function([_resized(x[start : start + self._size], self._size) for x in arrays])
-            for start in range(0, count, self._size)
+            function([_resized(x[start : start + size], size) for x in arrays])
+            for start in range(0, count, size)
         ]
         return tf.nest.map_structure(lambda *parts: np.concatenate(parts)[:count], *results)

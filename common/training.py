@@ -1,5 +1,6 @@
 """The one function that fits or resumes a model."""
 
+import concurrent.futures
 import logging
 import math
 import time
@@ -59,6 +60,17 @@ def _finite_values(task: Task, row: dict[str, float]) -> list[np.ndarray]:
     return values
 
 
+def _store(checkpoint: Checkpoint, folder: RunFolder) -> None:
+    checkpoint.write(folder.checkpoint)
+    records.write_history(folder.path, checkpoint.history)
+
+
+def _log_epoch(row: dict[str, float], epochs: int) -> None:
+    shown = (name for name in row if name == "loss" or name.startswith("test_"))
+    summary = ", ".join(f"{name} {row[name]:.4f}" for name in shown)
+    log.info("Epoch %d/%d, %.1f s: %s", row["epoch"], epochs, row["seconds"], summary)
+
+
 def fit(
     task: Task,
     folder: RunFolder | None = None,
@@ -82,19 +94,24 @@ def fit(
     stepper = Stepper(task.model, task.xla)
     board = Board(folder.tensorboard, task) if folder else None
 
-    while len(history) < epochs:
-        start = time.perf_counter()
-        row = _train_epoch(task, stepper, history)
-        values = _finite_values(task, row)
-        scores = task.monitor()
-        history.append({**row, **scores, "seconds": round(time.perf_counter() - start, 3)})
-        if folder and board:
-            board.log_epoch(history[-1])
-            Checkpoint(values, history, provenance or {}).write(folder.checkpoint)
-            records.write_history(folder.path, history)
-        shown = {"loss": row["loss"], **{k: v for k, v in scores.items() if k.startswith("test_")}}
-        summary = ", ".join(f"{name} {value:.4f}" for name, value in shown.items())
-        log.info("Epoch %d/%d, %.1f s: %s", len(history), epochs, history[-1]["seconds"], summary)
+    # The disk is waited for on another thread, while the next epoch trains.
+    with concurrent.futures.ThreadPoolExecutor(1) as disk:
+        stored = disk.submit(lambda: None)
+        while len(history) < epochs:
+            start = time.perf_counter()
+            row = _train_epoch(task, stepper, history)
+            values = _finite_values(task, row)
+            scores = task.monitor()
+            history = [
+                *history,
+                {**row, **scores, "seconds": round(time.perf_counter() - start, 3)},
+            ]
+            if folder and board:
+                board.log_epoch(history[-1])
+                stored.result()
+                stored = disk.submit(_store, Checkpoint(values, history, provenance or {}), folder)
+            _log_epoch(history[-1], epochs)
+        stored.result()
     if board:
         board.close(history[-1])
     return history

@@ -65,9 +65,10 @@ class CVL(CapsuleModel):
         """Eq. 7: single capsules [B, v] to images [B, H, W, C]."""
         return ops.reshape(self.decoder(capsules), (-1, *self.image_shape))
 
-    def errors(self, capsules: Tensor, sources: Tensor) -> Tensor:
-        """Eq. 8: the error [B, k, m] of each capsule [B, m, v] on each flat source [B, k, d]."""
-        return losses.reconstruction_errors(self.decode_each(capsules), sources)
+    def errors(self, capsules: Tensor, images: Tensor) -> Tensor:
+        """Eq. 8 without mixing: the error [B, m] of each capsule [B, m, v] on its own image."""
+        flat = ops.reshape(images, (-1, 1, math.prod(self.image_shape)))
+        return total(ops.square(self.decode_each(capsules) - flat), -1)
 
     def decode_each(self, capsules: Tensor) -> Tensor:
         """Eq. 7 for all capsules [B, m, v]: flat images [B, m, d]."""

@@ -6,7 +6,6 @@ from typing import Any
 
 import keras
 import numpy as np
-from keras import ops
 
 from common.data.images import Dataset, to_bytes, to_unit
 from common.records import History
@@ -54,8 +53,7 @@ class CVLTask(Task):
 
     def _encode_batch(self, images: Tensor) -> evaluate.Encoded:
         capsules = self.model(images)
-        flat = ops.reshape(images, (images.shape[0], 1, -1))
-        return evaluate.Encoded(capsules, self.model.errors(capsules, flat)[:, 0])
+        return evaluate.Encoded(capsules, self.model.errors(capsules, images))
 
     def _encoded(self) -> evaluate.Encoded:
         """The test set under the current weights, computed once for all its readers."""

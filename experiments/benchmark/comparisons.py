@@ -55,7 +55,7 @@ def cvl(options: Any) -> list[Row]:
     count = sides.cvl_multiply_adds(data.load(Config(dataset=source[0]), source[1]).train.shape)
     times = np.array(found["rate"][:3]) * sides.STEPS
     rate = 2 * sides.SQUARE**3 / times[0] / 1e6
-    floor = Measure(*map(float, times * count / sides.SQUARE**3))
+    floor = Measure(*(times * count / sides.SQUARE**3).tolist())
     arithmetic = f"its {count / 1e9:.2f} G multiply-adds at {rate:.0f} GFLOP/s"
     return [
         faster("A CVL step", found["ours"], "a textbook step", found["textbook"], 2, 4),

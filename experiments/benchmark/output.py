@@ -1,5 +1,6 @@
 """A row of the benchmark, its table and its plot."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -76,7 +77,9 @@ def plot(rows: Sequence[Row]) -> Figure:
     places = range(len(rows))
     axes.barh(places, [row.ratio for row in rows], 0.5, color=shades)
     axes.plot([row.must for row in rows], places, "k|", markersize=16, label="must")
-    axes.plot([row.aim for row in rows], places, "d", color=plotting.ORANGE, label="aim")
+    axes.plot(
+        [row.aim or math.nan for row in rows], places, "d", color=plotting.ORANGE, label="aim"
+    )
     names = (f"{row.title}\nagainst {row.against}: {_ratio(row)}" for row in rows)
     axes.set_yticks(places, list(map(plotting.literal, names)), fontsize=8)
     axes.set(xscale="log", xlabel="ratio: higher is better where it says faster, else lower")
