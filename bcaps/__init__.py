@@ -6,8 +6,10 @@ __all__, __getattr__ = lazy.exports(
     __name__,
     {
         "BCaps": "bcaps.model",
+        "BCapsAutoencoder": "bcaps.estimator",
         "BCapsConfig": "bcaps.config",
         "DigitCaps": "common.layers",
+        "load": "bcaps.estimator",
         "squash": "common.layers",
     },
 )

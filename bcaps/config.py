@@ -1,6 +1,7 @@
 """The settings of B-Caps. The defaults are the paper's method; docs/readings.md gives reasons."""
 
 import dataclasses
+import math
 
 from common.config import NON_NEGATIVE, POSITIVE, Rule, TrainingConfig, one_of, option
 
@@ -84,6 +85,19 @@ class BCapsConfig(TrainingConfig):
         for name, default in ENCODER_DEFAULTS[self.encoder].items():
             if getattr(self, name) is None:
                 self._set(name, default)
+
+    def footprint(self, image_shape: tuple[int, ...]) -> tuple[int, int]:
+        pixels, heads = math.prod(image_shape), 2 * self.latent_dim
+        values = self.hidden_units
+        encoder = (pixels + 3) * values + (values + 1) * heads
+        if self.encoder == "capsule":
+            count, size = self.num_capsules, self.capsule_dim
+            values = count * (size + heads * self.head_dim)
+            encoder = count * size * (pixels + heads * self.head_dim)
+            encoder += self.routing_bias * count * (1 + heads)
+            encoder += 2 * (count if self.batch_norm == "capsule" else size)
+        decoder = (self.latent_dim + 3) * self.decoder_units + (self.decoder_units + 1) * pixels
+        return encoder + decoder, self.batch_size * (values + self.decoder_units + 2 * pixels)
 
     @property
     def svm_settings(self) -> tuple[float, float]:

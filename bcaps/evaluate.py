@@ -8,6 +8,7 @@ from sklearn.metrics import f1_score
 from bcaps import scores
 from bcaps.config import BCapsConfig
 from bcaps.svm import SVM
+from common import planes
 from common.data.images import Dataset, to_bytes, to_unit
 
 # Pixels span 1. The paper's values rest on 2, which scikit-image then assumed of any float image.
@@ -39,14 +40,6 @@ def _example_rows(labels: np.ndarray | None, count: int) -> np.ndarray:
     return np.stack([np.resize(rows, EXAMPLES_PER_CLASS) for rows in members], axis=1)
 
 
-def _plane(z: np.ndarray) -> np.ndarray:
-    """Points [N, 2]: z itself at L = 2, and its first two principal components beyond."""
-    if z.shape[1] > 2:
-        centred = z[:MAPPED] - z[:MAPPED].mean(axis=0)
-        z = centred @ np.linalg.svd(centred, full_matrices=False)[2][:2].T
-    return np.pad(z, ((0, 0), (0, 2 - z.shape[1]))).astype(np.float16)
-
-
 def evaluate(
     config: BCapsConfig,
     data: Dataset,
@@ -65,10 +58,11 @@ def evaluate(
             metrics[name] = float(f1_score(labels, predicted, average=config.f1_average))
 
     rows = _example_rows(labels, len(originals))
+    mapped = expected.z[: MAPPED if config.latent_dim > 2 else None]
     arrays = {
         "originals": to_bytes(originals[rows]),
         "reconstructions": to_bytes(sampled.images[rows]),
-        "latent_map": _plane(expected.z),
+        "latent_map": planes.project(mapped).astype(np.float16),
     }
     if labels is not None:
         names = np.array(data.class_names)

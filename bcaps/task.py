@@ -6,12 +6,16 @@ from typing import Any
 import keras
 import numpy as np
 from keras import ops
+from matplotlib.figure import Figure
 
-from bcaps import evaluate
+from bcaps import evaluate, figures, views
 from bcaps.config import BCapsConfig
 from bcaps.model import BCaps
 from bcaps.svm import SVM
 from common.data.images import Dataset, to_bytes, to_unit
+from common.pages.explorer import POINTS, Space
+from common.pages.gallery import Section
+from common.records import Record
 from common.steps import Batched
 from common.task import Task
 from common.xla import Tensor, total
@@ -42,8 +46,8 @@ class BCapsTask(Task):
     def _squared_errors(self, images: Tensor, draws: Tensor) -> Tensor:
         return total(ops.square(self._reconstruct_batch(images, draws).images - images), (1, 2, 3))
 
-    def _expected(self) -> evaluate.Reconstructed:
-        return self._reconstruct(self.data.test.pixels, np.zeros_like(self._draws))
+    def _expected(self, count: int | None = None) -> evaluate.Reconstructed:
+        return self._reconstruct(self.data.test.pixels[:count], np.zeros_like(self._draws[:count]))
 
     def monitor(self) -> dict[str, float]:
         test = self.data.test
@@ -59,8 +63,8 @@ class BCapsTask(Task):
         decoded = self._reconstruct(pixels, self._draws[:SHOWN]).images
         return {"reconstructions": to_bytes(np.stack([to_unit(pixels), decoded]))}
 
-    def embeddings(self) -> np.ndarray:
-        return self._expected().z
+    def embeddings(self, count: int) -> np.ndarray:
+        return self._expected(count).z
 
     def evaluate(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         sampled = self._reconstruct(self.data.test.pixels, self._draws)
@@ -69,3 +73,12 @@ class BCapsTask(Task):
         )
         parameters = sum(math.prod(w.shape) for w in self.model.encoder.trainable_weights)
         return {"encoder_parameters": parameters, **metrics}, arrays
+
+    def figures(self, run: Record) -> dict[str, Figure]:
+        return figures.of_run(run)
+
+    def gallery(self, run: Record) -> list[Section]:
+        return views.sections(self.data, self._expected())
+
+    def space(self, run: Record) -> Space:
+        return views.space(self.model, self.embeddings(POINTS))

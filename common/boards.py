@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
-from PIL import Image
 from tensorboard.plugins import projector
 from tensorboard.plugins.hparams import api as hparams
 
+from common import grids
 from common.data.images import to_bytes, to_unit
-from common.grids import tile
 from common.task import Task
 
 SLOW_EVERY = 10  # Epochs between histograms and pictures. The last epoch has them too.
+HISTOGRAM_VALUES = 50_000  # A sample this large stands for a weight: a value costs 240 bytes.
 PROJECTED = 2000  # Most test images in the projector.
 THUMBNAIL = 32  # Their longest side.
 
@@ -41,7 +41,7 @@ class Board:
             if epoch % SLOW_EVERY == 0 or epoch == self._task.config.epochs:
                 self._log_histograms()
                 for name, images in self._task.pictures().items():
-                    tf.summary.image(name, tile(images)[None])
+                    tf.summary.image(name, grids.tile(images)[None])
         self._writer.flush()
 
     def _log_histograms(self) -> None:
@@ -49,7 +49,10 @@ class Board:
         for network in (model.encoder, model.decoder):
             for layer in network.layers:
                 for weight in layer.trainable_weights:
-                    tf.summary.histogram(f"{network.name}/{layer.name}/{weight.name}", weight)
+                    values = weight.numpy().ravel()
+                    if len(values) > HISTOGRAM_VALUES:
+                        values = np.random.default_rng(0).choice(values, HISTOGRAM_VALUES)
+                    tf.summary.histogram(f"{network.name}/{layer.name}/{weight.name}", values)
 
     def close(self, last_row: dict[str, float]) -> None:
         """Adds the projector and the hparams."""
@@ -65,20 +68,16 @@ class Board:
     def _write_projector(self) -> None:
         data = self._task.data
         images = data.test.take(slice(PROJECTED))
-        vectors = self._task.embeddings()[:PROJECTED]
+        vectors = self._task.embeddings(PROJECTED)
         np.savetxt(self._folder / "embeddings.tsv", vectors, fmt="%.5g", delimiter="\t")
-        labels = np.arange(len(images)) if images.labels is None else images.labels
-        names = labels if images.labels is None else np.array(data.class_names)[labels]
+        labels = images.labels
+        names = images.names() if labels is None else np.array(data.class_names)[labels]
         lines = "".join(" ".join(str(name).split()) + "\n" for name in names)
-        (self._folder / "labels.tsv").write_text(lines, encoding="utf-8")
+        (self._folder / "labels.tsv").write_text(lines, "utf-8", "backslashreplace")
 
         stride = math.ceil(max(images.shape[:2]) / THUMBNAIL)
         thumbnails = to_bytes(to_unit(images.pixels[:, ::stride, ::stride]))
-        side = math.ceil(math.sqrt(len(images)))
-        sprite = tile(np.resize(thumbnails, (side, side, *thumbnails.shape[1:])), gap=0)
-        Image.fromarray(sprite.squeeze(-1) if sprite.shape[-1] == 1 else sprite).save(
-            self._folder / "sprite.png"
-        )
+        (self._folder / "sprite.png").write_bytes(grids.to_png(grids.sprite(thumbnails)))
 
         config = projector.ProjectorConfig()
         embedding = config.embeddings.add(

@@ -32,6 +32,12 @@ def option(default: Any, description: str, rule: Rule | None = None) -> Any:
     return dataclasses.field(default=default, metadata={"help": description, "rule": rule})
 
 
+def same_option(kind: type, name: str) -> Any:
+    """Declares a field as another class does."""
+    field = next(field for field in dataclasses.fields(kind) if field.name == name)
+    return dataclasses.field(default=field.default, metadata=field.metadata)
+
+
 def item_type(field: dataclasses.Field) -> tuple[type, bool]:
     """Returns a field's scalar type, and whether the field is a tuple of them."""
     annotation: Any = field.type
@@ -67,6 +73,8 @@ class Settings:
             kind, many = item_type(field)
             if not many:
                 self._set(field.name, _checked_item(field, kind, value))
+            elif isinstance(value, numbers.Real):
+                self._set(field.name, (_checked_item(field, kind, value),))
             elif isinstance(value, list | tuple) and value:
                 self._set(field.name, tuple(_checked_item(field, kind, item) for item in value))
             else:
@@ -100,8 +108,21 @@ class Config(Settings):
 
     dataset: str = option(
         "mnist",
-        "mnist or fashion_mnist (CVL Section IV-A, B-Caps IV-C and IV-D), or digits.",
-        Rule(bool, "a name"),
+        "mnist or fashion_mnist (CVL Section IV-A, B-Caps IV-C and IV-D); digits; a TFDS name; "
+        "a folder of pictures; or a .npy, .npz, .csv or IDX file.",
+        Rule(bool, "a name or a path"),
+    )
+    image_shape: tuple[int, ...] | None = option(
+        None, "H,W or H,W,C or C,H,W of the image in a flat row. Unset: a grey square.", POSITIVE
+    )
+    image_size: tuple[int, ...] | None = option(
+        None, "Resize every image to N×N or to H,W. Unset: keep the size.", POSITIVE
+    )
+    pixel_max: float | None = option(
+        None, "The value of white. Unset: that of the pixel type, or else 1 or 255.", POSITIVE
+    )
+    label_column: str | None = option(
+        None, "A CSV's labels: first, last, or a name in its header. Unset: found by name or size."
     )
     train_size: int | None = option(
         None, "Train on this many images. Unset: all, as in Section IV of both papers.", POSITIVE
@@ -114,6 +135,18 @@ class Config(Settings):
         "Seeds the weights, the order of the images and every draw (Eq. 2 of both papers).",
         Rule(lambda value: 0 <= value < 2**31, "from 0 to 2147483647"),
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, counts in (("image_shape", (2, 3)), ("image_size", (1, 2))):
+            if (sizes := getattr(self, name)) and len(sizes) not in counts:
+                raise ConfigError(name, "must list {} or {} sizes".format(*counts))
+        if self.image_size:
+            self._set("image_size", (self.image_size[0], self.image_size[-1]))
+
+    def footprint(self, image_shape: tuple[int, ...]) -> tuple[int, int]:
+        """The trainable parameters for such images, and the values that a batch computes."""
+        return 0, 0
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -140,3 +173,4 @@ class Execution(Settings):
     xla: bool | None = option(
         None, "Compile with XLA. Unset: as the run began, or else if it is long enough to gain."
     )
+    limits: bool = option(True, "Refuse images and models that would take more than about 4 GB.")

@@ -8,11 +8,15 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 
+def grow_gpu_memory() -> None:
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+
+
 def configure(threads: int) -> None:
     """Takes effect if TensorFlow has computed nothing yet. It does not import TensorFlow."""
     os.environ["TF_NUM_INTRAOP_THREADS"] = str(threads)
     os.environ["TF_NUM_INTEROP_THREADS"] = str(min(threads, 2))
-    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    grow_gpu_memory()
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):  # For libraries yet to be loaded.
         os.environ[name] = str(threads)
     threadpool_limits(threads)

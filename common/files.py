@@ -3,7 +3,9 @@
 import contextlib
 import json
 import os
+import tokenize
 import zipfile
+import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,10 @@ from common.errors import UserError
 
 LOCK = ".lock"
 PARTIAL = ".partial-"
+DAMAGE = (
+    *(OSError, EOFError, ValueError, KeyError, TypeError),
+    *(zipfile.BadZipFile, zlib.error, tokenize.TokenError),
+)
 
 
 @contextlib.contextmanager
@@ -52,14 +58,14 @@ def write_arrays(path: Path, arrays: Mapping[str, Any], compress: bool = True) -
 
 
 @contextlib.contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(path: Path | str) -> Iterator[None]:
     """Turns whatever a damaged file raises into one message that names it."""
     try:
         yield
     except UserError:
         raise
-    except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
-        raise UserError(f"cannot read {path}: {error}") from error
+    except DAMAGE as error:
+        raise UserError(f"cannot read {path}: {' '.join(str(error).split())}") from error
 
 
 def read_json(path: Path) -> dict[str, Any]:

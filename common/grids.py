@@ -1,6 +1,10 @@
 """Many small images as one."""
 
+import io
+import math
+
 import numpy as np
+from PIL import Image
 
 
 def tile(images: np.ndarray, gap: int = 1) -> np.ndarray:
@@ -9,3 +13,16 @@ def tile(images: np.ndarray, gap: int = 1) -> np.ndarray:
     rows, columns, height, width, channels = padded.shape
     sheet = padded.swapaxes(1, 2).reshape(rows * height, columns * width, channels)
     return sheet[: rows * height - gap, : columns * width - gap]
+
+
+def sprite(images: np.ndarray) -> np.ndarray:
+    """Lays out 8-bit images [count, H, W, C] row by row on a square grid, without gaps."""
+    side = math.ceil(math.sqrt(len(images)))
+    return tile(np.resize(images, (side, side, *images.shape[1:])), gap=0)
+
+
+def to_png(image: np.ndarray) -> bytes:
+    """Of an 8-bit image [H, W, C]."""
+    file = io.BytesIO()
+    Image.fromarray(image.squeeze(-1) if image.shape[-1] == 1 else image).save(file, "png")
+    return file.getvalue()

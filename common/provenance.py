@@ -61,6 +61,7 @@ def describe(data: Dataset, began: dict[str, Any]) -> dict[str, Any]:
         "data_hash": data.digest,
         "train_images": len(data.train),
         "test_images": len(data.test),
+        "scored_on": "test" if data.held_out else "train",
     }
 
 

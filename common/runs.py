@@ -37,6 +37,14 @@ class RunFolder:
         return self.path / "figures"
 
     @property
+    def gallery(self) -> Path:
+        return self.path / "gallery.html"
+
+    @property
+    def explorer(self) -> Path:
+        return self.path / "explorer.html"
+
+    @property
     def finished(self) -> bool:
         return (self.path / records.RESULT).exists()
 

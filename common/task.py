@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from common.data.images import Dataset
 from common.model import CapsuleModel
-from common.records import History
+from common.pages.explorer import Space
+from common.pages.gallery import Section
+from common.records import History, Record
 
 CHUNK_BYTES = 8 << 20  # About how many bytes of images go to the device at once.
 
@@ -50,9 +53,21 @@ class Task(abc.ABC):
         """Named 8-bit images [rows, columns, H, W, C] for TensorBoard."""
 
     @abc.abstractmethod
-    def embeddings(self) -> np.ndarray:
-        """A vector for each test image, for TensorBoard's projector."""
+    def embeddings(self, count: int) -> np.ndarray:
+        """A vector for each of the first test images, for TensorBoard's projector."""
 
     @abc.abstractmethod
     def evaluate(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """The metrics of the record, and the arrays that its figures draw."""
+
+    @abc.abstractmethod
+    def figures(self, run: Record) -> dict[str, Figure]:
+        """Those that one run can give."""
+
+    @abc.abstractmethod
+    def gallery(self, run: Record) -> list[Section]:
+        """What gallery.html shows."""
+
+    @abc.abstractmethod
+    def space(self, run: Record) -> Space:
+        """What explorer.html shows."""

@@ -6,9 +6,11 @@ __all__, __getattr__ = lazy.exports(
     __name__,
     {
         "CVL": "cvl.model",
+        "CVLClusterer": "cvl.estimator",
         "CVLConfig": "cvl.config",
         "DigitCaps": "common.layers",
         "PrimaryCaps": "common.layers",
+        "load": "cvl.estimator",
         "squash": "common.layers",
     },
 )

@@ -121,3 +121,21 @@ class CVLConfig(ClusteringConfig, TrainingConfig):
                 raise ConfigError(name, f"must list {len(self.filters)} values, as filters does")
         if self.filters[-1] % self.primary_dim:
             raise ConfigError("filters", f"must end in a multiple of {self.primary_dim=}")
+
+    def footprint(self, image_shape: tuple[int, ...]) -> tuple[int, int]:
+        (height, width, channels), parameters, values = image_shape, 0, 0
+        for filters, kernel, stride in zip(
+            self.filters, self.kernel_sizes, self.strides, strict=True
+        ):
+            height, width = math.ceil(height / stride), math.ceil(width / stride)
+            parameters += (kernel**2 * channels + 1) * filters
+            values += height * width * filters
+            channels = filters
+        connections = height * width * channels // self.primary_dim * self.num_clusters
+        parameters += connections * (self.capsule_dim * self.primary_dim + self.routing_bias)
+        pixels = math.prod(image_shape)
+        parameters += (self.capsule_dim + 1) * self.decoder_units + (
+            self.decoder_units + 1
+        ) * pixels
+        values += connections * self.capsule_dim + self.num_clusters * (self.decoder_units + pixels)
+        return parameters, self.batch_size * values

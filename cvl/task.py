@@ -6,13 +6,16 @@ from typing import Any
 
 import keras
 import numpy as np
+from matplotlib.figure import Figure
 
 from common.data.images import Dataset, to_bytes, to_unit
-from common.records import History
+from common.pages.explorer import Space
+from common.pages.gallery import Section
+from common.records import History, Record
 from common.steps import Batched
 from common.task import Task
 from common.xla import Tensor
-from cvl import evaluate, prototypes, schedule
+from cvl import evaluate, figures, prototypes, schedule, views
 from cvl.config import CVLConfig
 from cvl.model import CVL
 
@@ -79,8 +82,17 @@ class CVLTask(Task):
             "prototypes": evaluate.decoded_prototypes(self.config, capsules, self._decode),
         }
 
-    def embeddings(self) -> np.ndarray:
-        return prototypes.winning(self._encoded().capsules)
+    def embeddings(self, count: int) -> np.ndarray:
+        return prototypes.winning(self._encoded().capsules[:count])
 
     def evaluate(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         return evaluate.evaluate(self.config, self.data, self._encoded(), self._decode)
+
+    def figures(self, run: Record) -> dict[str, Figure]:
+        return figures.of_run(run)
+
+    def gallery(self, run: Record) -> list[Section]:
+        return views.sections(run, self.data, self._encoded().capsules)
+
+    def space(self, run: Record) -> Space:
+        return views.space(run, self.model, self._encoded().capsules)

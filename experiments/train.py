@@ -21,7 +21,10 @@ def main(description: str | None, kind: type[TrainingConfig]) -> NoReturn:
         out = Path(flags.read(values, Options).out or f"runs/train-{kind.model}").expanduser()
         from experiments.run import run
 
-        for name, value in run(config, execution, out).metrics.items():
+        record = run(config, execution, out)
+        if record.provenance.get("scored_on") == "train":
+            print("There is no test split. Scores on training images:")
+        for name, value in record.metrics.items():
             print(f"{name}: {value:.6g}" if isinstance(value, float) else f"{name}: {value}")
         print(out)
 

@@ -9,7 +9,10 @@ import time
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
+from common import data
+from common.config import Config
 from common.data import idx
 from common.data.images import Dataset, Images
 
@@ -53,11 +56,35 @@ def idx_bytes(array):
     return header + array.astype(np.uint8).tobytes()
 
 
-def write_idx(folder, data):
+def write_idx(folder, images):
     folder.mkdir(parents=True)
-    arrays = [x for part in (data.train, data.test) for x in (part.pixels[..., 0], part.labels)]
+    arrays = [x for part in (images.train, images.test) for x in (part.pixels[..., 0], part.labels)]
     for name, array in zip(idx.FILES, arrays, strict=True):
         (folder / f"{name}.gz").write_bytes(gzip.compress(idx_bytes(array)))
+
+
+def pictures(count=6, shape=(6, 6, 1), seed=0):
+    """Random 8-bit images that hold both black and white."""
+    images = np.random.default_rng(seed).integers(0, 256, (count, *shape), np.uint8)
+    images[:, 0, 0], images[:, 0, 1] = 0, 255
+    return images
+
+
+def write_pictures(folder, images, names=None):
+    names = names or [f"{index:03}.png" for index in range(len(images))]
+    for name, image in zip(names, images, strict=True):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image.squeeze(-1) if image.shape[-1] == 1 else image).save(folder / name)
+    return folder
+
+
+def read(path, **settings):
+    return data.load(Config(dataset=str(path), **settings))
+
+
+def in_order(images):
+    """The pixels, sorted back by their sources."""
+    return images.pixels[sorted(range(len(images)), key=lambda i: images.sources[i].zfill(99))]
 
 
 def as_flags(settings):

@@ -3,15 +3,20 @@
 import numpy as np
 from sklearn.datasets import load_digits
 
-from common.data.images import Images
+from common.data.stored import TEST, TRAIN, Found, Stored, blocks_of
 
 WHITE = 16
 
 
-def read() -> tuple[Images, Images]:
+def find() -> Found:
     """Every fifth image is a test image."""
     digits = load_digits()
-    pixels = np.round(digits.images[..., None] / WHITE * 65535).astype(np.uint16)
-    images = Images(pixels, digits.target)
-    held_out = np.arange(len(images)) % 5 == 4
-    return images.take(~held_out), images.take(held_out)
+    pixels = np.round(digits.images[:, None] / WHITE * 65535).astype(np.uint16)
+    splits = (TEST if row % 5 == 4 else TRAIN for row in range(len(pixels)))
+    rows = enumerate(zip(pixels, splits, digits.target, strict=True))
+    return Found(
+        [
+            Stored("digits", image.shape, image.dtype, blocks_of(image), split, (label,), (str(i),))
+            for i, (image, split, label) in rows
+        ]
+    )

@@ -1,14 +1,19 @@
 """The IDX files in which MNIST and Fashion-MNIST are published."""
 
+import contextlib
+import functools
 import gzip
-import math
 import struct
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from common.data.images import Images
+from common import files
+from common.data import labels, limits, stored
+from common.data.stored import TEST, TRAIN, Found, Stored
 from common.errors import UserError
 
 FILES = (
@@ -17,47 +22,61 @@ FILES = (
     "t10k-images-idx3-ubyte",
     "t10k-labels-idx1-ubyte",
 )
+TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 
 
-def _find(folder: Path, name: str) -> Path | None:
+def _locate(folder: Path, name: str) -> Path | None:
     """Finds a file packed or not, and as unpacking tools name it: train-images.idx3-ubyte."""
     names = (f"{name}.gz", name, name.replace("-idx", ".idx"))
     return next((folder / name for name in names if (folder / name).is_file()), None)
 
 
 def holds_any(folder: Path) -> bool:
-    return any(_find(folder, name) for name in FILES)
+    return any(_locate(folder, name) for name in FILES)
 
 
-def read_array(path: Path, rank: int) -> np.ndarray:
-    """Reads an array of unsigned bytes with `rank` axes."""
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[tuple[Any, tuple[int, ...], np.dtype]]:
+    """The file after its header, and the shape and the type that the header gives."""
     try:
         with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
-            magic, *shape = struct.unpack(f">{rank + 1}I", file.read(4 * (rank + 1)))
-            if magic != 0x800 + rank:
-                raise ValueError(f"it is not an IDX file of bytes with {rank} axes")
-            body = file.read()
-        if len(body) != math.prod(shape) or not body:
-            raise ValueError(f"it promises {math.prod(shape)} values and holds {len(body)}")
+            zeros, code, rank = struct.unpack(">HBB", file.read(4))
+            if zeros or code not in TYPES or not rank:
+                raise ValueError("it is not an IDX file")
+            yield file, struct.unpack(f">{rank}I", file.read(4 * rank)), np.dtype(TYPES[code])
     except (OSError, EOFError, ValueError, struct.error, zlib.error) as error:
         raise UserError(f"{path} is damaged ({error}): put a fresh copy there") from error
-    return np.frombuffer(body, np.uint8).reshape(shape)
 
 
-def _read_split(images: Path, labels: Path) -> Images:
-    pixels, classes = read_array(images, 3), read_array(labels, 1)
-    if len(pixels) != len(classes):
-        raise UserError(
-            f"{images} holds {len(pixels)} images and {labels} holds {len(classes)} labels: "
-            "put a matching pair there"
-        )
-    return Images(pixels[..., None], classes.astype(np.int64))
+def _blocks(path: Path) -> Iterator[np.ndarray]:
+    with _opened(path) as (file, shape, dtype):
+        yield from stored.stream(file, shape, dtype)
 
 
-def read_folder(folder: Path) -> tuple[Images, Images]:
-    """Reads the training and the test split."""
-    found = {name: path for name in FILES if (path := _find(folder, name))}
+def _find(images: Path, labels_file: Path | None, split: str = TRAIN) -> Stored:
+    with _opened(images) as (_, shape, dtype):
+        if len(shape) < 2 or not all(shape):
+            raise ValueError(f"it holds an array of shape {shape}, and no images")
+    limits.check_count(shape[0], str(images))
+    column = None
+    if labels_file:
+        with files.reading(images):
+            column = np.concatenate([np.empty(0, int), *map(np.ravel, _blocks(labels_file))])
+            column = labels.as_column(column, shape[0], str(labels_file))
+    return Stored(str(images), shape, dtype, functools.partial(_blocks, images), split, column)
+
+
+def find_file(path: Path) -> Found:
+    """One file of images. Its labels lie beside it, if it is named as MNIST's files are."""
+    name = path.name.removesuffix(".gz").replace(".idx", "-idx")
+    beside = _locate(path.parent, name.replace("images-idx3", "labels-idx1"))
+    return Found([_find(path, beside if "images-idx3" in name else None)])
+
+
+def find_folder(folder: Path) -> Found:
+    """The training and the test split."""
+    found = {name: path for name in FILES if (path := _locate(folder, name))}
     if missing := [f"{name}.gz" for name in FILES if name not in found]:
         raise UserError(f"put {', '.join(missing)} in {folder}, beside the other IDX files")
     paths = list(found.values())
-    return _read_split(*paths[:2]), _read_split(*paths[2:])
+    return Found([_find(paths[0], paths[1]), _find(paths[2], paths[3], TEST)])

@@ -22,10 +22,11 @@ def to_bytes(images: np.ndarray) -> np.ndarray:
 
 @dataclasses.dataclass(frozen=True)
 class Images:
-    """Pixels [count, height, width, channels], whose type's largest value is white, and labels."""
+    """Pixels [count, height, width, channels], whose type's largest value is white."""
 
     pixels: np.ndarray
-    labels: np.ndarray | None = None
+    labels: np.ndarray | None = None  # [count]: codes from 0.
+    sources: np.ndarray | None = None  # [count]: each image's path or row in its input.
 
     def __post_init__(self) -> None:
         if self.pixels.ndim != 4 or self.pixels.dtype not in (np.uint8, np.uint16):
@@ -47,17 +48,23 @@ class Images:
         return to_unit(self.pixels).reshape(len(self), -1)
 
     def take(self, rows: np.ndarray | slice) -> Self:
-        labels = None if self.labels is None else self.labels[rows]
-        return dataclasses.replace(self, pixels=self.pixels[rows], labels=labels)
+        labels, sources = (None if x is None else x[rows] for x in (self.labels, self.sources))
+        return type(self)(self.pixels[rows], labels, sources)
 
-    def sample(self, count: int | None = None) -> Self:
-        """Up to `count` images, in a shuffled order that depends on their pixels alone.
+    def names(self) -> np.ndarray:
+        """The sources, or else the rows."""
+        return np.arange(len(self)).astype(str) if self.sources is None else self.sources
+
+    def sample(self, count: int | None = None, among: np.ndarray | None = None) -> Self:
+        """Up to `count` images of a mask, in a shuffled order that depends on their pixels alone.
 
         TFDS and the IDX files hold the same images in different orders. Ordering them by a hash
         gives one result from either, and makes any leading part a random sample.
         """
-        keys = [hashlib.blake2b(image.tobytes(), digest_size=8).digest() for image in self.pixels]
-        return self.take(np.argsort(np.frombuffer(b"".join(keys), ">u8"), kind="stable")[:count])
+        rows = np.arange(len(self)) if among is None else np.flatnonzero(among)
+        keys = (hashlib.blake2b(self.pixels[row].tobytes(), digest_size=8).digest() for row in rows)
+        order = np.argsort(np.frombuffer(b"".join(keys), ">u8"), kind="stable")
+        return self.take(rows[order[:count]])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,6 +74,7 @@ class Dataset:
     train: Images
     test: Images
     class_names: tuple[str, ...] = ()
+    held_out: bool = True  # If not, the images to score on are training images.
 
     def __post_init__(self) -> None:
         if self.train.shape != self.test.shape:

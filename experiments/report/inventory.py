@@ -20,10 +20,11 @@ def _machine(run: Record) -> str:
 
 
 def _data(run: Record) -> str:
-    return (
-        "{dataset}: {train_images:,} to train on, {test_images:,} to score on, "
-        "SHA-256 {data_hash:.12}".format(dataset=run.config["dataset"], **run.provenance)
+    among = " of those" if run.provenance.get("scored_on") == "train" else ""
+    words = (
+        "{}: {train_images:,} to train on, {test_images:,}{} to score on, SHA-256 {data_hash:.12}"
     )
+    return words.format(run.config["dataset"], among, **run.provenance)
 
 
 FACTS: dict[str, Callable[[Record], object]] = {

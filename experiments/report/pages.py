@@ -1,17 +1,16 @@
 """Templates to Markdown, and Markdown to one self-contained HTML file."""
 
-import base64
 from collections.abc import Mapping
 from typing import Any
 
 import jinja2
 from markdown_it import MarkdownIt
 
+from common import pages
 from experiments.report import tables
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("experiments.report"),
-    autoescape=jinja2.select_autoescape(["html"]),
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
@@ -24,16 +23,12 @@ def render(template: str, **values: Any) -> str:
     return _TEMPLATES.get_template(template).render(values)
 
 
-def data_uri(png: bytes) -> str:
-    return "data:image/png;base64," + base64.b64encode(png).decode()
-
-
 def to_html(markdown: str, images: Mapping[str, bytes]) -> str:
     """Embeds the images, by the paths under which the Markdown links them."""
     parser = MarkdownIt("commonmark", {"html": False}).enable("table")
     tokens = parser.parse(markdown)
     for token in (child for block in tokens for child in block.children or ()):
         if token.type == "image":
-            token.attrSet("src", data_uri(images[str(token.attrGet("src"))]))
+            token.attrSet("src", pages.data_uri(images[str(token.attrGet("src"))]))
     body = parser.renderer.render(tokens, parser.options, {})
-    return render("page.html", title=tokens[1].content, body=body)
+    return pages.render("page.html", title=tokens[1].content, body=body)

@@ -25,6 +25,10 @@ class Results:
         return not self.plan.quick and not self.plan.overrides
 
     @property
+    def scored_on_training_images(self) -> bool:
+        return any(run.provenance.get("scored_on") == "train" for run in self.records.values())
+
+    @property
     def title(self) -> str:
         """What the tables call these runs."""
         return "yours" if self.recorded else "ours"

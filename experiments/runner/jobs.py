@@ -11,6 +11,7 @@ import numpy as np
 from bcaps.config import BCapsConfig
 from common import data, devices
 from common.config import Config, Execution
+from common.data import readers
 from common.runs import RunFolder
 from experiments.studies.folder import StudyFolder
 
@@ -45,7 +46,7 @@ class SVMJob(Job):
         from bcaps.svm import SVM
 
         devices.configure(cores)
-        train = data.load(self.config, self.execution.data_dir).train
+        train = data.load(self.config, self.execution.data_dir, self.execution.limits).train
         assert train.labels is not None
         self.path.parent.mkdir(exist_ok=True)
         SVM.fit(train.flat(), train.labels, *self.config.svm_settings).write(self.path)
@@ -64,7 +65,7 @@ class _Facts:
 
     @classmethod
     def of(cls, config: Config, execution: Execution) -> "_Facts":
-        dataset = data.load(config, execution.data_dir)
+        dataset = data.load(config, execution.data_dir, execution.limits)
         labels = dataset.train.labels
         classes = 0 if labels is None else len(np.unique(labels))
         return cls(dataset.digest, len(dataset.train), classes)
@@ -89,11 +90,13 @@ def missing(
     for name, config in configs.items():
         run = folder.run(name)
         run.check(config)
-        if run.finished:
+        if run.finished and not readers.path_of(config.dataset):  # A user's images may change.
             continue
         key = data.key(config)
         facts = known[key] = known.get(key) or _Facts.of(config, execution)
         run.check_data(facts.digest)
+        if run.finished:
+            continue
         seconds = cost(dataclasses.replace(config, train_size=facts.images))
         job = Job(name, config, execution, run.path, folder.log(name), seconds)
         if isinstance(config, BCapsConfig) and facts.classes > 1:

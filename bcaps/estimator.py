@@ -1,0 +1,112 @@
+"""B-Caps as a scikit-learn transformer."""
+
+import os
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from keras import ops
+from sklearn.utils.validation import check_array, check_is_fitted
+
+from bcaps.model import BCaps
+from bcaps.task import BCapsTask
+from common import saving, stored_models
+from common.estimator import ImageEstimator
+from common.xla import Tensor
+
+
+class BCapsAutoencoder(ImageEstimator):
+    """Encodes images as the expected z of B-Caps, and decodes them again.
+
+    A parameter left at None takes the default of `BCapsConfig`.
+
+    Args:
+        n_components: L, the size of z.
+        epochs, encoder, batch_size, learning_rate: as in `BCapsConfig`.
+        random_state: its `seed`.
+        image_shape, image_size, pixel_max: how to read X, as in `BCapsConfig`.
+        settings: any of its other fields, by name.
+        folder: makes the fit a run in this folder. Without it, nothing is written.
+
+    Attributes:
+        model_: the `BCaps` model.
+        history_: the losses of each epoch.
+    """
+
+    _model_type = BCaps
+    _task_type = BCapsTask
+    _fields: ClassVar = {"n_components": "latent_dim", "encoder": "encoder"}
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        epochs: int | None = None,
+        random_state: Any = 0,
+        *,
+        encoder: str | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        image_shape: tuple[int, ...] | None = None,
+        image_size: int | tuple[int, ...] | None = None,
+        pixel_max: float | None = None,
+        settings: dict[str, Any] | None = None,
+        folder: str | os.PathLike | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.epochs = epochs
+        self.random_state = random_state
+        self.encoder = encoder
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.image_shape = image_shape
+        self.image_size = image_size
+        self.pixel_max = pixel_max
+        self.settings = settings
+        self.folder = folder
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.model_.config.latent_dim
+
+    def _codes(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """The expected z [B, L], and Eq. 5 for its reconstruction [B]."""
+        z = self.model_.encode(images)
+        return z, ops.mean(ops.square(self.model_.decode(z) - images), axis=(1, 2, 3))
+
+    def _images(self, z: Tensor) -> Tensor:
+        return self.model_.decode(z)
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The expected z [N, n_components]."""
+        return self._batched(self._codes, self._read(X).pixels)[0]
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """Decodes z to images in [0, 1], with the axes of the array given to `fit`.
+
+        A model that was loaded, or fitted on files, gives [N, height, width, channels].
+        """
+        check_is_fitted(self, "model_")
+        z = check_array(X, dtype=np.float32)
+        if z.shape[1] != self._n_features_out:
+            raise ValueError(f"z has {z.shape[1]} components, not {self._n_features_out}")
+        return self._layout.restore(self._batched(self._images, z))
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Minus the MSE of the reconstructions from the expected z."""
+        return -float(self._batched(self._codes, self._read(X).pixels)[1].mean(dtype=np.float64))
+
+    def tabulate(self, X: Any) -> dict[str, np.ndarray]:
+        """The columns that `experiments.predict` writes."""
+        images = self._read(X)
+        z, errors = self._batched(self._codes, images.pixels)
+        columns = {f"z_{index}": column for index, column in enumerate(z.T)}
+        return {"source": images.names(), **columns, "error": errors}
+
+
+def load(run_or_name: str | os.PathLike) -> BCapsAutoencoder:
+    """The fitted autoencoder of a run folder or a `.keras` file, or a shipped one.
+
+    Those are "mnist", at L = 2, and "fashion_mnist", at L = 10.
+    """
+    path = stored_models.locate(run_or_name, stored_models.shipped(Path(__file__).parent))
+    return BCapsAutoencoder.from_model(saving.load_model(path, BCaps))

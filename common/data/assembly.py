@@ -1,0 +1,105 @@
+"""Reads what a reader found into one array of pixels."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from common import files
+from common.config import Config
+from common.data import layout, levels, limits, shaping
+from common.data.images import to_unit
+from common.data.layout import Layout, in_words
+from common.data.stored import Found, Stored
+from common.errors import ConfigError, UserError
+
+DARK = 1 / 8  # Pictures that never get brighter than this were probably read on a wrong scale.
+
+
+def layout_of(part: Stored, config: Config) -> Layout:
+    with files.reading(part.origin):
+        if part.dtype.kind not in "buif":
+            raise ValueError(f"it holds values of type {part.dtype}, and pixels are numbers")
+        if len(part.shape) < 2 or not math.prod(part.shape):
+            raise ValueError(f"it holds no images, but an array of shape {part.shape}")
+        found = layout.of(part.shape[1:], config.image_shape, part.origin)
+    limits.check_picture(found.shape, part.origin)
+    return found
+
+
+def _mixed_sizes(*examples: tuple[str, tuple[int, ...]]) -> ConfigError:
+    sizes = " and ".join(f"{origin} is {in_words(shape[:2])}" for origin, shape in examples)
+    return ConfigError("image_size", f"must give one size for all images: {sizes}")
+
+
+def _common_shape(
+    parts: Sequence[Stored], layouts: Sequence[Layout], config: Config
+) -> tuple[int, ...]:
+    channels = min(3, max(each.shape[2] for each in layouts))
+    if config.image_size:
+        return config.image_size[0], config.image_size[-1], channels
+    first = layouts[0].shape
+    for part, each in zip(parts, layouts, strict=True):
+        if each.shape[:2] != first[:2]:
+            raise _mixed_sizes((parts[0].origin, first), (part.origin, each.shape))
+    return *first[:2], channels
+
+
+def _fill(
+    pixels: np.ndarray, part: Stored, arrangement: Layout, white: float, resize: bool
+) -> bool:
+    """Reads a part into `pixels`. Returns False if they have too few bits for it."""
+    start = 0
+    with files.reading(part.origin):
+        for block in part.blocks():
+            images = levels.quantise(arrangement.arrange(block), white, pixels.dtype.type)
+            if images is None:
+                return False
+            if not resize and images.shape[1:3] != pixels.shape[1:3]:  # TFDS has no headers.
+                examples = (0, pixels.shape[1:]), (start, images.shape[1:])
+                raise _mixed_sizes(*((f"image {i} of {part.origin}", s) for i, s in examples))
+            pixels[start : start + len(images)] = shaping.conform(images, pixels.shape[1:])
+            start += len(images)
+    return True
+
+
+def _is_grey(pixels: np.ndarray) -> bool:
+    return all((image == image[..., :1]).all() for image in pixels)
+
+
+def pixels_of(
+    found: Found, config: Config, shape: tuple[int, ...] | None, limited: bool
+) -> np.ndarray:
+    """All images [count, H, W, C], in 8 bits if that loses nothing. Adds to `found.notes`.
+
+    `shape` is that of a trained model. Without one, the images and the config decide it.
+    """
+    parts = found.parts
+    if not parts:
+        raise UserError(f"{config.dataset} holds no images")
+    layouts = [layout_of(part, config) for part in parts]
+    ends = np.cumsum([part.shape[0] for part in parts], dtype=object)
+    limits.check_count(ends[-1], config.dataset)
+    target = shape or _common_shape(parts, layouts, config)
+    if limited:
+        limits.check_run(config, ends[-1], target, resizable=not shape)
+
+    shared = levels.shared_white(parts, config.pixel_max)
+    whites = [config.pixel_max or levels.white_of_type(part.dtype) or shared or 1 for part in parts]
+    resize = bool(shape or config.image_size)
+    for depth in (np.uint8, np.uint16):
+        pixels = np.empty((ends[-1], *target), depth)
+        steps = zip(parts, layouts, whites, ends, strict=True)
+        if all(_fill(pixels[end - p.shape[0] : end], p, a, w, resize) for p, a, w, end in steps):
+            break
+    if found.pictures and not shape and target[2] == 3 and _is_grey(pixels):
+        pixels = pixels[..., :1].copy()
+
+    scale = " or ".join(f"{white:g}" for white in sorted(set(whites)))
+    size = f"{len(pixels):,} images as {in_words(pixels.shape[1:])}"
+    found.notes.append(f"Read {size} from {config.dataset}; white is {scale}")
+    if 0 < (brightest := float(to_unit(pixels.max(keepdims=True)).item())) < DARK:
+        found.notes.append(
+            f"No pixel is over {brightest:.1%} of white. If that is wrong, set pixel_max"
+        )
+    return pixels

@@ -1,0 +1,88 @@
+"""Which columns of a table hold the pixels, the label and the image's name."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from common.config import Config
+from common.data import layout
+from common.errors import ConfigError
+
+LABEL_NAMES = {"label", "labels", "class", "target", "category", "digit", "y"}
+SOURCE_NAMES = {"", "unnamed: 0", "id", "imageid", "index", "name", "file", "filename", "source"}
+
+
+def is_number(cell: str) -> bool:
+    try:
+        float(cell)
+    except ValueError:
+        return False
+    return True
+
+
+class Roles(NamedTuple):
+    pixels: list[int]
+    label: int | None
+    source: int | None
+
+    def label_of(self, cells: list[str]) -> str:
+        label = "" if self.label is None else cells[self.label].strip()
+        return str(int(float(label))) if is_number(label) and float(label).is_integer() else label
+
+    def source_of(self, cells: list[str]) -> str:
+        return "" if self.source is None else cells[self.source].strip()
+
+
+def _unlikeness(sample: list[list[str]], end: int, neighbour: int) -> float:
+    """How much a column's values differ from its neighbour's. Those of two pixels hardly do."""
+    if not all(is_number(cells[column]) for cells in sample for column in (end, neighbour)):
+        words = sum(not is_number(cells[end]) for cells in sample)
+        return math.inf if 2 * words > len(sample) else 0.0
+    ends, neighbours = (np.sort([float(cells[c]) for cells in sample]) for c in (end, neighbour))
+    return float(np.median(np.abs(ends - neighbours))) if (ends % 1 == 0).all() else 0.0
+
+
+def _unnamed_label(sample: list[list[str]], rest: list[int], origin: str) -> int:
+    """The first column, as in Kaggle's MNIST, unless the last looks more like labels."""
+    first, last = _unlikeness(sample, *rest[:2]), _unlikeness(sample, *rest[:-3:-1])
+    if last <= 2 * first:
+        return rest[0]
+    if last == math.inf:
+        return rest[-1]
+    raise ConfigError(
+        "label_column",
+        f"must be first or last: the rows of {origin} hold one value more than an image, "
+        "and either end could be the label",
+    )
+
+
+def of(
+    header: list[str] | None,
+    sample: list[list[str]],
+    config: Config,
+    row_sizes: tuple[int, ...],
+    origin: str,
+) -> Roles:
+    names = [name.strip().lower() for name in header or ()]
+    wanted = (config.label_column or "").lower()
+    named = [i for i, name in enumerate(names) if name in ({wanted} if wanted else LABEL_NAMES)]
+    sources = [i for i, name in enumerate(names) if name in SOURCE_NAMES and i not in named]
+    rest = [column for column in range(len(sample[0])) if column not in sources]
+
+    def fits(size: int) -> bool:
+        return size in row_sizes or bool(layout.flat_shape(size, config.image_shape))
+
+    label = None
+    if named:
+        label = named[0]
+    elif wanted in ("first", "last") and rest:
+        label = rest[0 if wanted == "first" else -1]
+    elif wanted:
+        raise ConfigError("label_column", f"names no column of {origin}: {config.label_column!r}")
+    elif len(rest) > 2 and not fits(len(rest)) and fits(len(rest) - 1):
+        label = _unnamed_label(sample, rest, origin)
+    pixels = [column for column in rest if column != label]
+    if not pixels or not fits(len(pixels)):
+        raise layout.not_an_image(len(pixels), config.image_shape, origin)
+    return Roles(pixels, label, sources[-1] if sources else None)

@@ -1,0 +1,59 @@
+"""From stored values to levels of 8 or 16 bits, in which equal pictures are equal arrays."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from common import files
+from common.data.stored import Stored
+from common.errors import ConfigError, UserError
+
+ROUNDING = 1e-5  # How far, as a share of white, arithmetic may have pushed a value out of range.
+SNAP = 0.13  # A float this near an 8-bit level is that level: three decimals come as near.
+
+
+def white_of_type(dtype: np.dtype) -> float | None:
+    """The value of white, for the types that have one."""
+    return {("b", 1): 1, ("u", 1): 255, ("u", 2): 65535}.get((dtype.kind, dtype.itemsize))
+
+
+def _brightest(part: Stored) -> Iterator[float]:
+    """The largest value of each block. Refuses values that are no pixels."""
+    start = 0
+    with files.reading(part.origin):
+        for block in part.blocks():
+            rows = block.reshape(len(block), -1)
+            low, high = rows.min(axis=1), rows.max(axis=1)
+            if (bad := ~((low >= -ROUNDING) & np.isfinite(high))).any():
+                row = bad.argmax()
+                where = f" in image {start + row}" if part.shape[0] > 1 else ""
+                what = "a negative pixel" if low[row] < 0 else "a pixel that is NaN or infinite"
+                raise UserError(f"{part.origin} has {what}{where}: pixels run from 0 upwards")
+            start += len(block)
+            yield float(high.max())
+
+
+def shared_white(parts: Sequence[Stored], pixel_max: float | None) -> float | None:
+    """White for the parts whose type has none, from all of them together; or `pixel_max`."""
+    unknown = [part for part in parts if pixel_max or not white_of_type(part.dtype)]
+    if not unknown:
+        return None
+    brightest, origin = max((max(_brightest(part)), part.origin) for part in unknown)
+    for white in [pixel_max] if pixel_max else [1, 255]:
+        if brightest <= white * (1 + ROUNDING):
+            return white
+    problem = f"is {pixel_max:g}" if pixel_max else "must give the value of white"
+    raise ConfigError("pixel_max", f"{problem}: {origin} has pixels up to {brightest:g}")
+
+
+def quantise(block: np.ndarray, white: float, depth: type) -> np.ndarray | None:
+    """The block in levels of `depth`, or None if 8 bits would lose some of it."""
+    top = np.iinfo(depth).max
+    if block.dtype == depth and white == top:
+        return block
+    scaled = np.multiply(block, top / white, dtype=np.float64)
+    levels = np.rint(scaled).clip(0, top)
+    tolerance = SNAP if block.dtype.kind == "f" else 1e-6
+    if depth is np.uint8 and np.abs(scaled - levels).max() > tolerance:
+        return None
+    return levels.astype(depth)

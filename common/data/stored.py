@@ -1,0 +1,57 @@
+"""What a reader finds: images as their file holds them, known from its header and not yet read."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import IO
+
+import numpy as np
+
+TRAIN, TEST, OTHER = "train", "test", "other"
+BLOCK_VALUES = 1 << 22  # A large file is read and converted this many values at a time.
+
+Blocks = Callable[[], Iterator[np.ndarray]]
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Stored:
+    """Images of one type and one shape. A picture file is one of these, with one image."""
+
+    origin: str  # Names them in a message.
+    shape: tuple[int, ...]  # The count, then the axes of an image as they are stored.
+    dtype: np.dtype
+    blocks: Blocks  # Reads them, a few at a time. It can be called again.
+    split: str = TRAIN
+    labels: np.ndarray | Sequence[str] | None = None  # An empty text is a missing label.
+    sources: Sequence[str] | None = None  # Without them, an image is named by its row.
+
+
+@dataclasses.dataclass(frozen=True)
+class Found:
+    """All the images of an input, in its order."""
+
+    parts: list[Stored]
+    notes: list[str] = dataclasses.field(default_factory=list)  # For the log, if all goes well.
+    class_names: Sequence[str] = ()  # Of labels that are numbers, where the input has names.
+    pictures: bool = False  # Picture files, whose channels say how they were saved and no more.
+
+
+def block_rows(shape: Sequence[int]) -> int:
+    return max(1, BLOCK_VALUES // max(1, math.prod(shape[1:])))
+
+
+def blocks_of(array: np.ndarray) -> Blocks:
+    step = block_rows(array.shape)
+    return lambda: (array[start : start + step] for start in range(0, len(array), step))
+
+
+def stream(file: IO[bytes], shape: Sequence[int], dtype: np.dtype) -> Iterator[np.ndarray]:
+    """Reads the rest of a file, which is an array in C order."""
+    step, size = block_rows(shape), math.prod(shape[1:]) * dtype.itemsize
+    for start in range(0, shape[0], step):
+        rows = min(step, shape[0] - start)
+        if len(content := file.read(rows * size)) < rows * size:
+            raise ValueError(f"it ends after {start + len(content) // size} of {shape[0]} rows")
+        yield np.frombuffer(content, dtype).reshape(rows, *shape[1:])
+    if file.read(1):  # Reaching the end also checks the sum of a packed file.
+        raise ValueError(f"it holds more than the {shape[0]} rows that its header gives")

@@ -1,0 +1,19 @@
+"""A flat map of vectors."""
+
+import numpy as np
+
+
+def plane(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """An origin [size] and axes [2, size]: the vectors' own, or their principal components."""
+    size = vectors.shape[1]
+    if size <= 2:
+        return np.zeros(size, vectors.dtype), np.eye(2, size, dtype=vectors.dtype)
+    origin = vectors.mean(axis=0)
+    axes = np.linalg.svd(vectors - origin, full_matrices=False)[2][:2]
+    return origin, np.pad(axes, ((0, 2 - len(axes)), (0, 0)))
+
+
+def project(vectors: np.ndarray) -> np.ndarray:
+    """Points [N, 2] on that plane."""
+    origin, axes = plane(vectors)
+    return (vectors - origin) @ axes.T

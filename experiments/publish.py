@@ -1,0 +1,85 @@
+"""Copies the finished runs of full studies into docs/results, and their models into the packages.
+
+It is for maintainers, in a checkout. It adds what is missing there and rebuilds the reports.
+
+python -m experiments.publish --studies=runs/cvl,runs/bcaps
+"""
+
+import dataclasses
+import logging
+from pathlib import Path
+from typing import Any
+
+from common import files, provenance, records
+from common.config import Settings, option
+from common.errors import UserError
+from common.runs import RunFolder
+from experiments import console, flags, report
+from experiments.report import cvl_report
+from experiments.report.results import Results
+from experiments.studies import bcaps_study, cvl_study
+from experiments.studies.folder import StudyFolder
+
+log = logging.getLogger(__name__)
+
+# These are most of a record's size, and only the headline runs' are drawn.
+HEADLINE_ONLY = ("transition_images", "transition_pairs")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options(Settings):
+    studies: tuple[str, ...] = option(("runs/cvl", "runs/bcaps"), "The folders of the studies.")
+
+
+def _shipped(results: Results) -> dict[str, records.Record | None]:
+    """The run behind each model that a package ships."""
+    if results.plan.study.name == "bcaps":
+        sizes = {bcaps_study.MNIST: 2, bcaps_study.FASHION: 10}
+        return {name: results.get(bcaps_study.BCAPS.run(n, name)) for name, n in sizes.items()}
+    headline = results.finished(cvl_study.table_2_runs(cvl_study.HEADLINE))
+    return {"mnist": cvl_report.best(headline) if headline else None}
+
+
+def _copy_records(results: Results, target: StudyFolder) -> None:
+    headline = set(map(results.plan.name, cvl_study.table_2_runs(cvl_study.HEADLINE)))
+    for name, run in results.records.items():
+        if target.run(name).finished:
+            continue
+        if run.provenance["dirty"] is not False:
+            raise UserError(f"{name} did not run from one clean commit")
+        arrays = {k: v for k, v in run.arrays.items() if name in headline or k not in HEADLINE_ONLY}
+        target.run(name).path.mkdir(parents=True, exist_ok=True)
+        dataclasses.replace(run, arrays=arrays).write(target.run(name).path)
+        log.info("Added %s", name)
+
+
+def _copy_models(source: StudyFolder, found: Results, recorded: Results, root: Path) -> None:
+    """A model goes only with the very record that its run wrote."""
+    for title, shipped in _shipped(recorded).items():
+        for name, run in found.records.items():
+            if shipped and run.metrics == shipped.metrics and source.run(name).model.exists():
+                target = RunFolder(root / run.model / "pretrained" / title)
+                target.path.mkdir(parents=True, exist_ok=True)
+                for file in (target.model.name, records.RESULT):
+                    content = (source.run(name).path / file).read_bytes()
+                    files.write_bytes(target.path / file, content)
+
+
+def publish(source: StudyFolder, root: Path) -> Path:
+    found = Results(source)
+    if not found.follows_protocol:
+        raise UserError(f"{source.path} holds a quick study or one with overrides")
+    target = StudyFolder(root / "docs" / "results" / found.plan.study.name)
+    with target.claim(found.plan):
+        _copy_records(found, target)
+        _copy_models(source, found, Results(target), root)
+        return report.write(target)
+
+
+def _publish(values: Any) -> None:
+    for name in flags.read(values, Options).studies:
+        print(publish(StudyFolder(Path(name).expanduser()), provenance.ROOT))
+
+
+if __name__ == "__main__":
+    console.command(__doc__, [Options], _publish)

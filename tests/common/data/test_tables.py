@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+
+from common.errors import UserError
+from tests.helpers import in_order, pictures, read
+
+IMAGES = pictures(shape=(4, 4, 1))
+IMAGES[:, -1, -2:], IMAGES[:, 0, :2] = 0, 0
+LABELS = ["1", "0", "9", "1", "4", "9"]
+PIXELS = [list(map(str, image.ravel())) for image in IMAGES]
+NAMES = [f"pixel{index}" for index in range(16)]
+BODY = [[label, *row] for label, row in zip(LABELS, PIXELS, strict=True)]
+KAGGLE = [["label", *NAMES], *BODY]
+
+
+def text(rows, mark=",", end="\n"):
+    return "".join(mark.join(row) + end for row in rows)
+
+
+def scaled(rows):
+    return [[row[0], *(f"{int(c) / 255:.4f}".replace(".", ",") for c in row[1:])] for row in rows]
+
+
+@pytest.fixture
+def table(tmp_path):
+    def load(content, **settings):
+        path = tmp_path / "images.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read(path, **settings)
+
+    return load
+
+
+LABELLED = {
+    "Kaggle's": text(KAGGLE),
+    "no header": text(BODY),
+    "Excel's": "\ufeffsep=;\r\n" + text(KAGGLE, ";", "\r\n"),
+    "tabs, old Mac": text(KAGGLE, "\t", "\r"),
+    "spaces": text(BODY, "  "),
+    "a title": text([["My digits", "2024"] + [""] * 15, [""] * 17, *KAGGLE]),
+    "a title and no header": "Digits, scanned\n\n" + text(BODY),
+    "empty rows": text([*KAGGLE[:3], [""] * 17, [], *KAGGLE[3:], []]),
+    "quotes and a last comma": text([[f'"{cell}"' for cell in row] + [""] for row in KAGGLE]),
+    "decimal commas": text(scaled(BODY), ";"),
+    "label last": text([[*row[1:], row[0]] for row in KAGGLE]),
+    "an unknown name": text([["species", *NAMES], *BODY]),
+    "pandas": text(
+        [["", "label", *map(str, range(16))]] + [[str(i), *r] for i, r in enumerate(BODY)]
+    ),
+    "labels as floats": text([[f"{row[0]}.0", *row[1:]] for row in BODY]),
+}
+
+
+@pytest.mark.parametrize("form", LABELLED)
+def test_a_table_as_people_save_it(table, form):
+    found = table(LABELLED[form])
+    np.testing.assert_array_equal(in_order(found.train), IMAGES)
+    names = [found.class_names[code] for code in found.train.labels]
+    assert names == [LABELS[int(row)] for row in found.train.sources]
+
+
+@pytest.mark.parametrize("header", [[], [NAMES], [list(map(str, range(16)))]])
+def test_a_table_without_labels(table, header):
+    found = table(text(header + PIXELS))
+    np.testing.assert_array_equal(in_order(found.train), IMAGES)
+    assert found.train.labels is None
+
+
+def test_words_are_labels_at_either_end_and_an_id_names_the_image(table):
+    words = ["cat", "dog"] * 3
+    assert table(text([*r, w] for r, w in zip(PIXELS, words, strict=True))).class_names[1] == "dog"
+    found = table(text([["ID", *NAMES], *([w, *r] for r, w in zip(PIXELS, "abcdef", strict=True))]))
+    assert sorted(found.train.sources) == list("abcdef")
+
+
+def test_unnamed_numbers_at_the_end_need_the_flag(table):
+    content = text([*row[1:], row[0]] for row in BODY)
+    with pytest.raises(UserError, match="label_column must be first or last"):
+        table(content)
+    np.testing.assert_array_equal(in_order(table(content, label_column="last").train), IMAGES)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (text([*KAGGLE[:3], BODY[2][:-1], *BODY[3:]]), "line 4 has 16 values, and line 1 has 17"),
+        (text([BODY[0][:3], *BODY[1:]]), "line 2 has 17 values, and line 1 has 3"),
+        (text([*BODY * 50, [*BODY[0], "0"]]), "line 301 has 18"),
+        (text([*BODY, [*BODY[0][:5], "n/a", *BODY[0][6:]]]), "line 7, column 6 holds 'n/a'"),
+        (text([[*BODY[0][:5], "", *BODY[0][6:]], *BODY]), "line 1, column 6 holds ''"),
+        (text([*BODY, [*BODY[0][:-1], "nan"]]), "NaN or infinite in image 6"),
+        (text(row[:-3] for row in BODY), "14 values"),
+        (text(KAGGLE[:1]), "no images"),
+        ("", "no images"),
+        (text(KAGGLE).encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_a_bad_table_is_refused_with_its_cause(table, content, cause):
+    with pytest.raises(UserError, match=f"images.csv.*{cause}"):
+        table(content)

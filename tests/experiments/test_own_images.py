@@ -1,0 +1,103 @@
+"""From a folder of pictures to a CSV and the pages, by the command line."""
+
+import csv
+import shutil
+
+import numpy as np
+import pytest
+
+import bcaps
+import cvl
+from common.records import Record
+from tests.helpers import (
+    TINY_BCAPS,
+    TINY_CVL,
+    as_flags,
+    command,
+    pictures,
+    refuses,
+    succeeds,
+    write_pictures,
+)
+
+CLASSES = ("$a_b$", "<b>x", "=1+1")
+NAMES = sorted(f"{CLASSES[index % 3]}/{index}.png" for index in range(6))
+FLAGS = {
+    "cvl": as_flags(TINY_CVL | {"num_clusters": 7, "tsne_images": 6}),
+    "bcaps": as_flags(TINY_BCAPS | {"latent_dim": 3}),
+}
+
+
+def train(model, root):
+    flags = ("--dataset=photos", "--image_size=8,10", "--epochs=2", f"--out={model}")
+    return command(f"train_{model}", *FLAGS[model], *flags, cwd=root)
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    root = tmp_path_factory.mktemp("own")
+    write_pictures(root / "photos", [pictures(1, (20 + i, 30, 3), i)[0] for i in range(6)], NAMES)
+    for model in FLAGS:
+        assert "no test split" in succeeds(train(model, root))
+    return root
+
+
+def predict(root, model, out, *flags):
+    return command(
+        "predict", f"--model={model}", "--dataset=photos", f"--out={out}", *flags, cwd=root
+    )
+
+
+@pytest.mark.parametrize("package", [cvl, bcaps])
+def test_a_moved_run_writes_a_row_for_each_picture(root, tmp_path, package):
+    name = package.__name__
+    moved = shutil.copytree(root / name, tmp_path / "moved")
+    succeeds(predict(root, moved, tmp_path / "new" / "out.csv"))
+    with open(tmp_path / "new" / "out.csv", encoding="utf-8", newline="") as file:
+        header, *rows = csv.reader(file)
+    assert [row[0] for row in rows] == [f"'{n}" if n.startswith("=") else n for n in NAMES]
+    values = np.array([row[1:] for row in rows], float)
+    expected = package.load(root / name).transform(root / "photos")
+    if package is cvl:
+        assert header == ["source", "cluster", *(f"score_{i}" for i in range(7))]
+        np.testing.assert_array_equal(values[:, 0], expected.argmax(axis=1))
+        np.testing.assert_allclose(values[:, 1:], expected, atol=1e-5)
+    else:
+        assert header == ["source", "z_0", "z_1", "z_2", "error"]
+        np.testing.assert_allclose(values[:, :3], expected, atol=1e-5)
+        mse = Record.read(moved).metrics["mse_expected"]
+        assert values[:, 3].mean() == pytest.approx(mse, rel=1e-4)
+
+
+@pytest.mark.parametrize("model", FLAGS)
+def test_names_stay_text_in_the_pages(root, model):
+    gallery, explorer = ((root / model / f"{n}.html").read_text() for n in ("gallery", "explorer"))
+    assert "<b>" not in gallery + explorer
+    assert all(name.replace("<", "&lt;").replace(">", "&gt;") in gallery for name in NAMES)
+
+
+def test_more_clusters_than_images_leave_one_empty_and_every_figure_drawn(root):
+    sizes = Record.read(root / "cvl").metrics["cluster_sizes"]
+    assert f"Cluster {sizes.index(0)}: empty" in (root / "cvl" / "gallery.html").read_text()
+    assert len(list((root / "cvl" / "figures").glob("*.png"))) == 6
+
+
+def test_a_finished_run_notices_that_its_pictures_changed(root, tmp_path):
+    shutil.copytree(root, tmp_path / "copy")
+    (tmp_path / "copy" / "photos" / NAMES[0]).unlink()
+    result = train("cvl", tmp_path / "copy")
+    assert result.returncode == 1
+    assert "began on other images" in result.stderr.splitlines()[-1]
+
+
+def test_bad_input_gets_one_line_and_loses_nothing(root, tmp_path):
+    out, bad = tmp_path / "out.csv", tmp_path / "bad.npy"
+    out.write_text("earlier")
+    np.save(bad, np.full((3, 8, 8), np.nan))
+    refuses(predict(root, "cvl", out, f"--dataset={bad}"), bad, "NaN")
+    refuses(predict(root, "photos", out), "photos is no run folder")
+    refuses(predict(root, "cvl", out, f"--dataset={out}"), "--out", "input")
+    assert out.read_text() == "earlier"
+    refuses(command("train_bcaps", f"--dataset={bad}", f"--out={tmp_path / 'run'}"), bad, "NaN")
+    refuses(command("train_cvl", "--dataset=photos", "--out=run", cwd=root), "--image_size", ".png")
+    assert not (tmp_path / "run").exists()
