@@ -11,6 +11,7 @@ from keras import ops
 from bcaps import losses, networks
 from bcaps.config import BCapsConfig
 from bcaps.sampling import Sampler, standard_normal
+from common import replicas
 from common.layers import register
 from common.model import CapsuleModel, weight_seeds
 from common.xla import Tensor, barrier
@@ -51,7 +52,8 @@ class BCaps(CapsuleModel):
 
     def decode(self, z: Tensor) -> Tensor:
         """z [B, L] to images [B, H, W, C]."""
-        return ops.reshape(self.decoder(z, training=False), (-1, *self.image_shape))
+        flat = ops.cast(self.decoder(z, training=False), "float32")
+        return ops.reshape(flat, (-1, *self.image_shape))
 
     def _flatten(self, images: Tensor) -> Tensor:
         return ops.reshape(ops.cast(images, "float32"), (-1, math.prod(self.image_shape)))
@@ -62,14 +64,14 @@ class BCaps(CapsuleModel):
         count = ops.shape(images)[0]
         draws = barrier(standard_normal(self.draw((count, config.latent_dim))))
         with tf.GradientTape() as tape:
-            mu, sigma = self.encoder(images, training=True)
+            mu, sigma = (ops.cast(x, "float32") for x in self.encoder(images, training=True))
             z = self.sampler(mu, sigma, draws, training=True)
-            reconstructions = self.decoder(z, training=True)
+            reconstructions = ops.cast(self.decoder(z, training=True), "float32")
             error = losses.reconstruction_loss(images, reconstructions, config.pixel_reduction)
             # Without its weight, nothing bounds σ, and 0 × exp(σ) could become NaN.
             kl = config.kl_weight * losses.kl_loss(mu, sigma) if config.kl_weight else 0.0
             loss = error + kl
         self.descend(tape, loss)
         terms = {"loss": loss, "reconstruction_loss": error, "kl_loss": kl}
-        self.running.update_state(terms, count)
+        self.running.update_state(terms, replicas.batch_size(images))
         return self.running.result()

@@ -21,7 +21,7 @@ class Sampler(keras.layers.Layer):
     """Turns standard normal draws into z. Draws of zero give the expectation of z."""
 
     def __init__(self, config: BCapsConfig, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+        super().__init__(dtype="float32", **kwargs)
         self.config = config
         if config.sampling == "batch_statistics":
             self.stored = StoredMoments(

@@ -5,15 +5,16 @@ from typing import Any
 import keras
 from keras import ops
 
+from common.replicas import SAME_ON_ALL, global_sum
 from common.xla import Tensor, barrier, total
 
 
 def moments(x: Tensor, axes: tuple[int, ...]) -> tuple[Tensor, Tensor]:
-    """The mean and the variance over `axes`, which are kept with size 1."""
-    sums = total(x, axes, keepdims=True)
-    share = ops.cast(ops.size(sums), x.dtype) / ops.cast(ops.size(x), x.dtype)
+    """The mean and the variance over `axes`, which hold the batch and are kept with size 1."""
+    sums = global_sum(total(x, axes, keepdims=True))
+    share = ops.cast(ops.size(sums), x.dtype) / global_sum(ops.cast(ops.size(x), x.dtype))
     mean = sums * share
-    return mean, total(ops.square(x - mean), axes, keepdims=True) * share
+    return mean, global_sum(total(ops.square(x - mean), axes, keepdims=True)) * share
 
 
 class StoredMoments(keras.layers.Layer):
@@ -25,14 +26,15 @@ class StoredMoments(keras.layers.Layer):
     """
 
     def __init__(self, momentum: float, debias: bool, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+        super().__init__(dtype="float32", **kwargs)
         self.momentum = momentum
         self.debias = debias
 
     def build(self, shape: tuple) -> None:
-        self.mean = self.add_weight(shape, "zeros", name="mean", trainable=False)
-        self.variance = self.add_weight(shape, "ones", name="variance", trainable=False)
-        self.seen = self.add_weight((), "zeros", name="seen", trainable=False)  # 1 − βᵗ
+        state = {"trainable": False, "aggregation": SAME_ON_ALL}
+        self.mean = self.add_weight(shape, "zeros", name="mean", **state)
+        self.variance = self.add_weight(shape, "ones", name="variance", **state)
+        self.seen = self.add_weight((), "zeros", name="seen", **state)  # 1 − βᵗ
 
     def update(self, mean: Tensor, variance: Tensor) -> None:
         rate = 1.0 - self.momentum
@@ -45,12 +47,15 @@ class StoredMoments(keras.layers.Layer):
 
 
 class BatchNorm(keras.layers.Layer):
-    """Batch normalisation, with one scale and one offset for each index of `axis`."""
+    """Batch normalisation, with one scale and one offset for each index of `axis`.
+
+    Under a 16-bit policy it still runs in float32.
+    """
 
     EPSILON = 1e-3
 
     def __init__(self, axis: int, momentum: float, debias: bool, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+        super().__init__(dtype="float32", **kwargs)
         self.axis = axis
         self.stored = StoredMoments(momentum, debias, name="stored")
 

@@ -27,9 +27,10 @@ def one_of(*choices: str) -> Rule:
     return Rule(lambda value: value in choices, "one of " + ", ".join(choices))
 
 
-def option(default: Any, description: str, rule: Rule | None = None) -> Any:
-    """Declares a field together with its help text and its rule."""
-    return dataclasses.field(default=default, metadata={"help": description, "rule": rule})
+def option(default: Any, description: str, rule: Rule | None = None, repeated: bool = False) -> Any:
+    """Declares a field with its help text and its rule. A `repeated` tuple has a flag an item."""
+    metadata = {"help": description, "rule": rule, "repeated": repeated}
+    return dataclasses.field(default=default, metadata=metadata)
 
 
 def same_option(kind: type, name: str) -> Any:
@@ -174,3 +175,18 @@ class Execution(Settings):
         None, "Compile with XLA. Unset: as the run began, or else if it is long enough to gain."
     )
     limits: bool = option(True, "Refuse images and models that would take more than about 4 GB.")
+    strategy: str = option(
+        "single",
+        "Train on one device, or share each batch among several.",
+        one_of("single", "mirrored"),
+    )
+    replicas: int | None = option(
+        None, "Devices of a mirrored run. Unset: every GPU, or else 2 logical CPUs.", POSITIVE
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.strategy == "mirrored" and self.xla:
+            raise ConfigError("xla", "cannot compile a mirrored run")
+        if self.strategy != "mirrored" and self.replicas:
+            raise ConfigError("replicas", "needs the strategy mirrored")

@@ -15,7 +15,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from common import xla
+from common import replicas, xla
 from common.xla import Tensor, barrier
 
 MOST_PIXELS = 64 * 64  # Beyond this, the patches of a batch no longer fit in a cache.
@@ -77,6 +77,8 @@ class Convolution(keras.layers.Conv2D):
         return small and plain and self.padding == "same" and xla.is_compiling() and xla.is_on_cpu()
 
     def call(self, inputs: Tensor) -> Tensor:
+        if replicas.count() > 1:  # A replica may get no image, and oneDNN fails on an empty batch.
+            return super().call(ops.pad(inputs, ((1, 0), (0, 0), (0, 0), (0, 0))))[1:]
         if not self._gathers(inputs):
             return super().call(inputs)
         size = math.prod(inputs.shape[1:])

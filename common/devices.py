@@ -7,6 +7,8 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from common.errors import ConfigError
+
 
 def grow_gpu_memory() -> None:
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
@@ -42,6 +44,17 @@ def tensorflow() -> Any:
 def gpu_count() -> int:
     tf = tensorflow()
     return len(tf.config.list_physical_devices("GPU"))
+
+
+def mirrored(count: int | None) -> list[str]:
+    """The devices of a mirrored run: GPUs, or else parts of the CPU. Call it before any compute."""
+    tf, gpus = tensorflow(), gpu_count()
+    if gpus and (count or 0) > gpus:
+        raise ConfigError("replicas", f"must not exceed the {gpus} GPUs")
+    if not gpus:
+        parts = [tf.config.LogicalDeviceConfiguration()] * (count or 2)
+        tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], parts)
+    return [each.name for each in tf.config.list_logical_devices("GPU" if gpus else "CPU")[:count]]
 
 
 def name() -> str:

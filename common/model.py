@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
-from common import formats
+from common import formats, replicas
 from common.config import TrainingConfig
 from common.xla import Tensor, barrier
 
@@ -26,7 +26,8 @@ class RunningMeans(keras.metrics.Metric):
     def __init__(self, names: Sequence[str]) -> None:
         super().__init__(name="running_means")
         self.names = tuple(names)
-        self.sums = self.add_variable((len(names) + 1,), "zeros", name="sums")  # Last: the count.
+        shape = (len(names) + 1,)  # The last is the count.
+        self.sums = self.add_variable(shape, "zeros", "float32", replicas.SAME_ON_ALL, "sums")
 
     def update_state(self, values: Mapping[str, Tensor], count: Tensor) -> None:
         means = ops.stack([*(values[name] for name in self.names), 1.0])
@@ -48,7 +49,8 @@ class CapsuleModel(keras.Model):
     def __init__(
         self, config: Any, image_shape: Sequence[int], tracked: Sequence[str], **kwargs: Any
     ) -> None:
-        super().__init__(**kwargs)
+        # Under a mixed policy the networks compute in 16 bits, and the losses stay in float32.
+        super().__init__(**{"autocast": False} | kwargs)
         if len(image_shape) != 3:
             raise ValueError(f"image_shape must be (height, width, channels), not {image_shape}")
         self.config = config
@@ -63,21 +65,27 @@ class CapsuleModel(keras.Model):
         """Uniform draws in [0, 1) for this step. They have no state, which makes resume exact.
 
         They are made from Philox's raw bits, because only those are the same with and without XLA.
+        A replica takes its own rows of the whole batch's draws.
         """
+        start, rows = replicas.place(shape[0])
         step = tf.cast(self.optimizer.iterations, tf.int64)
         bits = tf.raw_ops.StatelessRandomUniformFullIntV2(
-            shape=shape,
+            shape=(rows, *shape[1:]),
             key=tf.constant([self.config.seed + (stream << 32)], tf.uint64),
             counter=tf.cast(tf.stack([0, step]), tf.uint64),
             alg=tf.random.Algorithm.PHILOX.value,
             dtype=tf.int32,
         )
+        bits = bits[start : start + shape[0]] if replicas.count() > 1 else bits
         return tf.cast(tf.bitwise.bitwise_and(bits, 2**23 - 1), tf.float32) * 2.0**-23
 
     def descend(self, tape: tf.GradientTape, loss: Tensor) -> None:
-        """Takes one optimizer step on the loss that the tape recorded."""
+        """Takes one optimizer step on the loss that the tape recorded.
+
+        Each replica holds the whole batch's loss, and their gradients are summed.
+        """
         weights = self.trainable_weights
-        scale = self.optimizer.scale_loss(ops.ones_like(loss))
+        scale = self.optimizer.scale_loss(ops.ones_like(loss) / replicas.count())
         gradients = tape.gradient(
             loss, [w.value for w in weights], scale, unconnected_gradients="zero"
         )

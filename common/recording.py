@@ -61,19 +61,23 @@ def train(
     folder: RunFolder,
     threads: int,
     xla: bool | None = None,
+    mirrors: list[str] | None = None,
 ) -> Record:
-    """Fits or resumes the task that `make_task(xla)` builds, and scores it."""
+    """Fits or resumes the task that `make_task(xla)` builds, on any `mirrors`, and scores it."""
     if xla is None:
-        xla = folder.provenance().get("xla", gains_from_xla(config, len(data.train)))
+        xla = not mirrors and folder.provenance().get(
+            "xla", gains_from_xla(config, len(data.train))
+        )
 
     def compute(origin: dict[str, Any]) -> Record:
-        from common import saving, training
+        from common import replicas, saving, training
 
         resume = Checkpoint.read(folder.checkpoint) if folder.checkpoint.exists() else None
         sizes = len(data.train), len(data.test)
         how = f"{origin['device']}, {threads} threads, XLA {'on' if xla else 'off'}"
         log.info("Training %s on %d images, scoring on %d. Device: %s", config.model, *sizes, how)
-        task = make_task(bool(xla))
+        with replicas.scope(mirrors):
+            task = make_task(bool(xla))
         history = training.fit(task, folder, origin, resume)
         saving.save_model(task.model, folder.model)
         metrics, arrays = task.evaluate()
@@ -83,5 +87,6 @@ def train(
         _write_views(task, result, folder)
         return result
 
-    how = {"threads": threads, "device": devices.name(), "xla": xla}
+    device = f"{len(mirrors)} × {devices.name()}, mirrored" if mirrors else devices.name()
+    how = {"threads": threads, "device": device, "xla": xla}
     return record(config, data, folder, how, compute)

@@ -2,13 +2,12 @@
 
 import csv
 import dataclasses
-import io
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from common import files
+from common import files, spreadsheets
 
 History = list[dict[str, float]]  # One row an epoch.
 
@@ -18,11 +17,7 @@ ARRAYS = "arrays.npz"
 
 
 def write_history(folder: Path, history: History) -> None:
-    text = io.StringIO()
-    writer = csv.DictWriter(text, history[0] if history else ["epoch"], lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(history)
-    files.write_text(folder / HISTORY, text.getvalue())
+    files.write_text(folder / HISTORY, spreadsheets.to_csv(history) if history else "epoch\n")
 
 
 def read_history(folder: Path) -> History:
@@ -39,6 +34,10 @@ class Record:
     provenance: dict[str, Any]
     history: History
     arrays: dict[str, np.ndarray]
+
+    @property
+    def scored_on_training_images(self) -> bool:
+        return self.provenance.get("scored_on") == "train"
 
     def curve(self, name: str) -> np.ndarray:
         """One column of the history."""

@@ -87,6 +87,41 @@ class Stepper:
         tf.while_loop(more, advance, [0], parallel_iterations=1)
 
 
+class MirroredStepper:
+    """A `Stepper` for a mirrored model. Each batch is dealt out to the replicas, in order.
+
+    Replicas cannot meet inside a TensorFlow loop, so this one is in Python.
+    """
+
+    def __init__(self, model: CapsuleModel) -> None:
+        self._model = model
+        self._traced: Callable | None = None
+
+    def __call__(self, chunk: Any) -> None:
+        self._traced = self._traced or tf.function(
+            self._step, input_signature=[_any_length(chunk)], autograph=False
+        )
+        size, sums = self._model.config.batch_size, self._model.running.sums
+        for start in range(0, _count(chunk), size):
+            if np.isfinite(sums.numpy()).all():
+                self._traced(_rows(chunk, start, start + size))
+
+    def _step(self, batch: Any) -> None:
+        strategy, count = self._model.distribute_strategy, tf.shape(tf.nest.flatten(batch)[0])[0]
+
+        def share(context: Any) -> Any:
+            index, replicas = context.replica_id_in_sync_group, context.num_replicas_in_sync
+            return _rows(batch, index * count // replicas, (index + 1) * count // replicas)
+
+        shares = strategy.experimental_distribute_values_from_function(share)
+        strategy.run(lambda rows: self._model.train_step(_decode(rows)), (shares,))
+
+
+def stepper(model: CapsuleModel, xla: bool) -> Callable[[Any], None]:
+    mirrored = isinstance(model.distribute_strategy, tf.distribute.MirroredStrategy)
+    return MirroredStepper(model) if mirrored else Stepper(model, xla)
+
+
 class Batched:
     """Applies a function to arrays of any length, in batches of one size, and joins its results.
 

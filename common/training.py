@@ -4,17 +4,17 @@ import concurrent.futures
 import logging
 import math
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from common import records
+from common import records, steps
 from common.boards import Board
 from common.checkpoints import Checkpoint
 from common.errors import UserError
 from common.records import History
 from common.runs import RunFolder
-from common.steps import Stepper
 from common.task import Task
 
 log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ def _variables(task: Task) -> list:
     return [*task.model.weights, *task.model.optimizer.variables]
 
 
-def _train_epoch(task: Task, stepper: Stepper, history: History) -> dict[str, float]:
+def _train_epoch(task: Task, stepper: Callable, history: History) -> dict[str, float]:
     epoch, rate = len(history), task.learning_rate(history)
     task.model.optimizer.learning_rate.assign(rate)
     task.model.reset_metrics()
@@ -44,7 +44,7 @@ def _train_epoch(task: Task, stepper: Stepper, history: History) -> dict[str, fl
 def _finite_values(task: Task, row: dict[str, float]) -> list[np.ndarray]:
     """Returns the variables' values, unless one of them or of the losses is not finite."""
     variables = _variables(task)
-    values = [np.asarray(variable.value) for variable in variables]
+    values = [variable.numpy() for variable in variables]
     names = [name for name, value in row.items() if not math.isfinite(value)]
     names = [name for name in names if name != "loss"] or names
     stored = zip(variables, values, strict=True)
@@ -83,7 +83,8 @@ def fit(
     `provenance`, a row of history.csv, and summaries for TensorBoard.
     """
     epochs = task.config.epochs
-    task.model.optimizer.build(task.model.trainable_weights)
+    with task.model.distribute_strategy.scope():
+        task.model.optimizer.build(task.model.trainable_weights)
     history = list(resume.history) if resume else []
     if resume:
         log.info("Resuming after epoch %d", len(history))
@@ -91,7 +92,7 @@ def fit(
             variable.assign(value)
     if folder:
         records.write_history(folder.path, history)  # A kill can leave it an epoch behind.
-    stepper = Stepper(task.model, task.xla)
+    stepper = steps.stepper(task.model, task.xla)
     board = Board(folder.tensorboard, task) if folder else None
 
     # The disk is waited for on another thread, while the next epoch trains.

@@ -2,6 +2,7 @@
 
 from keras import ops
 
+from common import replicas
 from common.xla import Tensor
 
 
@@ -12,7 +13,7 @@ def coefficients(logits: Tensor, epsilon: float) -> Tensor:
 
 def mean_ranks(targets: Tensor) -> Tensor:
     """Eq. 22: each capsule's α-weighted share of wins [m]: the batch mean of Eq. 12 [B, m]."""
-    return ops.mean(targets, axis=0)
+    return replicas.batch_mean(targets)
 
 
 def updated_logits(logits: Tensor, ranks: Tensor, tolerance: float) -> Tensor:

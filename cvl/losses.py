@@ -5,6 +5,7 @@ Sizes: B CV samples, k sources, m capsules of size v, d pixels.
 
 from keras import ops
 
+from common.replicas import batch_mean, batch_sum, global_sum
 from common.vectors import length
 from common.xla import Tensor, barrier, total
 
@@ -25,7 +26,7 @@ def reconstruction_errors(reconstructions: Tensor, sources: Tensor) -> Tensor:
 
 def reconstruction_loss(errors: Tensor, weights: Tensor) -> Tensor:
     """Eq. 9 and 10, from the error of each source's winner [B, k] and α [k] or [B, k]."""
-    return ops.mean(ops.sum(weights * errors, axis=-1))
+    return batch_mean(ops.sum(weights * errors, axis=-1))
 
 
 def target_distribution(wins: Tensor, alpha: Tensor) -> Tensor:
@@ -35,12 +36,13 @@ def target_distribution(wins: Tensor, alpha: Tensor) -> Tensor:
 
 def activation_loss(activations: Tensor, targets: Tensor) -> Tensor:
     """Eq. 11: the cross-entropy from the targets [B, m] to the softmax of the activations."""
-    return -ops.mean(ops.sum(targets * ops.log_softmax(activations), axis=-1))
+    return -batch_mean(ops.sum(targets * ops.log_softmax(activations), axis=-1))
 
 
 def batch_prototypes(capsules: Tensor, weights: Tensor, epsilon: float) -> Tensor:
     """Eq. 17: each capsule's mean [m, v] over the batch [B, m, v], under weights [B, m]."""
-    return total(weights[:, :, None] * capsules, 0) / (ops.sum(weights, axis=0)[:, None] + epsilon)
+    sums = global_sum(total(weights[:, :, None] * capsules, 0))
+    return sums / (batch_sum(weights)[:, None] + epsilon)
 
 
 def _directions(vectors: Tensor, epsilon: float) -> Tensor:
@@ -57,14 +59,14 @@ def soft_assignments(capsules: Tensor, prototypes: Tensor, epsilon: float) -> Te
 
 def sharpened(q: Tensor) -> Tensor:
     """Eq. 16: the pseudo-targets P [B, m]."""
-    f = ops.square(q) / ops.sum(q, axis=0)
+    f = ops.square(q) / batch_sum(q)
     return f / ops.sum(f, axis=1, keepdims=True)
 
 
 def clustering_loss(p: Tensor, q: Tensor, reduction: str) -> Tensor:
     """Eq. 14: KL(P‖Q). Distances lie in [0, 1], so neither P nor Q comes near zero."""
     divergences = ops.sum(p * ops.log(p / q), axis=1)
-    return ops.sum(divergences) if reduction == "sum" else ops.mean(divergences)
+    return batch_sum(divergences) if reduction == "sum" else batch_mean(divergences)
 
 
 def similarity_loss(prototypes: Tensor, reduction: str, epsilon: float) -> Tensor:
@@ -72,5 +74,7 @@ def similarity_loss(prototypes: Tensor, reduction: str, epsilon: float) -> Tenso
     directions = _directions(prototypes, epsilon)
     similarities = ops.matmul(directions, ops.transpose(directions))
     if reduction == "sum":
-        return ops.sum(similarities * (1.0 - ops.eye(prototypes.shape[0])))
+        return ops.sum(
+            similarities * (1.0 - ops.eye(prototypes.shape[0], dtype=similarities.dtype))
+        )
     return ops.mean(similarities)

@@ -8,6 +8,7 @@ import keras
 import tensorflow as tf
 from keras import ops
 
+from common import replicas
 from common.layers import register
 from common.model import CapsuleModel, weight_seeds
 from common.vectors import length
@@ -54,16 +55,18 @@ class CVL(CapsuleModel):
             shape=(config.num_clusters,),
             initializer=keras.initializers.RandomUniform(0.0, float(config.boosting), next(seeds)),
             trainable=False,
+            autocast=False,
+            aggregation=replicas.SAME_ON_ALL,
         )
         self.picks_shape = self.image_shape if config.mix_channels else (*self.image_shape[:2], 1)
         self.built = True
 
     def call(self, images: Tensor) -> Tensor:
-        return self.encoder(images)
+        return ops.cast(self.encoder(images), "float32")
 
     def decode(self, capsules: Tensor) -> Tensor:
         """Eq. 7: single capsules [B, v] to images [B, H, W, C]."""
-        return ops.reshape(self.decoder(capsules), (-1, *self.image_shape))
+        return ops.reshape(self.decode_each(ops.expand_dims(capsules, 1)), (-1, *self.image_shape))
 
     def errors(self, capsules: Tensor, images: Tensor) -> Tensor:
         """Eq. 8 without mixing: the error [B, m] of each capsule [B, m, v] on its own image."""
@@ -73,7 +76,7 @@ class CVL(CapsuleModel):
     def decode_each(self, capsules: Tensor) -> Tensor:
         """Eq. 7 for all capsules [B, m, v]: flat images [B, m, d]."""
         _, count, size = capsules.shape
-        flat = self.decoder(ops.reshape(capsules, (-1, size)))
+        flat = ops.cast(self.decoder(ops.reshape(capsules, (-1, size))), "float32")
         return ops.reshape(flat, (-1, count, math.prod(self.image_shape)))
 
     def _sample(self, data: Any) -> tuple[Tensor, Tensor]:
@@ -142,7 +145,7 @@ class CVL(CapsuleModel):
     def train_step(self, data: Any) -> dict[str, Tensor]:
         mixed, sources = self._sample(data)
         with tf.GradientTape() as tape:
-            terms, targets = self._terms(barrier(self.encoder(mixed)), sources)
+            terms, targets = self._terms(barrier(self.call(mixed)), sources)
             loss = sum(terms.values())
         self.descend(tape, loss)
 
@@ -151,5 +154,7 @@ class CVL(CapsuleModel):
             tolerance = self.config.boost_tolerance
             self.boost_logits.assign(boosting.updated_logits(self.boost_logits, ranks, tolerance))
         named_ranks = {f"mean_rank_{i}": rank for i, rank in enumerate(ops.unstack(ranks))}
-        self.running.update_state({"loss": loss, **terms, **named_ranks}, ops.shape(mixed)[0])
+        self.running.update_state(
+            {"loss": loss, **terms, **named_ranks}, replicas.batch_size(mixed)
+        )
         return self.running.result()

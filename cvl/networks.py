@@ -80,4 +80,5 @@ def decode_known(decoder: keras.Model, capsules: Tensor, images: Tensor) -> Tens
         return images, gradient
 
     weights = map(ops.convert_to_tensor, (pixels.kernel, pixels.bias))
-    return last_layer(hidden(ops.reshape(capsules, (-1, capsules.shape[-1]))), *weights)
+    features = hidden(ops.reshape(capsules, (-1, capsules.shape[-1])))
+    return last_layer(ops.cast(features, images.dtype), *weights)

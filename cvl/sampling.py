@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from keras import ops
 
+from common import replicas
 from common.xla import Tensor
 
 
@@ -27,7 +28,8 @@ def mix(sources: Tensor, picks: Tensor) -> Tensor:
 def with_partners(images: Tensor, uniform: Tensor) -> Tensor:
     """Gives each of the images [B, ...] partners from its batch, one for each column of the
     uniform draws [B, k − 1]. Returns sources [B, k, ...]."""
-    partners = [
-        ops.take(images, ops.argsort(draws), axis=0) for draws in ops.unstack(uniform, axis=1)
-    ]
+    rows, everything = ops.shape(images)[0], replicas.whole_batch(images)
+    start, _ = replicas.place(rows)
+    orders = ops.argsort(replicas.whole_batch(uniform), axis=0)[start : start + rows]
+    partners = [ops.take(everything, orders[:, j], axis=0) for j in range(uniform.shape[1])]
     return ops.stack([images, *partners], axis=1)

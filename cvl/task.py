@@ -60,7 +60,7 @@ class CVLTask(Task):
 
     def _encoded(self) -> evaluate.Encoded:
         """The test set under the current weights, computed once for all its readers."""
-        step = int(self.model.optimizer.iterations)
+        step = int(self.model.optimizer.iterations.numpy())
         if not self._latest or self._latest[0] != step:
             self._latest = step, self._encode(self.data.test.pixels)
         return self._latest[1]

@@ -5,7 +5,7 @@ from typing import Any
 
 from absl import flags
 
-from common.config import Settings, item_type
+from common.config import POSITIVE, Rule, Settings, item_type, option
 from common.errors import ConfigError
 
 DEFINERS: dict[type, Any] = {
@@ -14,6 +14,18 @@ DEFINERS: dict[type, Any] = {
     int: flags.DEFINE_integer,
     str: flags.DEFINE_string,
 }
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Placement(Settings):
+    """Where the runs of a study or a sweep go."""
+
+    jobs: int | None = option(
+        None, "Runs at a time. Unset: one a GPU, or else one a core as memory allows.", POSITIVE
+    )
+    scheduler: str | None = option(
+        None, "Send the runs to this Dask scheduler.", Rule(bool, "an address")
+    )
 
 
 def define(values: flags.FlagValues, *kinds: type[Settings]) -> None:
@@ -25,7 +37,9 @@ def define(values: flags.FlagValues, *kinds: type[Settings]) -> None:
         description, rule = field.metadata["help"], field.metadata["rule"]
         if rule:
             description += f" [{'each ' if many else ''}{rule.text}]"
-        if many:
+        if field.metadata["repeated"]:
+            flags.DEFINE_multi_string(field.name, None, description, values)
+        elif many:
             listed: Any = field.default and ",".join(map(str, field.default))  # type: ignore[arg-type]
             flags.DEFINE_list(field.name, listed, description, values)
         else:

@@ -31,7 +31,7 @@ class Options(Settings):
     studies: tuple[str, ...] = option(("runs/cvl", "runs/bcaps"), "The folders of the studies.")
 
 
-def _shipped(results: Results) -> dict[str, records.Record | None]:
+def shipped_runs(results: Results) -> dict[str, records.Record | None]:
     """The run behind each model that a package ships."""
     if results.plan.study.name == "bcaps":
         sizes = {bcaps_study.MNIST: 2, bcaps_study.FASHION: 10}
@@ -55,7 +55,7 @@ def _copy_records(results: Results, target: StudyFolder) -> None:
 
 def _copy_models(source: StudyFolder, found: Results, recorded: Results, root: Path) -> None:
     """A model goes only with the very record that its run wrote."""
-    for title, shipped in _shipped(recorded).items():
+    for title, shipped in shipped_runs(recorded).items():
         for name, run in found.records.items():
             if shipped and run.metrics == shipped.metrics and source.run(name).model.exists():
                 target = RunFolder(root / run.model / "pretrained" / title)

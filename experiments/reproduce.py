@@ -4,8 +4,7 @@ import dataclasses
 from pathlib import Path
 from typing import Any, NoReturn
 
-from common.config import POSITIVE, Execution, Rule, Settings, option
-from common.errors import UserError
+from common.config import Execution, Rule, Settings, option
 from experiments import console, flags
 from experiments.studies.plan import Plan, Study
 
@@ -17,12 +16,11 @@ class Options(Settings):
     )
     quick: bool = option(False, "Keep every row and figure, with one seed and little training.")
     extras: bool = option(False, "Add our runs, which the paper lacks: ablations and more seeds.")
-    jobs: int | None = option(
-        None, "Runs at a time. Unset: one a GPU, or else one a core as memory allows.", POSITIVE
-    )
 
 
-def _reproduce(plan: Plan, options: Options, execution: Execution) -> None:
+def _reproduce(
+    plan: Plan, options: Options, execution: Execution, placement: flags.Placement
+) -> None:
     configs = plan.configs(options.extras)
     from experiments import report, runner
     from experiments.studies.folder import StudyFolder
@@ -32,20 +30,19 @@ def _reproduce(plan: Plan, options: Options, execution: Execution) -> None:
     folder.check(plan)
     jobs = runner.missing(configs, folder, execution, plan.study.cost)
     with folder.claim(plan):
-        failures = runner.run(jobs, options.jobs)
-        failures = {name: error for name, error in failures.items() if name in configs}
+        failures = runner.run(jobs, placement.jobs, placement.scheduler)
         earlier = {name: error for name, error in folder.read()[1].items() if name not in configs}
         folder.write(plan, earlier | failures)
         print(report.write(folder))
-    if failures:
-        name, error = next(iter(failures.items()))
-        raise UserError(f"{len(failures)} of {len(configs)} runs failed. {name}: {error}")
+    runner.require_success(failures, len(configs))
 
 
 def main(description: str | None, study: Study) -> NoReturn:
     def reproduce(values: Any) -> None:
         options = flags.read(values, Options)
         plan = Plan(study, options.quick, flags.given(values, *study.kinds))
-        _reproduce(plan, options, flags.read(values, Execution))
+        _reproduce(
+            plan, options, flags.read(values, Execution), flags.read(values, flags.Placement)
+        )
 
-    console.command(description, (*study.kinds, Execution, Options), reproduce)
+    console.command(description, (*study.kinds, Execution, flags.Placement, Options), reproduce)

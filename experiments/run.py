@@ -61,10 +61,11 @@ def run(
         return Record.read(path)
     threads = execution.threads or folder.provenance().get("threads") or cores or joblib.cpu_count()
     devices.configure(threads)
+    mirrors = devices.mirrored(execution.replicas) if execution.strategy == "mirrored" else None
     dataset = data.load(config, execution.data_dir, execution.limits)
     if isinstance(config, TrainingConfig):
         make_task = functools.partial(_task, config, dataset, svm)
-        return recording.train(make_task, config, dataset, folder, threads, execution.xla)
+        return recording.train(make_task, config, dataset, folder, threads, execution.xla, mirrors)
     how = {"threads": threads, "device": "CPU"}
     return recording.record(
         config, dataset, folder, how, functools.partial(_cluster, config, dataset)

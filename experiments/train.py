@@ -22,7 +22,7 @@ def main(description: str | None, kind: type[TrainingConfig]) -> NoReturn:
         from experiments.run import run
 
         record = run(config, execution, out)
-        if record.provenance.get("scored_on") == "train":
+        if record.scored_on_training_images:
             print("There is no test split. Scores on training images:")
         for name, value in record.metrics.items():
             print(f"{name}: {value:.6g}" if isinstance(value, float) else f"{name}: {value}")

@@ -18,6 +18,7 @@ from common.data.images import Dataset, Images
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared" / "data"
+FIXTURES = ROOT / "tests" / "fixtures"
 MODES = ("eager", "graph", "xla")
 
 TINY_CVL = {"filters": (4, 8), "kernel_sizes": (3, 3), "strides": (2, 2), "primary_dim": 4}
@@ -88,8 +89,8 @@ def in_order(images):
 
 
 def as_flags(settings):
-    listed = {k: ",".join(map(str, v)) if isinstance(v, tuple) else v for k, v in settings.items()}
-    return [f"--{name}={value}" for name, value in listed.items()]
+    listed = {k: ",".join(map(str, v)) if np.ndim(v) else v for k, v in settings.items()}
+    return [f"--{name}={value}" for name, value in listed.items() if value is not None]
 
 
 def start(*arguments, **options):
@@ -127,9 +128,10 @@ def refuses(result, *words):
 
 def wait_for(condition, seconds=240):
     deadline = time.monotonic() + seconds
-    while not condition():
+    while not (found := condition()):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.02)
+    return found
 
 
 def snapshot(folder):

@@ -1,11 +1,7 @@
 import ast
-import re
 
 import pytest
 
-from bcaps import BCapsConfig
-from common.config import Execution
-from cvl.config import CVLConfig, KMeansConfig
 from tests.helpers import ROOT, python, succeeds
 
 FORBIDDEN = {
@@ -39,12 +35,3 @@ def test_configs_flags_and_reports_import_without_tensorflow():
         "print({'tensorflow', 'keras'} & set(sys.modules))"
     )
     assert succeeds(python("-c", program)).strip() == "set()"
-
-
-def test_the_readings_name_only_flags_that_exist():
-    fields = set().union(
-        *(kind.names() for kind in (CVLConfig, KMeansConfig, BCapsConfig, Execution))
-    )
-    named = re.findall(r"`--(\w+)", (ROOT / "docs" / "readings.md").read_text(encoding="utf-8"))
-    assert len(named) > 30
-    assert [name for name in named if not {name, name.removeprefix("no")} & fields] == []

@@ -1,7 +1,5 @@
 """What was run, where and how."""
 
-import csv
-import io
 from collections.abc import Callable
 
 from common import spreadsheets
@@ -20,7 +18,7 @@ def _machine(run: Record) -> str:
 
 
 def _data(run: Record) -> str:
-    among = " of those" if run.provenance.get("scored_on") == "train" else ""
+    among = " of those" if run.scored_on_training_images else ""
     words = (
         "{}: {train_images:,} to train on, {test_images:,}{} to score on, SHA-256 {data_hash:.12}"
     )
@@ -52,9 +50,4 @@ def runs_csv(results: Results) -> str:
         scalars = {k: v for k, v in run.metrics.items() if not isinstance(v, list | dict)}
         origin = {key: run.provenance[key] for key in ("commit", "dirty", "seconds")}
         rows.append({"run": name, "model": run.model, **scalars, **run.config, **origin})
-    text = io.StringIO()
-    columns = dict.fromkeys(["run", *(column for row in rows for column in row)])
-    writer = csv.DictWriter(text, columns, lineterminator="\n")
-    writer.writeheader()
-    writer.writerows({k: spreadsheets.cell(v) for k, v in row.items()} for row in rows)
-    return text.getvalue()
+    return spreadsheets.to_csv(rows)

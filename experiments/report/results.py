@@ -26,7 +26,7 @@ class Results:
 
     @property
     def scored_on_training_images(self) -> bool:
-        return any(run.provenance.get("scored_on") == "train" for run in self.records.values())
+        return any(run.scored_on_training_images for run in self.records.values())
 
     @property
     def title(self) -> str:

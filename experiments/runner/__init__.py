@@ -1,15 +1,16 @@
 """Runs what a study's folder lacks."""
 
-from experiments.runner import local
-from experiments.runner.jobs import Job, missing
+from common.errors import UserError
+from experiments.runner import cluster, local
+from experiments.runner.jobs import Job, SVMJob, missing
 from experiments.runner.progress import Progress
 
-__all__ = ["missing", "run"]
+__all__ = ["missing", "require_success", "run"]
 
 HEARTBEAT_SECONDS = 60
 
 
-def finish(waiting: list[Job], pool: local.Pool) -> dict[str, str]:
+def finish(waiting: list[Job], pool: local.Pool | cluster.Pool) -> dict[str, str]:
     """Runs the jobs in order, each after the one it needs. Returns the errors, by job."""
     progress, failures = Progress(waiting), dict[str, str]()
     waiting, running = list(waiting), dict[str, Job]()
@@ -37,9 +38,19 @@ def finish(waiting: list[Job], pool: local.Pool) -> dict[str, str]:
     return failures
 
 
-def run(waiting: list[Job], count: int | None = None) -> dict[str, str]:
-    """Runs the jobs, `count` at a time. Returns the error of each one that failed."""
+def run(waiting: list[Job], count: int | None, scheduler: str | None) -> dict[str, str]:
+    """Runs the jobs, `count` at a time, here or on a cluster. Returns each failed run's error."""
     if not waiting:
         return {}
-    with local.Pool(count, len(waiting)) as pool:
-        return finish(waiting, pool)
+    size = len(waiting)
+    if waiting[0].execution.strategy == "mirrored" and not scheduler:
+        count = count or 1  # Each run takes every device.
+    with cluster.Pool(scheduler, count, size) if scheduler else local.Pool(count, size) as pool:
+        failures = finish(waiting, pool)
+    svms = {job.name for job in waiting if isinstance(job, SVMJob)}  # Their runs give the cause.
+    return {name: error for name, error in failures.items() if name not in svms}
+
+
+def require_success(failures: dict[str, str], runs: int) -> None:
+    for name, error in failures.items():
+        raise UserError(f"{len(failures)} of {runs} runs failed. {name}: {error}")

@@ -2,10 +2,15 @@
 
 import logging
 import os
+import pickle
 import signal
+import sys
 import threading
 from collections.abc import Callable
 
+import filelock
+
+from common import devices
 from common.errors import UserError
 from experiments import console
 from experiments.runner.jobs import Job
@@ -40,3 +45,14 @@ def attempt(job: Job, cores: int) -> str | None:
         log.exception("Failed")
         return f"{type(error).__name__}; see logs/{job.log.name}"
     return None
+
+
+def serve() -> None:
+    """Does the job that a cluster's worker sends on stdin, and writes any error to stdout."""
+    job: Job = pickle.load(sys.stdin.buffer)
+    die_after(lambda: os.read(0, 1))
+    devices.quiet()
+    job.log.parent.mkdir(exist_ok=True)
+    # A worker may still be at this job for a client that was killed. Then there is less to do.
+    with open(os.dup(1), "wb") as outcome, filelock.FileLock(job.log.with_suffix(".lock")):
+        outcome.write((attempt(job, 1) or "").encode(errors="backslashreplace"))

@@ -13,7 +13,7 @@ from common import data, devices
 from common.config import Config, Execution
 from common.data import readers
 from common.runs import RunFolder
-from experiments.studies.folder import StudyFolder
+from experiments.studies.folder import RunsFolder
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +45,8 @@ class SVMJob(Job):
     def execute(self, cores: int) -> None:
         from bcaps.svm import SVM
 
+        if self.path.exists():
+            return
         devices.configure(cores)
         train = data.load(self.config, self.execution.data_dir, self.execution.limits).train
         assert train.labels is not None
@@ -71,7 +73,7 @@ class _Facts:
         return cls(dataset.digest, len(dataset.train), classes)
 
 
-def _svm_job(config: BCapsConfig, execution: Execution, folder: StudyFolder, facts: _Facts) -> Job:
+def _svm_job(config: BCapsConfig, execution: Execution, folder: RunsFolder, facts: _Facts) -> Job:
     name = "svm-{}-C{:g}-gamma{:g}".format(facts.digest[:12], *config.svm_settings)
     path, cost = folder.path / "svm" / f"{name}.npz", 240 * (facts.images / 60_000) ** 2
     return SVMJob(name, config, execution, path, folder.log(name), cost)
@@ -79,7 +81,7 @@ def _svm_job(config: BCapsConfig, execution: Execution, folder: StudyFolder, fac
 
 def missing(
     configs: Mapping[str, Config],
-    folder: StudyFolder,
+    folder: RunsFolder,
     execution: Execution,
     cost: Callable[[Config], float],
 ) -> list[Job]:

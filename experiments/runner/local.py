@@ -70,6 +70,7 @@ class Pool:
     def start(self, job: Job) -> None:
         busy = [gpu for _, _, gpu in self._running.values()]
         gpu = min(self._gpus, key=busy.count, default=None)
+        gpu = None if job.execution.strategy == "mirrored" else gpu
         outcome, process = self._spawn(_work, job, self._cores, gpu)
         self._running[outcome] = job.name, process, gpu
 

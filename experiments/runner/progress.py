@@ -45,4 +45,5 @@ class Progress:
         self._log(f"{job.name} failed: {error}" if error else f"{job.name} finished")
 
     def heartbeat(self, running: Iterable[Job]) -> None:
-        self._log(", ".join(f"{job.name} at {job.share_done():.0%}" for job in running))
+        begun = (f"{job.name} at {job.share_done():.0%}" for job in running if job.log.exists())
+        self._log(", ".join(begun) or "waiting for a worker")

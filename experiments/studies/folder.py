@@ -1,4 +1,4 @@
-"""A study's folder: its paths, what it holds, and who may write to it."""
+"""The folder of a study or a sweep: its paths, what it holds, and who may write to it."""
 
 import contextlib
 import dataclasses
@@ -11,8 +11,6 @@ from common.errors import UserError
 from common.runs import RunFolder
 from experiments.studies import STUDIES
 from experiments.studies.plan import Plan
-
-OURS = ("report.md", "report.html", "runs.csv", "figures", "logs", "runs", "svm")
 
 
 def _describe(plan: Plan) -> dict:
@@ -27,18 +25,47 @@ def _in_words(plan: Plan) -> str:
 
 
 @dataclasses.dataclass(frozen=True)
-class StudyFolder:
+class RunsFolder:
     path: Path
-
-    @property
-    def manifest(self) -> Path:
-        return self.path / "study.json"
 
     def run(self, name: str) -> RunFolder:
         return RunFolder(self.path / "runs" / name)
 
     def log(self, name: str) -> Path:
         return self.path / "logs" / f"{name}.log"
+
+    def _refuse_files(self, kind: str, *written: str) -> None:
+        """Refuses a folder that is not yet ours, if it has files that we would overwrite."""
+        for name in ("runs", "logs", "svm", *written):
+            if (self.path / name).exists():
+                raise UserError(f"{self.path} holds {name} but no {kind}: choose another folder")
+
+
+class SweepFolder(RunsFolder):
+    """Any grid may use it. Each run's own folder refuses another config."""
+
+    @property
+    def manifest(self) -> Path:
+        return self.path / "sweep.json"
+
+    def check(self) -> None:
+        if self.manifest.exists():
+            files.read_json(self.manifest)
+        else:
+            self._refuse_files("sweep", "table.md", "table.csv", "table.tex", "plot.png")
+
+    @contextlib.contextmanager
+    def claim(self) -> Iterator[None]:
+        self.check()
+        with files.locked(self.path):
+            files.write_json(self.manifest, {})
+            yield
+
+
+class StudyFolder(RunsFolder):
+    @property
+    def manifest(self) -> Path:
+        return self.path / "study.json"
 
     def read(self) -> tuple[Plan, dict[str, str]]:
         """The plan, and the error of each run that failed when it was last tried."""
@@ -58,8 +85,8 @@ class StudyFolder:
                     f"{self.path} holds {_in_words(stored)}, and this is {_in_words(plan)}: "
                     "choose another folder with --out (to make: OUT=)"
                 )
-        elif taken := [name for name in OURS if (self.path / name).exists()]:
-            raise UserError(f"{self.path} holds {taken[0]} but no study: choose another folder")
+        else:
+            self._refuse_files("study", "report.md", "report.html", "runs.csv", "figures")
 
     @contextlib.contextmanager
     def claim(self, plan: Plan) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""explorer.html in Chromium: a script moves the pointer and the controls, and reads the canvases."""
+"""explorer.html in Chromium: a script moves the pointer and the controls, and reads the result."""
 
 import html
 import json

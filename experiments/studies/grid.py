@@ -1,0 +1,93 @@
+"""A user's own grid of runs."""
+
+import dataclasses
+import hashlib
+import itertools
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+from absl import flags
+
+from common.config import Config, item_type
+from common.errors import ConfigError
+
+MOST_RUNS = 10_000
+
+
+def shown(value: Any) -> str:
+    """A value as `--vary` takes it."""
+    if isinstance(value, tuple):
+        return ":".join(map(shown, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _parse(field: dataclasses.Field, text: str) -> Any:
+    kind, many = item_type(field)
+    parse: Any = flags.BooleanParser().parse if kind is bool else kind
+    try:
+        return tuple(map(parse, text.split(":"))) if many else parse(text)
+    except ValueError:
+        raise ConfigError("vary", f"{field.name} takes no value {text!r}") from None
+
+
+def _folder_name(values: Mapping[str, Any]) -> str:
+    """Readable where that is safe on any file system, and else told apart by a hash."""
+    name = "-".join(f"{field}_{shown(value)}" for field, value in values.items()) or "base"
+    safe = re.sub(r"[^a-z0-9_.+-]", "_", name.replace(":", "+"))[:100]
+    return safe if safe == name.replace(":", "+") else f"{safe}-{_hash(name)}"
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:8]
+
+
+class Cell(NamedTuple):
+    """One combination of values, and its runs by name."""
+
+    values: dict[str, Any]
+    configs: dict[str, Config]
+
+
+@dataclasses.dataclass(frozen=True)
+class Grid:
+    model: str
+    fields: tuple[str, ...]
+    cells: tuple[Cell, ...]
+    settings: Mapping[str, Any]
+
+    @classmethod
+    def of(
+        cls, kind: type[Config], vary: Sequence[str], seeds: int, settings: Mapping[str, Any]
+    ) -> Self:
+        known = {field.name: field for field in dataclasses.fields(kind)}
+        axes: dict[str, list] = {}
+        for name, _, values in (each.partition("=") for each in vary):
+            if name not in known or not values:
+                raise ConfigError("vary", f"must be FIELD=A,B for a field of {kind.model}: {name}")
+            if name in (*axes, *settings, "seed"):
+                setter = "--seeds" if name == "seed" else "another flag"
+                raise ConfigError("vary", f"cannot take {name}, which {setter} sets")
+            axes[name] = [_parse(known[name], value.strip()) for value in values.split(",")]
+        if seeds * math.prod(map(len, axes.values())) > MOST_RUNS:
+            raise ConfigError("vary", f"and --seeds make over {MOST_RUNS:,} runs, the limit")
+
+        first, cells = settings.get("seed", 0), []
+        defaults = {"tsne_images": 0} if "tsne_images" in known else {}  # It costs a minute a run.
+        for combination in itertools.product(*axes.values()):
+            chosen = dict(zip(axes, combination, strict=True))
+            configs = {
+                f"{_folder_name(dict(sorted(chosen.items())))}-seed{seed}": kind(
+                    **{**defaults, **settings, **chosen, "seed": seed}
+                )
+                for seed in range(first, first + seeds)
+            }
+            cells.append(Cell(chosen, configs))
+        grid = cls(kind.model, tuple(axes), tuple(cells), settings)
+        if len(set(grid.configs().values())) < seeds * len(cells):
+            raise ConfigError("vary", "lists two values that are the same")
+        return grid
+
+    def configs(self) -> dict[str, Config]:
+        return {name: config for cell in self.cells for name, config in cell.configs.items()}

@@ -1,0 +1,65 @@
+"""Runs a grid of your own over seeds, and writes a table with intervals and a plot.
+
+Any other config flag reaches every run. The same command resumes the sweep, and one with more
+seeds or values adds to it.
+
+python -m experiments.sweep --model=cvl --vary=boosting=true,false --vary=alpha=0.7:0.3,1 --seeds=5
+"""
+
+import dataclasses
+import sys
+from pathlib import Path
+from typing import Any
+
+from common.config import POSITIVE, Execution, Rule, Settings, one_of, option
+from common.errors import ConfigError
+from experiments import console, flags
+from experiments.studies import STUDIES
+from experiments.studies.grid import Grid
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options(Settings):
+    model: str = option("cvl", "The model.", one_of(*STUDIES))
+    vary: tuple[str, ...] | None = option(
+        None,
+        "FIELD=A,B: a config field and its values. Join a list's items with colons, as in "
+        "alpha=0.7:0.3,0.5:0.5. Give it once for each field.",
+        repeated=True,
+    )
+    seeds: int = option(5, "Runs of each combination, with seeds from --seed upwards.", POSITIVE)
+    out: str | None = option(
+        None, "The sweep's folder. Unset: runs/sweep-MODEL.", Rule(bool, "a path")
+    )
+
+
+def _sweep(values: Any) -> None:
+    options, execution = flags.read(values, Options), flags.read(values, Execution)
+    placement, study = flags.read(values, flags.Placement), STUDIES[options.model]
+    settings = flags.given(values, *(each.kinds[0] for each in STUDIES.values()))
+    for name in settings.keys() - study.kinds[0].names():
+        raise ConfigError(name, f"is no setting of --model={options.model}")
+    grid = Grid.of(study.kinds[0], options.vary or (), options.seeds, settings)
+    from experiments import runner
+    from experiments.report import sweep_report
+    from experiments.studies.folder import SweepFolder
+
+    folder = SweepFolder(Path(options.out or f"runs/sweep-{options.model}").expanduser())
+    folder.check()
+    jobs = runner.missing(grid.configs(), folder, execution, study.cost)
+    with folder.claim():
+        failures = runner.run(jobs, placement.jobs, placement.scheduler)
+        print(sweep_report.write(grid, folder, failures))
+    runner.require_success(failures, len(grid.configs()))
+
+
+def main() -> None:
+    # The two models share some fields, and --help shows the one that comes first.
+    named = " ".join(sys.argv).replace("=", " ")
+    studies = sorted(STUDIES.values(), key=lambda study: f"-model {study.name}" not in named)
+    kinds = [study.kinds[0] for study in studies]
+    console.command(__doc__, [*kinds, Execution, flags.Placement, Options], _sweep)
+
+
+if __name__ == "__main__":
+    main()

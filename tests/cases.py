@@ -1,0 +1,46 @@
+"""Every layer and loss with the shapes of its inputs. It imports under any back end of Keras."""
+
+import keras
+import numpy as np
+
+from bcaps import losses as bcaps_losses
+from bcaps.config import BCapsConfig
+from bcaps.networks import CapsuleLengths
+from bcaps.sampling import Sampler
+from bcaps.statistics import BatchNorm
+from common.convolution import Convolution
+from common.layers import DigitCaps, PrimaryCaps, squash
+from cvl import losses
+
+LAYERS = {
+    "squash": (lambda: keras.layers.Activation(squash), (4, 3, 5)),
+    "Convolution": (lambda: Convolution(3, 3, 2, "same"), (4, 5, 6, 2)),
+    "PrimaryCaps": (lambda: PrimaryCaps(2, 4, activation="linear"), (4, 5, 6, 2)),
+    "DigitCaps": (lambda: DigitCaps(3, 4, use_bias=True), (4, 6, 5)),
+    "DigitCaps of one child": (lambda: DigitCaps(3, 4), (4, 1, 5)),
+    "CapsuleLengths": (lambda: CapsuleLengths(3, 4), (4, 6, 5)),
+    "BatchNorm": (lambda: BatchNorm(1, 0.9, True), (4, 3, 5)),
+    "Sampler": (lambda: Sampler(BCapsConfig(sampling="batch_statistics")), *[(4, 2)] * 3),
+}
+LOSSES = {
+    "CVL Eq. 8": (losses.reconstruction_errors, (4, 3, 6), (4, 2, 6)),
+    "CVL Eq. 10": (losses.reconstruction_loss, (4, 2), (2,)),
+    "CVL Eq. 11": (losses.activation_loss, (4, 3), (4, 3)),
+    "CVL Eq. 12": (losses.target_distribution, (4, 2, 3), (2,)),
+    "CVL Eq. 14": (lambda q, p: losses.clustering_loss(p, q, "mean"), (4, 3), (4, 3)),
+    "CVL Eq. 15": (lambda x, y: losses.soft_assignments(x - 0.5, y, 1e-7), (4, 3, 5), (3, 5)),
+    "CVL Eq. 16": (losses.sharpened, (4, 3)),
+    "CVL Eq. 17": (lambda x, y: losses.batch_prototypes(x, y, 1e-7), (4, 3, 5), (4, 3)),
+    "CVL Eq. 20": (lambda x: losses.similarity_loss(x - 0.5, "sum", 1e-7), (3, 5)),
+    "B-Caps Eq. 3": (bcaps_losses.kl_loss, (4, 2), (4, 2)),
+    "B-Caps Eq. 5": (lambda x, y: bcaps_losses.reconstruction_loss(x, y, "sum"), (4, 6), (4, 6)),
+}
+
+
+def inputs_for(shapes):
+    random = np.random.default_rng(0)
+    return [random.uniform(0.1, 1, shape).astype(np.float32) for shape in shapes]
+
+
+def cotangent(shape):
+    return np.random.default_rng(1).standard_normal(tuple(shape), np.float32)

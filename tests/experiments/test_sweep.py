@@ -1,0 +1,82 @@
+import csv
+
+import pytest
+from scipy import stats
+
+from bcaps import BCapsConfig
+from common.errors import ConfigError
+from common.records import Record
+from cvl import CVLConfig
+from experiments.report import sweep_report
+from experiments.studies.folder import SweepFolder
+from experiments.studies.grid import Grid
+from tests.helpers import command, refuses, snapshot
+
+ORIGIN = {"commit": None, "dirty": None}
+
+
+def test_a_grid_is_every_combination_with_every_seed():
+    vary = ["boosting=true,False", "alpha=0.7:0.3, 1"]
+    configs = Grid.of(CVLConfig, vary, 3, {"seed": 4, "epochs": 2}).configs()
+    assert len(configs) == 12
+    expected = CVLConfig(alpha=(1.0,), boosting=False, seed=6, epochs=2, tsne_images=0)
+    assert configs["alpha_1.0-boosting_false-seed6"] == expected
+    assert Grid.of(CVLConfig, vary[::-1], 3, {"seed": 4, "epochs": 2}).configs() == configs
+
+
+def test_an_unset_field_follows_each_encoder():
+    configs = Grid.of(BCapsConfig, ["encoder=capsule,dense"], 1, {}).configs().values()
+    assert [config.sampling for config in configs] == ["data_driven", "standard_normal"]
+
+
+@pytest.mark.parametrize(
+    ("vary", "cause"),
+    [
+        (["alpha=0.7,0.3"], "alpha must sum to 1"),
+        (["latent_dim=2,3"], "field of cvl"),
+        (["routings"], "FIELD=A,B"),
+        (["routings=1,x"], "no value 'x'"),
+        (["routings=1", "routings=2"], "another flag"),
+        (["epochs=1,2"], "another flag"),
+        (["seed=1,2"], "--seeds"),
+        (["epsilon=1,1.0"], "the same"),
+    ],
+)
+def test_a_bad_grid_is_refused(vary, cause):
+    with pytest.raises(ConfigError, match=cause):
+        Grid.of(CVLConfig, vary, 2, {"epochs": 3})
+
+
+def test_the_tables_hold_students_interval_and_keep_text_as_text(tmp_path):
+    name = "=<b>$a_b$ & 5%"
+    grid, folder = Grid.of(BCapsConfig, [f"dataset={name},../x"], 3, {}), SweepFolder(tmp_path)
+    first, second = grid.cells
+    for run, mse in zip(first.configs, (0.01, 0.02, 0.06), strict=True):
+        folder.run(run).path.mkdir(parents=True)
+        Record("bcaps", {}, {"mse": mse, "loss": 1.0}, ORIGIN, [], {}).write(folder.run(run).path)
+    assert not any("/" in run for run in grid.configs())
+
+    markdown = sweep_report.write(grid, folder, dict.fromkeys(second.configs, "why")).read_text()
+
+    low, high = stats.ttest_1samp([0.01, 0.02, 0.06], 0).confidence_interval()
+    with open(tmp_path / "table.csv") as file:
+        row, failed = csv.DictReader(file)
+    assert [float(row[f"mse{end}"]) for end in ("", "_low", "_high")] == pytest.approx(
+        [0.03, low, high]
+    )
+    assert (row["dataset"], failed["seeds"], failed["mse"]) == (f"'{name}", "0", "")
+    assert rf"| =\<b\>\$a\_b\$ \& 5% | 3 | 0.0300 ± {high - 0.03:.4f} |" in markdown
+    assert "seed2 failed: why" in markdown
+    latex = (
+        rf"=\textless{{}}b\textgreater{{}}\$a\_b\$ \& 5\% & 3 & 0.0300 $\pm$ {high - 0.03:.4f} &"
+    )
+    assert latex in (tmp_path / "table.tex").read_text()
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_other_models_flag_and_a_folder_of_other_files_are_refused(tmp_path):
+    (tmp_path / "table.csv").write_text("mine")
+    flags = ("--dataset=digits", f"--out={tmp_path}")
+    refuses(command("sweep", *flags, "--latent_dim=3"), "--latent_dim", "--model=cvl")
+    refuses(command("sweep", *flags), "table.csv")
+    assert list(snapshot(tmp_path).values()) == [b"mine"]

@@ -1,0 +1,74 @@
+"""The manual's links lead somewhere, its flags exist, and its short examples run."""
+
+import contextlib
+import importlib
+import re
+import shlex
+import sys
+
+import pytest
+
+from bcaps import BCapsConfig
+from common.config import Execution
+from cvl.config import CVLConfig, KMeansConfig
+from experiments import benchmark, flags, predict, rebuild_report, reproduce, sweep
+from tests.helpers import ROOT, pictures, write_pictures
+
+PAGES = {path.relative_to(ROOT).as_posix(): path for path in ROOT.glob("docs/*.md")}
+PAGES |= {name: ROOT / name for name in ("README.md", "docs/results/README.md")}
+OTHER_PROGRAMS = {"host", "nthreads", "detach", "help"}
+
+
+def text(page):
+    return PAGES[page].read_text(encoding="utf-8")
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", text(page), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", sorted(PAGES))
+def test_links_and_flags_exist(page):
+    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text(page)):
+        path = PAGES[page].parent / target if target else PAGES[page]
+        assert path.exists(), target
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
+    kinds = [CVLConfig, KMeansConfig, BCapsConfig, Execution, flags.Placement]
+    kinds += [module.Options for module in (benchmark, predict, rebuild_report, reproduce, sweep)]
+    known = OTHER_PROGRAMS.union(*(kind.names() for kind in kinds))
+    named = re.findall(r"(?<![-\w])--([a-z]\w+)", text(page))
+    assert [name for name in named if not {name, name.removeprefix("no")} & known] == []
+
+
+@pytest.mark.parametrize(
+    ("page", "written"),
+    [
+        ("docs/data.md", ["clusters.csv", "runs/photos/gallery.html"]),
+        ("docs/usage.md", ["runs/halves/result.json", "runs/vae/result.json"]),
+        ("docs/scaling.md", ["runs/sweep-cvl/table.tex"]),
+    ],
+)
+def test_the_commands_run(page, written, tmp_path, monkeypatch):
+    write_pictures(tmp_path / "photos", pictures(12, (40, 50, 3)))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setattr("common.devices.configure", lambda threads: None)
+    for line in "".join(blocks(page, "sh")).splitlines():
+        if line.startswith("python -m"):
+            monkeypatch.setattr(sys, "argv", shlex.split(line)[2:])
+            with pytest.raises(SystemExit, match=r"^0$"):
+                importlib.import_module(sys.argv[0]).main()
+    assert all((tmp_path / name).exists() for name in written)
+
+
+def test_the_python_examples_run(tmp_path):
+    write_pictures(tmp_path / "photos", pictures(12, (40, 50, 3)))
+    names = {}
+    with contextlib.chdir(tmp_path):
+        for block in (*blocks("docs/reference.md", "python"), *blocks("docs/data.md", "python")):
+            exec(block, names)
+    assert names["decoded"].shape == names["images"].shape
+    assert names["model"].output_shape == (None, 10, 16)
+    assert names["clusters"].shape == (12,)
