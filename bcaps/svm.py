@@ -63,6 +63,8 @@ class SVM:
         """
         x, s, gamma = images.astype(dtype), self.vectors.astype(dtype), float(self.gamma)
         x_norms, s_norms = (-gamma * np.einsum("nd,nd->n", v, v) for v in (x, s))
+        used = s.any(axis=0)  # A pixel that is black in every s adds nothing to ⟨x, s⟩.
+        x, s = x.compress(used, axis=1), s.compress(used, axis=1)
         left = np.column_stack([2 * gamma * x, x_norms, np.ones_like(x_norms)])
         right = np.column_stack([s, np.ones_like(s_norms), s_norms]).T
         weights = weights.astype(dtype)
