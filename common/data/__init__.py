@@ -7,6 +7,7 @@ gives each image its label, its name and its split.
 import dataclasses
 import logging
 import math
+import textwrap
 from collections.abc import Callable
 
 import numpy as np
@@ -72,6 +73,9 @@ def split(found: Found, config: Config, limited: bool = True) -> Dataset:
         share = "the" if len(test) == len(train) else f"{len(test):,} of the"
         found.notes.append(f"There is no test split: scores are on {share} training images")
     train, test = (_labelled(images, len(names), found) for images in (train, test))
+    if test.labels is not None:
+        listed = ", ".join(names)
+        found.notes.append(f"{len(names):,} classes: {textwrap.shorten(listed, 200)}")
     found.notes[:] = dict.fromkeys(found.notes)
     _tell(found)
     return Dataset(train, test, names, held_out)

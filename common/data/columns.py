@@ -1,6 +1,8 @@
 """Which columns of a table hold the pixels, the label and the image's name."""
 
+import collections
 import math
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ from common.errors import ConfigError
 
 LABEL_NAMES = {"label", "labels", "class", "target", "category", "digit", "y"}
 SOURCE_NAMES = {"", "unnamed: 0", "id", "imageid", "index", "name", "file", "filename", "source"}
+NO_LABEL = re.compile(r"nan|n/a|#n/a|#.*[!?]", re.IGNORECASE)  # As pandas and spreadsheets write.
 
 
 def is_number(cell: str) -> bool:
@@ -28,6 +31,8 @@ class Roles(NamedTuple):
 
     def label_of(self, cells: list[str]) -> str:
         label = "" if self.label is None else cells[self.label].strip()
+        if NO_LABEL.fullmatch(label):
+            return ""
         return str(int(float(label))) if is_number(label) and float(label).is_integer() else label
 
     def source_of(self, cells: list[str]) -> str:
@@ -57,6 +62,15 @@ def _unnamed_label(sample: list[list[str]], rest: list[int], origin: str) -> int
     )
 
 
+def _numbered(names: list[str]) -> list[int]:
+    """The most columns that are named alike, as pixel0, pixel1 and so on, in that order."""
+    families = collections.defaultdict(list)
+    for column, name in enumerate(names):
+        if match := re.fullmatch(r"(\D*)(\d{1,9})", name):
+            families[match[1]].append((int(match[2]), column))
+    return [column for _, column in sorted(max(families.values(), key=len, default=[]))]
+
+
 def of(
     header: list[str] | None,
     sample: list[list[str]],
@@ -73,16 +87,21 @@ def of(
     def fits(size: int) -> bool:
         return size in row_sizes or bool(layout.flat_shape(size, config.image_shape))
 
-    label = None
+    label, numbered = None, _numbered(names)
+    others = sorted(set(rest) - set(numbered))
     if named:
         label = named[0]
     elif wanted in ("first", "last") and rest:
         label = rest[0 if wanted == "first" else -1]
     elif wanted:
         raise ConfigError("label_column", f"names no column of {origin}: {config.label_column!r}")
+    elif len(others) == 1 and fits(len(numbered)):
+        label = others[0]
     elif len(rest) > 2 and not fits(len(rest)) and fits(len(rest) - 1):
         label = _unnamed_label(sample, rest, origin)
     pixels = [column for column in rest if column != label]
+    if len(numbered) > len(others) and fits(len(numbered)) and label not in numbered:
+        pixels = numbered
     if not pixels or not fits(len(pixels)):
         raise layout.not_an_image(len(pixels), config.image_shape, origin)
     return Roles(pixels, label, sources[-1] if sources else None)

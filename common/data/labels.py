@@ -1,5 +1,6 @@
 """Labels as users write them, turned into codes from 0."""
 
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,7 +16,7 @@ def _name(label: object) -> str:
         label = label.decode(errors="backslashreplace")
     if isinstance(label, float):
         return "" if np.isnan(label) else str(label).removesuffix(".0")
-    return str(label)
+    return unicodedata.normalize("NFC", str(label))
 
 
 def _order(name: str) -> tuple:

@@ -22,7 +22,9 @@ def scaled(rows):
 
 
 @pytest.fixture
-def table(tmp_path):
+def table(tmp_path, monkeypatch):
+    monkeypatch.setattr("common.data.tables.SAMPLE_VALUES", 100)
+
     def load(content, **settings):
         path = tmp_path / "images.csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
@@ -47,6 +49,9 @@ LABELLED = {
     "pandas": text(
         [["", "label", *map(str, range(16))]] + [[str(i), *r] for i, r in enumerate(BODY)]
     ),
+    "sorted columns and notes": text(
+        [*(row[i] for i in np.argsort(KAGGLE[0])), "notes"] for row in KAGGLE
+    ),
     "labels as floats": text([[f"{row[0]}.0", *row[1:]] for row in BODY]),
 }
 
@@ -64,6 +69,11 @@ def test_a_table_without_labels(table, header):
     found = table(text(header + PIXELS))
     np.testing.assert_array_equal(in_order(found.train), IMAGES)
     assert found.train.labels is None
+
+
+@pytest.mark.parametrize("missing", ["", "NaN", "#DIV/0!"])
+def test_a_missing_label_is_no_class(table, missing):
+    assert table(text([*KAGGLE, [missing, *PIXELS[0]]])).test.labels is None
 
 
 def test_words_are_labels_at_either_end_and_an_id_names_the_image(table):
@@ -90,6 +100,7 @@ def test_unnamed_numbers_at_the_end_need_the_flag(table):
         (text([[*BODY[0][:5], "", *BODY[0][6:]], *BODY]), "line 1, column 6 holds ''"),
         (text([*BODY, [*BODY[0][:-1], "nan"]]), "NaN or infinite in image 6"),
         (text(row[:-3] for row in BODY), "14 values"),
+        (text([*KAGGLE, ["Total", *PIXELS[0]]]), "line 8 is a row of totals"),
         (text(KAGGLE[:1]), "no images"),
         ("", "no images"),
         (text(KAGGLE).encode("utf-16"), "not UTF-8"),
