@@ -25,7 +25,8 @@ class BCapsAutoencoder(ImageEstimator):
         epochs, encoder, batch_size, learning_rate: as in `BCapsConfig`.
         random_state: its `seed`.
         image_shape, image_size, pixel_max: how to read X, as in `BCapsConfig`.
-        settings: any of its other fields, by name.
+        limits: refuses images and models that would take more than about 4 GB.
+        settings: any other fields of the config, by name.
         folder: makes the fit a run in this folder. Without it, nothing is written.
 
     Attributes:
@@ -49,6 +50,7 @@ class BCapsAutoencoder(ImageEstimator):
         image_shape: tuple[int, ...] | None = None,
         image_size: int | tuple[int, ...] | None = None,
         pixel_max: float | None = None,
+        limits: bool = True,
         settings: dict[str, Any] | None = None,
         folder: str | os.PathLike | None = None,
     ) -> None:
@@ -61,6 +63,7 @@ class BCapsAutoencoder(ImageEstimator):
         self.image_shape = image_shape
         self.image_size = image_size
         self.pixel_max = pixel_max
+        self.limits = limits
         self.settings = settings
         self.folder = folder
 

@@ -1,6 +1,6 @@
 """MSE and SSIM (Eq. 5 and 6) of each pair of images [N, H, W, C] in [0, 1]."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -9,9 +9,15 @@ K1, K2 = 0.01, 0.03
 BLOCK_PIXELS = 1 << 16  # Images are scored in blocks that fit in a cache.
 
 
+def _blocks(images: np.ndarray) -> Iterator[slice]:
+    step = max(1, BLOCK_PIXELS // images[0].size)
+    return (slice(start, start + step) for start in range(0, len(images), step))
+
+
 def mse(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Eq. 5: [N]."""
-    return np.square(a - b).mean(axis=(1, 2, 3), dtype=np.float64)
+    errors = (np.square(a[rows] - b[rows]) for rows in _blocks(a))
+    return np.concatenate([each.mean(axis=(1, 2, 3), dtype=np.float64) for each in errors])
 
 
 def _window_means(size: int, window: int) -> np.ndarray:
@@ -42,6 +48,4 @@ def ssim(a: np.ndarray, b: np.ndarray, data_ranges: Sequence[float] = (1.0,)) ->
 
     It equals scikit-image's `structural_similarity`. A smaller image is its own window.
     """
-    step = max(1, BLOCK_PIXELS // a[0].size)
-    blocks = (slice(start, start + step) for start in range(0, len(a), step))
-    return np.concatenate([_ssim_block(a[rows], b[rows], data_ranges) for rows in blocks], axis=1)
+    return np.hstack([_ssim_block(a[rows], b[rows], data_ranges) for rows in _blocks(a)])

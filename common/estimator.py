@@ -50,6 +50,7 @@ class ImageEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
     model_: Any
     random_state: Any
+    limits: bool
     settings: dict[str, Any] | None
     folder: str | os.PathLike | None
 
@@ -73,7 +74,7 @@ class ImageEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         """Trains on X. It never reads y. With a `folder`, it resumes the run there or opens it."""
         config = self._config(_name(X))
         found = _find(X, config)
-        dataset = data.split(found, config)
+        dataset = data.split(found, config, self.limits)
         make_task = functools.partial(type(self)._task_type, config, dataset)
         if self.folder is None:
             task = make_task(recording.gains_from_xla(config, len(dataset.train)))
@@ -111,7 +112,7 @@ class ImageEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             return images
         trained, shape = self.model_.config, self.model_.image_shape
         config = Config(dataset=_name(images))
-        return data.for_model(functools.partial(_find, images), config, trained, shape)
+        return data.for_model(functools.partial(_find, images), config, trained, shape, self.limits)
 
     def _batched(self, method: Callable, *inputs: np.ndarray) -> Any:
         """Applies one of this estimator's methods on tensors, which is traced once."""
@@ -128,7 +129,7 @@ class ImageEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(dict(state))
+        super().__setstate__(type(self)().get_params() | state)  # An older one lacks parameters.
         if "model_" in state:
             config, weights = state["model_"]
             self.model_, self._traced = self._model_type.from_config(config), {}

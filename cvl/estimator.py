@@ -26,7 +26,8 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
         preset, epochs, alpha, batch_size, learning_rate: as in `CVLConfig`.
         random_state: its `seed`.
         image_shape, image_size, pixel_max: how to read X, as in `CVLConfig`.
-        settings: any of its other fields, by name.
+        limits: refuses images and models that would take more than about 4 GB.
+        settings: any other fields of the config, by name.
         folder: makes the fit a run in this folder. Without it, nothing is written.
 
     Attributes:
@@ -52,6 +53,7 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
         image_shape: tuple[int, ...] | None = None,
         image_size: int | tuple[int, ...] | None = None,
         pixel_max: float | None = None,
+        limits: bool = True,
         settings: dict[str, Any] | None = None,
         folder: str | os.PathLike | None = None,
     ) -> None:
@@ -65,6 +67,7 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
         self.image_shape = image_shape
         self.image_size = image_size
         self.pixel_max = pixel_max
+        self.limits = limits
         self.settings = settings
         self.folder = folder
 

@@ -1,6 +1,7 @@
 """Scores a trained CVL model on the test set (Section IV-D and IV-E)."""
 
 import itertools
+import logging
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,6 +10,8 @@ import numpy as np
 from common.data.images import Dataset, to_bytes
 from cvl import projection, prototypes, scores
 from cvl.config import CVLConfig
+
+log = logging.getLogger(__name__)
 
 MOST_TRANSITIONS = 45  # All pairs of ten clusters.
 
@@ -44,6 +47,9 @@ def evaluate(
     metrics = accuracies(encoded, labels) | scores.table_1(
         data.test.flat(), labels, clusters, config.num_clusters
     )
+
+    if empty := [str(i) for i, size in enumerate(metrics["cluster_sizes"]) if not size]:
+        log.warning("These clusters win no image: %s. More epochs may fill them", ", ".join(empty))
 
     soft = prototypes.soft(capsules, config.prototype_weights)
     pairs = np.array(list(itertools.combinations(range(len(soft)), 2))[:MOST_TRANSITIONS])

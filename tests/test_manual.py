@@ -55,7 +55,7 @@ def test_the_commands_run(page, written, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.setattr("common.devices.configure", lambda threads: None)
-    for line in "".join(blocks(page, "sh")).splitlines():
+    for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
         if line.startswith("python -m"):
             monkeypatch.setattr(sys, "argv", shlex.split(line)[2:])
             with pytest.raises(SystemExit, match=r"^0$"):

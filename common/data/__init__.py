@@ -40,8 +40,8 @@ def _splits(found: Found) -> np.ndarray:
 
 def _tell(found: Found) -> None:
     """Notes wait until the input is accepted, so that a refusal is the only message."""
-    for note in found.notes:
-        log.log(logging.WARNING if note.startswith("No pixel") else logging.INFO, "%s", note)
+    for note in dict.fromkeys(found.notes):
+        log.info("%s", note)
 
 
 def _labelled(images: Images, classes: int, found: Found) -> Images:
@@ -76,7 +76,6 @@ def split(found: Found, config: Config, limited: bool = True) -> Dataset:
     if test.labels is not None:
         listed = ", ".join(names)
         found.notes.append(f"{len(names):,} classes: {textwrap.shorten(listed, 200)}")
-    found.notes[:] = dict.fromkeys(found.notes)
     _tell(found)
     return Dataset(train, test, names, held_out)
 

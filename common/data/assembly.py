@@ -1,5 +1,6 @@
 """Reads what a reader found into one array of pixels."""
 
+import logging
 import math
 from collections.abc import Sequence
 
@@ -12,6 +13,8 @@ from common.data.images import to_unit
 from common.data.layout import Layout, in_words
 from common.data.stored import Found, Stored
 from common.errors import ConfigError, UserError
+
+log = logging.getLogger(__name__)
 
 DARK = 1 / 8  # Pictures that never get brighter than this were probably read on a wrong scale.
 
@@ -99,7 +102,7 @@ def pixels_of(
     size = f"{len(pixels):,} images as {in_words(pixels.shape[1:])}"
     found.notes.append(f"Read {size} from {config.dataset}; white is {scale}")
     if 0 < (brightest := float(to_unit(pixels.max(keepdims=True)).item())) < DARK:
-        found.notes.append(
-            f"No pixel is over {brightest:.1%} of white. If that is wrong, set pixel_max"
+        log.warning(
+            "No pixel is over %.1f%% of white. If that is wrong, set pixel_max", 100 * brightest
         )
     return pixels

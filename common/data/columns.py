@@ -68,7 +68,8 @@ def _numbered(names: list[str]) -> list[int]:
     for column, name in enumerate(names):
         if match := re.fullmatch(r"(\D*)(\d{1,9})", name):
             families[match[1]].append((int(match[2]), column))
-    return [column for _, column in sorted(max(families.values(), key=len, default=[]))]
+    largest = max([[], *families.values()], key=len)
+    return [column for _, column in sorted(largest)]
 
 
 def of(

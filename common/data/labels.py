@@ -16,7 +16,7 @@ def _name(label: object) -> str:
         label = label.decode(errors="backslashreplace")
     if isinstance(label, float):
         return "" if np.isnan(label) else str(label).removesuffix(".0")
-    return unicodedata.normalize("NFC", str(label))
+    return unicodedata.normalize("NFC", str(label)).encode(errors="backslashreplace").decode()
 
 
 def _order(name: str) -> tuple:

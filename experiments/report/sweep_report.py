@@ -48,7 +48,13 @@ def _table(grid: Grid, rows: Sequence[Row], metrics: Sequence[str]) -> Table:
     table = Table([*grid.fields, "Seeds", *titles], labels=len(grid.fields))
     for row in rows:
         cells = (COLUMNS[metric].show(row.interval(metric)) for metric in metrics)
-        table.add(*row.values, len(row.runs), *cells, note=row.note, records=row.runs)
+        fewer = (  # A run with a single cluster has no VRC and no DBI.
+            f"{COLUMNS[metric].title} is over {count} of the seeds"
+            for metric in metrics
+            if 0 < (count := len(row.scores(metric))) < len(row.runs)
+        )
+        note = "; ".join(filter(None, (row.note, *fewer)))
+        table.add(*row.values, len(row.runs), *cells, note=note, records=row.runs)
     return table
 
 

@@ -52,6 +52,23 @@ def test_an_empty_cluster_gives_no_nan_and_is_named(random, empty):
     assert plotting.to_png(figure)
 
 
+@pytest.mark.parametrize(("clusters", "classes"), [(7, 3), (3, 7)])
+def test_clusters_and_classes_may_differ_in_number(random, clusters, classes):
+    config = CVLConfig(**TINY_CVL | {"num_clusters": clusters, "tsne_images": 21})
+    data = dataset(21, classes=classes)
+    capsules = 0.01 * random.random((21, clusters, 5), np.float32)
+    capsules[np.arange(21), np.arange(21) % clusters] = 0.4  # Each pair of the two occurs once.
+    encoded = evaluate.Encoded(capsules, -capsules.sum(axis=2))
+    metrics, arrays = evaluate.evaluate(
+        config, data, encoded, lambda vectors: np.zeros((len(vectors), 8, 8, 1))
+    )
+    assert metrics["accuracy_activation"] == metrics["accuracy_reconstruction"] == 3 / 21
+    columns = [f"{name}_{i}" for name in ("boost_logit", "mean_rank") for i in range(clusters)]
+    columns += ["epoch", "test_accuracy_activation", "test_accuracy_reconstruction"]
+    run = Record("cvl", config.to_dict(), metrics, {}, [dict.fromkeys(columns, 1.0)], arrays)
+    assert len([plotting.to_png(figure) for figure in figures.of_run(run).values()]) == 6
+
+
 def test_the_typical_start_is_the_one_most_like_the_others():
     usual, odd = np.array([0, 0, 1, 1, 2, 2]), np.array([0, 1, 0, 1, 0, 1])
     assert kmeans.most_typical([odd, usual, 2 - usual]) == 1
