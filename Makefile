@@ -47,7 +47,8 @@ benchmark: venv
 	@$(BIN)/python -m experiments.benchmark $(if $(OUT),--out="$$OUT") $(FLAGS)
 
 test: venv
-	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(FLAGS)
+	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile \
+		--no-loadscope-reorder $(FLAGS)
 
 lint: venv
 	$(BIN)/ruff check .

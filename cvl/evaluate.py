@@ -48,7 +48,7 @@ def evaluate(
         data.test.flat(), labels, clusters, config.num_clusters
     )
 
-    if empty := [str(i) for i, size in enumerate(metrics["cluster_sizes"]) if not size]:
+    if empty := [str(i) for i in np.setdiff1d(range(config.num_clusters), clusters)]:
         log.warning("These clusters win no image: %s. More epochs may fill them", ", ".join(empty))
 
     soft = prototypes.soft(capsules, config.prototype_weights)

@@ -59,6 +59,9 @@ def run(
             folder.check_data(data.load(config, execution.data_dir, execution.limits).digest)
         log.info("%s is already finished", path)
         return Record.read(path)
+    if folder.config.exists():
+        with folder.claim(config):  # Refuses a folder in use before any image is read.
+            pass
     threads = execution.threads or folder.provenance().get("threads") or cores or joblib.cpu_count()
     devices.configure(threads)
     mirrors = devices.mirrored(execution.replicas) if execution.strategy == "mirrored" else None

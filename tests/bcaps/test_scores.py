@@ -4,9 +4,8 @@ from sklearn.svm import SVC
 
 from bcaps import scores
 from bcaps.svm import SVM
-from common.data import digits
 from tests import reference
-from tests.helpers import close
+from tests.helpers import close, read
 
 
 def test_mse_and_ssim_match_the_loops(random):
@@ -33,7 +32,8 @@ def test_ssim_with_range_2_matches_the_authors_call(reference_vectors):
 
 @pytest.mark.parametrize("classes", [(3, 8), tuple(range(10))])
 def test_a_stored_svm_gives_the_labels_of_svc(tmp_path, random, classes):
-    train, test = digits.read()
+    digits = read("digits")
+    train, test = digits.train, digits.test
     train = train.take(np.isin(train.labels, classes))
     svc = SVC(C=100, gamma=0.01).fit(train.flat(), train.labels)
     SVM.fit(train.flat(), train.labels, 100, 0.01).write(tmp_path / "svm.npz")

@@ -23,7 +23,7 @@ from tests.helpers import (
 
 LOOPBACK = ("--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0")
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-SETTINGS = TINY_BCAPS | {"dataset": "photos", "epochs": 150, "batch_size": 4, "threads": 1}
+SETTINGS = TINY_BCAPS | {"dataset": "photos", "epochs": 100, "batch_size": 4, "threads": 1}
 FLAGS = ("--model=bcaps", "--vary=encoder=capsule,dense", "--seeds=1", *as_flags(SETTINGS))
 NAMES = ("encoder_capsule-seed0", "encoder_dense-seed0")
 

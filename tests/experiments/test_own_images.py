@@ -9,6 +9,7 @@ import pytest
 import bcaps
 import cvl
 from common.records import Record
+from tests.forks import forked
 from tests.helpers import (
     TINY_BCAPS,
     TINY_CVL,
@@ -30,7 +31,7 @@ FLAGS = {
 
 def train(model, root):
     flags = ("--dataset=photos", "--image_size=8,10", "--epochs=2", f"--out={model}")
-    return command(f"train_{model}", *FLAGS[model], *flags, cwd=root)
+    return forked(f"experiments.train_{model}", *FLAGS[model], *flags, cwd=root)
 
 
 @pytest.fixture(scope="module")
@@ -43,9 +44,8 @@ def root(tmp_path_factory):
 
 
 def predict(root, model, out, *flags):
-    return command(
-        "predict", f"--model={model}", "--dataset=photos", f"--out={out}", *flags, cwd=root
-    )
+    flags = (f"--model={model}", "--dataset=photos", f"--out={out}", *flags)
+    return forked("experiments.predict", *flags, cwd=root)
 
 
 @pytest.mark.parametrize("package", [cvl, bcaps])

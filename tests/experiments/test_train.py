@@ -11,6 +11,7 @@ from common.checkpoints import Checkpoint
 from common.records import Record
 from common.runs import RunFolder
 from cvl import CVLConfig
+from tests.forks import forked
 from tests.helpers import (
     TINY_BCAPS,
     TINY_CVL,
@@ -39,14 +40,10 @@ def runs(tmp_path_factory):
     root = tmp_path_factory.mktemp("runs")
     for model, flags in FLAGS.items():
         module, killed = f"experiments.train_{model}", RunFolder(root / f"killed-{model}")
-        with (
-            start("-m", module, *flags, "--threads=1", f"--out={root / model}") as whole,
-            start("-m", module, *flags, "--threads=1", f"--out={killed.path}") as victim,
-        ):
+        succeeds(forked(module, *flags, "--threads=1", f"--out={root / model}"))
+        with start("-m", module, *flags, "--threads=1", f"--out={killed.path}") as victim:
             wait_for(lambda: killed.epochs_done() >= 2 or victim.poll() is not None)  # noqa: B023
             victim.kill()
-            _, errors = whole.communicate()
-            assert whole.returncode == 0, errors
     return root
 
 
@@ -55,7 +52,7 @@ def test_a_killed_run_resumes_to_the_same_bits(runs, model, tmp_path):
     whole, killed = RunFolder(runs / model), RunFolder(tmp_path / "moved")
     shutil.copytree(runs / f"killed-{model}", killed.path)
     assert 2 <= killed.epochs_done() < SMALL["epochs"]
-    succeeds(command(f"train_{model}", *FLAGS[model], f"--out={killed.path}"))
+    succeeds(forked(f"experiments.train_{model}", *FLAGS[model], f"--out={killed.path}"))
     a, b = (Checkpoint.read(run.checkpoint).variables for run in (whole, killed))
     assert [x.tobytes() for x in a] == [x.tobytes() for x in b]
     a, b = (Record.read(run.path) for run in (whole, killed))
