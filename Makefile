@@ -9,13 +9,14 @@ STUDY_FLAGS = $(if $(call on,$(QUICK)),--quick) $(if $(call on,$(EXTRAS)),--extr
 	$(if $(DATA_DIR),--data_dir="$$DATA_DIR") $(if $(OUT),--out="$$OUT") $(FLAGS)
 DEMO_FLAGS = --quick --dataset=digits $(FLAGS)
 
-.PHONY: help venv demo test lint reproduce-cvl reproduce-bcaps tensorboard benchmark report
+.PHONY: help venv demo test lint reproduce-cvl reproduce-bcaps reproduce-guided tensorboard benchmark report
 MAKEFLAGS += --no-print-directory
 
 help:
 	@echo "demo             both studies in small, offline, on scikit-learn's digits"
 	@echo "reproduce-cvl    the CVL paper's protocol and its report"
 	@echo "reproduce-bcaps  the B-Caps paper's protocol and its report"
+	@echo "reproduce-guided the study of our guided preset and its report"
 	@echo "                 QUICK=1 EXTRAS=1 DATA_DIR=DIR OUT=DIR FLAGS=\"--epochs=5\""
 	@echo "tensorboard      watch the runs under OUT, or under runs"
 	@echo "report           rebuild the reports under OUT, or the recorded ones, from their records"
@@ -34,7 +35,7 @@ demo: venv
 	@$(BIN)/python -m experiments.reproduce_cvl --out="$${OUT:-runs}/demo-cvl" --epochs=20 $(DEMO_FLAGS)
 	@$(BIN)/python -m experiments.reproduce_bcaps --out="$${OUT:-runs}/demo-bcaps" --epochs=8 $(DEMO_FLAGS)
 
-reproduce-cvl reproduce-bcaps: reproduce-%: venv
+reproduce-cvl reproduce-bcaps reproduce-guided: reproduce-%: venv
 	@$(BIN)/python -m experiments.reproduce_$* $(STUDY_FLAGS)
 
 report: venv

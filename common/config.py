@@ -89,6 +89,10 @@ class Settings:
         fields = dataclasses.asdict(self)
         return {k: list(v) if isinstance(v, tuple) else v for k, v in fields.items()}
 
+    def defaults(self) -> dict[str, Any]:
+        """What each field would be if it were not given."""
+        return {field.name: field.default for field in dataclasses.fields(self)}
+
     @classmethod
     def names(cls) -> set[str]:
         return {field.name for field in dataclasses.fields(cls)}
@@ -149,6 +153,14 @@ class Config(Settings):
         """The trainable parameters for such images, and the values that a batch computes."""
         return 0, 0
 
+    @property
+    def features_file(self) -> str | None:
+        """A file of embeddings to load with the images."""
+        return None
+
+    def check_images(self, count: int) -> None:
+        """Refuses a training set that is too small for these settings."""
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TrainingConfig(Config):
@@ -159,6 +171,10 @@ class TrainingConfig(Config):
     learning_rate: float = option(
         1e-3, "Adam's initial learning rate (CVL Section IV-B, B-Caps IV-C).", POSITIVE
     )
+
+    def passes(self, images: int) -> int:
+        """How often an epoch goes through a training set of this size."""
+        return 1
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

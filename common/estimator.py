@@ -99,7 +99,7 @@ class ImageEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         """A fitted estimator around a trained Keras model, with the parameters that trained it."""
         values = dataclasses.asdict(model.config)
         parameters = {name: values.pop(field) for name, field in cls._parameters().items()}
-        defaults = {field.name: field.default for field in dataclasses.fields(model.config)}
+        defaults = model.config.defaults()
         settings = {k: v for k, v in values.items() if v != defaults[k] and k not in Config.names()}
         estimator = cls(**parameters, random_state=values["seed"], settings=settings or None)
         estimator._adopt(model)

@@ -19,7 +19,8 @@ XLA_STEPS = 1000  # From about this many steps, both models win back the time th
 
 
 def gains_from_xla(config: TrainingConfig, images: int) -> bool:
-    return config.epochs * math.ceil(images / config.batch_size) >= XLA_STEPS
+    steps = math.ceil(images * config.passes(images) / config.batch_size)
+    return config.epochs * steps >= XLA_STEPS
 
 
 def record(

@@ -62,7 +62,7 @@ class RunFolder:
         """Refuses images other than those with which the run began."""
         if self.provenance().get("data_hash", digest) != digest:
             raise UserError(
-                f"{self.path} began on other images or labels: restore them, "
+                f"{self.path} began on other images, labels or features: restore them, "
                 "or choose another folder"
             )
 
@@ -81,7 +81,7 @@ class RunFolder:
         differences = [
             f"{name} is {theirs[name]} there and {value} here"
             for name, value in config.to_dict().items()
-            if theirs[name] != value
+            if name in theirs and theirs[name] != value
         ]
         if differences:
             raise UserError(

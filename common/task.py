@@ -24,6 +24,7 @@ class Task(abc.ABC):
         self.config = model.config
         self.data = data
         self.xla = xla
+        self.state: list[np.ndarray] = []  # What a checkpoint holds beside the variables.
 
     def random(self, stream: int, epoch: int = 0) -> np.random.Generator:
         """A generator for one purpose. Stream 0 belongs to the initial weights."""
@@ -32,7 +33,8 @@ class Task(abc.ABC):
     def chunks(self, epoch: int) -> Iterator[np.ndarray]:
         """The epoch's order of examples, cut after whole batches."""
         train, size = self.data.train, self.config.batch_size
-        order = self.random(1, epoch).permutation(len(train))
+        random, passes = self.random(1, epoch), range(self.config.passes(len(train)))
+        order = np.concatenate([random.permutation(len(train)) for _ in passes])
         chunk = size * max(1, CHUNK_BYTES // (size * train.pixels[0].nbytes))
         return (order[start : start + chunk] for start in range(0, len(order), chunk))
 

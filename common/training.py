@@ -88,8 +88,10 @@ def fit(
     history = list(resume.history) if resume else []
     if resume:
         log.info("Resuming after epoch %d", len(history))
-        for variable, value in zip(_variables(task), resume.variables, strict=True):
+        variables = _variables(task)
+        for variable, value in zip(variables, resume.variables[: len(variables)], strict=True):
             variable.assign(value)
+        task.state = resume.variables[len(variables) :]
     if folder:
         records.write_history(folder.path, history)  # A kill can leave it an epoch behind.
     stepper = steps.stepper(task.model, task.xla)
@@ -101,7 +103,7 @@ def fit(
         while len(history) < epochs:
             start = time.perf_counter()
             row = _train_epoch(task, stepper, history)
-            values = _finite_values(task, row)
+            values = [*_finite_values(task, row), *task.state]
             scores = task.monitor()
             history = [
                 *history,

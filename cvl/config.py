@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from typing import Any
 
 from common.config import (
     FRACTION,
@@ -14,6 +15,26 @@ from common.config import (
     option,
 )
 from common.errors import ConfigError
+from cvl.guided import config as guided
+
+# The defaults that depend on the preset: the paper's, and the guided one.
+BY_PRESET: dict[str, tuple[Any, Any]] = {
+    "epochs": (50, 12),
+    "learning_rate": (1e-3, 3e-3),
+    "alpha": ((0.7, 0.3), (1.0,)),
+    "lambda_reconstruction": (1.0, 0.01),
+    "lambda_activation": (1.0, 0.0),
+    "lambda_clustering": (1.0, 0.0),
+    "lambda_similarity": (1.0, 0.0),
+    "boosting": (True, False),
+    "plateau": (True, False),
+}
+PRESETS = ("paper", "guided")
+
+
+def _by_preset(name: str, description: str, rule: Rule | None = None) -> Any:
+    paper, ours = (str(value).strip("(,)").replace(" ", "").lower() for value in BY_PRESET[name])
+    return option(None, f"{description} Unset: {paper}, or {ours} when guided.", rule)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -37,16 +58,21 @@ class KMeansConfig(ClusteringConfig):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class CVLConfig(ClusteringConfig, TrainingConfig):
+class CVLConfig(guided.GuidedOptions, ClusteringConfig, TrainingConfig):
     """Class-Variational Learning. Each field is also a flag of `experiments.train_cvl`."""
 
     model = "cvl"
 
-    preset: str = option("paper", "The method: paper is that of Section III.", one_of("paper"))
-    epochs: int = option(50, "Passes over the CV data set (Section IV-B).", POSITIVE)
+    preset: str = option(
+        "paper", "The method: paper is that of Section III, and guided is ours.", one_of(*PRESETS)
+    )
+    epochs: int = _by_preset("epochs", "Passes over the CV data set (Section IV-B).", POSITIVE)
+    learning_rate: float = _by_preset(
+        "learning_rate", "Adam's initial learning rate (Section IV-B).", POSITIVE
+    )
 
-    alpha: tuple[float, ...] = option(
-        (0.7, 0.3), "α, each source's share of the pixels (Eq. 2, 3); 1 turns mixing off.", FRACTION
+    alpha: tuple[float, ...] = _by_preset(
+        "alpha", "α, each source's share of the pixels (Eq. 2, 3); 1 turns mixing off.", FRACTION
     )
     cv_set: str = option(
         "fresh",
@@ -72,10 +98,12 @@ class CVLConfig(ClusteringConfig, TrainingConfig):
     transform_std: float = option(0.3, "Spread of the initial transforms W (Eq. 4).", POSITIVE)
     decoder_units: int = option(512, "Units of the decoder's hidden layer (Fig. 6).", POSITIVE)
 
-    lambda_reconstruction: float = option(1.0, "λ_R (Eq. 10).", NON_NEGATIVE)
-    lambda_activation: float = option(1.0, "λ_A (Eq. 11).", NON_NEGATIVE)
-    lambda_clustering: float = option(1.0, "λ_C (Eq. 14).", NON_NEGATIVE)
-    lambda_similarity: float = option(1.0, "λ_S (Eq. 20).", NON_NEGATIVE)
+    lambda_reconstruction: float = _by_preset(
+        "lambda_reconstruction", "λ_R (Eq. 10).", NON_NEGATIVE
+    )
+    lambda_activation: float = _by_preset("lambda_activation", "λ_A (Eq. 11).", NON_NEGATIVE)
+    lambda_clustering: float = _by_preset("lambda_clustering", "λ_C (Eq. 14).", NON_NEGATIVE)
+    lambda_similarity: float = _by_preset("lambda_similarity", "λ_S (Eq. 20).", NON_NEGATIVE)
     pixel_reduction: str = option(
         "sum",
         "Sum the squared error over pixels (Eq. 9), or take its mean (the prose).",
@@ -98,19 +126,34 @@ class CVLConfig(ClusteringConfig, TrainingConfig):
     )
     epsilon: float = option(1e-7, "ε in Eq. 21, and under the quotients of Eq. 17, 18.", POSITIVE)
 
-    boosting: bool = option(True, "Rank-based sparsity boosting (Eq. 21, 22, Alg. 1).")
+    boosting: bool = _by_preset("boosting", "Rank-based sparsity boosting (Eq. 21, 22, Alg. 1).")
     boost_tolerance: float = option(0.05, "β, the tolerance of Alg. 1.", NON_NEGATIVE)
     boost_loss: bool = option(False, "Also weigh the winner's loss by its coefficient (Eq. 21).")
 
-    plateau: bool = option(True, "Lower the learning rate on a plateau (Section IV-B).")
+    plateau: bool = _by_preset("plateau", "Lower the learning rate on a plateau (Section IV-B).")
     plateau_factor: float = option(0.95, "The learning rate's decay (Section IV-B).", FRACTION)
     plateau_patience: int = option(2, "Epochs that make a plateau (Section IV-B).", POSITIVE)
     plateau_min_delta: float = option(
         1e-4, "The least fall of the loss that is significant (Section IV-B).", NON_NEGATIVE
     )
 
+    def defaults(self) -> dict[str, Any]:
+        is_guided = self.preset == "guided"
+        chosen = {name: values[is_guided] for name, values in BY_PRESET.items()}
+        if is_guided:
+            chosen |= guided.DEFAULTS | ({"graph_features": None} if self.features else {})
+        return super().defaults() | chosen
+
     def __post_init__(self) -> None:
+        for name, default in self.defaults().items():
+            if getattr(self, name) is None and name in (*BY_PRESET, *guided.DEFAULTS):
+                self._set(name, default)
         super().__post_init__()
+        for name in sorted(guided.GuidedOptions.names()) if self.preset == "paper" else ():
+            if getattr(self, name) is not None:
+                raise ConfigError(name, "needs the preset guided")
+        if self.features and self.graph_features:
+            raise ConfigError("graph_features", "cannot be given with features, which replace them")
         shares = math.fsum(self.alpha)
         if abs(shares - 1) > 0.0101:
             raise ConfigError("alpha", f"must sum to 1 (Eq. 3), not {shares:g}")
@@ -121,6 +164,22 @@ class CVLConfig(ClusteringConfig, TrainingConfig):
                 raise ConfigError(name, f"must list {len(self.filters)} values, as filters does")
         if self.filters[-1] % self.primary_dim:
             raise ConfigError("filters", f"must end in a multiple of {self.primary_dim=}")
+
+    def to_dict(self) -> dict[str, Any]:
+        """A run of the paper's method stores none of our settings."""
+        ours = guided.GuidedOptions.names() if self.preset == "paper" else ()
+        return {name: value for name, value in super().to_dict().items() if name not in ours}
+
+    @property
+    def features_file(self) -> str | None:
+        return self.features
+
+    def check_images(self, count: int) -> None:
+        if self.preset == "guided" and count < self.num_clusters:
+            raise ConfigError("num_clusters", f"must not exceed the {count} training images")
+
+    def passes(self, images: int) -> int:
+        return max(1, math.ceil((self.min_epoch_size or 0) / images))
 
     def footprint(self, image_shape: tuple[int, ...]) -> tuple[int, int]:
         (height, width, channels), parameters, values = image_shape, 0, 0

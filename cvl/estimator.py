@@ -12,8 +12,9 @@ from common import saving, stored_models
 from common.estimator import ImageEstimator
 from common.vectors import length
 from common.xla import Tensor
+from cvl import presets
+from cvl.guided import heads
 from cvl.model import CVL
-from cvl.task import CVLTask
 
 
 class CVLClusterer(ClusterMixin, ImageEstimator):
@@ -23,7 +24,8 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
 
     Args:
         n_clusters: m, the number of capsules.
-        preset, epochs, alpha, batch_size, learning_rate: as in `CVLConfig`.
+        preset: "paper" is CVL. "guided" is ours: a neighbour graph guides the same network.
+        epochs, alpha, batch_size, learning_rate: as in `CVLConfig`.
         random_state: its `seed`.
         image_shape, image_size, pixel_max: how to read X, as in `CVLConfig`.
         limits: refuses images and models that would take more than about 4 GB.
@@ -37,7 +39,7 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
     """
 
     _model_type = CVL
-    _task_type = CVLTask
+    _task_type = staticmethod(presets.task)
     _fields: ClassVar = {"n_clusters": "num_clusters", "preset": "preset", "alpha": "alpha"}
 
     def __init__(
@@ -83,6 +85,10 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
     def _activations(self, images: Tensor) -> Tensor:
         return length(self.model_(images))
 
+    def _logits(self, images: Tensor) -> Tensor:
+        config, capsules = self.model_.config, self.model_(images)
+        return heads.logits(config, capsules) if config.preset == "guided" else length(capsules)
+
     def _errors(self, images: Tensor) -> Tensor:
         return self.model_.errors(self.model_(images), images)
 
@@ -95,8 +101,8 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
         return self._batched(self._activations, self._read(X).pixels).argmax(axis=1)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The softmax of the activations, which Eq. 11 trains. It is never far from uniform."""
-        return softmax(self._batched(self._activations, self._read(X).pixels), axis=1)
+        """The softmax that training fits. That of Eq. 11 is never far from uniform."""
+        return softmax(self._batched(self._logits, self._read(X).pixels), axis=1)
 
     def score(self, X: Any, y: Any = None) -> float:
         """Minus the squared error a pixel of each image's best reconstruction. It needs no y."""
@@ -112,6 +118,9 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
 
 
 def load(run_or_name: str | os.PathLike) -> CVLClusterer:
-    """The fitted clusterer of a run folder or a `.keras` file, or the shipped one: "mnist"."""
+    """The fitted clusterer of a run folder or a `.keras` file, or a shipped one.
+
+    Those are "mnist", by the paper's method, and "mnist-guided", by ours.
+    """
     path = stored_models.locate(run_or_name, stored_models.shipped(Path(__file__).parent))
     return CVLClusterer.from_model(saving.load_model(path, CVL))

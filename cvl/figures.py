@@ -11,6 +11,7 @@ from common.plotting import BLUE, GREY, RED
 from common.records import Record
 
 MOST_CLASSES = 30  # Panels in Fig. 9.
+RULES = ("activation", "reconstruction")
 
 
 def latent_maps(run: Record, kmeans: Record | None = None) -> Figure:
@@ -32,10 +33,11 @@ def latent_maps(run: Record, kmeans: Record | None = None) -> Figure:
 
 
 def accuracy_curves(runs: Sequence[Record], best: Record) -> Figure:
-    """Fig. 7: test accuracy after each epoch, under both rules of assignment."""
-    figure, grid = plotting.panels(1, 2, sharey=True)
+    """Fig. 7: test accuracy after each epoch, under each rule of assignment that was followed."""
+    rules = [rule for rule in RULES if f"test_accuracy_{rule}" in best.history[0]]
+    figure, grid = plotting.panels(1, len(rules), sharey=True)
     epochs = best.curve("epoch")
-    for axes, letter, rule in zip(grid, "ab", ("activation", "reconstruction"), strict=True):
+    for axes, letter, rule in zip(grid, "ab", rules, strict=False):
         column = f"test_accuracy_{rule}"
         curves = 100 * np.array([run.curve(column) for run in runs])
         if len(runs) > 1:
@@ -115,8 +117,9 @@ def transitions(run: Record) -> Figure:
 
 def of_run(run: Record) -> dict[str, Figure]:
     """The figures that one run can give."""
-    figures = {"boosting": boosting(run), "prototypes": prototypes(run)}
-    figures["transitions"] = transitions(run)
+    figures = {"prototypes": prototypes(run), "transitions": transitions(run)}
+    if run.config["preset"] == "paper" or run.config["boosting"]:
+        figures["boosting"] = boosting(run)
     if "tsne" in run.arrays:
         figures["latent_maps"] = latent_maps(run)
     if "labels" in run.arrays:

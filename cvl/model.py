@@ -1,8 +1,8 @@
 """CVL as a Keras model: the wiring of Fig. 2."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
 
 import keras
 import tensorflow as tf
@@ -37,6 +37,7 @@ class CVL(CapsuleModel):
     config: CVLConfig
     config_type = CVLConfig
     make_encoder = staticmethod(networks.encoder)
+    terms: ClassVar[tuple[str, ...]] = TERMS
 
     def __init__(
         self,
@@ -46,7 +47,7 @@ class CVL(CapsuleModel):
     ) -> None:
         config = config or CVLConfig()
         ranks = [f"mean_rank_{i}" for i in range(config.num_clusters)]
-        super().__init__(config, image_shape, ["loss", *TERMS, *ranks], **kwargs)
+        super().__init__(config, image_shape, ["loss", *self.terms, *ranks], **kwargs)
         seeds = weight_seeds(config.seed)
         self.encoder = self.make_encoder(config, self.image_shape, seeds)
         self.decoder = networks.decoder(config, self.image_shape, seeds)
@@ -109,7 +110,9 @@ class CVL(CapsuleModel):
         best = networks.decode_known(self.decoder, chosen, _rows(decoded, winners))  # [B, k, d]
         return wins, total(ops.square(best - sources), -1)
 
-    def _terms(self, capsules: Tensor, sources: Tensor) -> tuple[dict[str, Tensor], Tensor]:
+    def _terms(
+        self, capsules: Tensor, sources: Tensor, reconstruct: Callable | None = None
+    ) -> tuple[dict[str, Tensor], Tensor]:
         """Returns the four weighted losses, and the target distribution [B, m] of Eq. 12."""
         config = self.config
         alpha = ops.convert_to_tensor(config.alpha, "float32")
@@ -117,7 +120,7 @@ class CVL(CapsuleModel):
         boost = ops.ones_like(self.boost_logits)
         if config.boosting:
             boost = boosting.coefficients(self.boost_logits, config.epsilon)
-        wins, errors = self.reconstruct(capsules, sources, boost)
+        wins, errors = (reconstruct or self.reconstruct)(capsules, sources, boost)
         weights = alpha * ops.sum(wins * boost, axis=-1) if config.boost_loss else alpha
         if config.pixel_reduction == "mean":
             weights /= sources.shape[-1]
@@ -142,19 +145,24 @@ class CVL(CapsuleModel):
         )
         return dict(zip(TERMS, values, strict=True)), targets
 
-    def train_step(self, data: Any) -> dict[str, Tensor]:
-        mixed, sources = self._sample(data)
-        with tf.GradientTape() as tape:
-            terms, targets = self._terms(barrier(self.call(mixed)), sources)
-            loss = sum(terms.values())
-        self.descend(tape, loss)
-
+    def _learn(
+        self, tape: tf.GradientTape, values: dict[str, Tensor], targets: Tensor
+    ) -> dict[str, Tensor]:
+        """Descends on values["loss"], and boosts by the target distribution [B, m]."""
+        self.descend(tape, values["loss"])
         ranks = boosting.mean_ranks(targets)
         if self.config.boosting:
             tolerance = self.config.boost_tolerance
             self.boost_logits.assign(boosting.updated_logits(self.boost_logits, ranks, tolerance))
         named_ranks = {f"mean_rank_{i}": rank for i, rank in enumerate(ops.unstack(ranks))}
-        self.running.update_state(
-            {"loss": loss, **terms, **named_ranks}, replicas.batch_size(mixed)
-        )
+        self.running.update_state(values | named_ranks, replicas.batch_size(targets))
         return self.running.result()
+
+    def train_step(self, data: Any) -> dict[str, Tensor]:
+        if self.config.preset != "paper":
+            raise ValueError("the guided preset needs all images at once: fit a CVLClusterer")
+        mixed, sources = self._sample(data)
+        with tf.GradientTape() as tape:
+            terms, targets = self._terms(barrier(self.call(mixed)), sources)
+            loss = sum(terms.values())
+        return self._learn(tape, {"loss": loss, **terms}, targets)

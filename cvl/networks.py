@@ -10,27 +10,15 @@ from common.convolution import Convolution
 from common.layers import DigitCaps, PrimaryCaps
 from common.xla import Tensor, barrier
 from cvl.config import CVLConfig
+from cvl.guided import heads
 
 
-def encoder(config: CVLConfig, image_shape: tuple[int, ...], seeds: Iterator[int]) -> keras.Model:
-    """Eq. 6: images [B, H, W, C] to class capsules [B, m, v]."""
-    *stem, primary = zip(config.filters, config.kernel_sizes, config.strides, strict=True)
-    convolutions = [
-        Convolution(
-            *sizes,
-            padding="same",
-            data_format="channels_last",
-            activation="relu",
-            kernel_initializer=initializers.GlorotUniform(next(seeds)),
-            name=f"convolution_{index}",
-        )
-        for index, sizes in enumerate(stem)
-    ]
+def _capsules(config: CVLConfig, seeds: Iterator[int]) -> list[layers.Layer]:
     primary_caps = PrimaryCaps(
-        primary[0] // config.primary_dim,
+        config.filters[-1] // config.primary_dim,
         config.primary_dim,
-        kernel_size=primary[1],
-        strides=primary[2],
+        kernel_size=config.kernel_sizes[-1],
+        strides=config.strides[-1],
         activation=config.primary_activation,
         kernel_initializer=initializers.GlorotUniform(next(seeds)),
         name="primary_caps",
@@ -43,9 +31,25 @@ def encoder(config: CVLConfig, image_shape: tuple[int, ...], seeds: Iterator[int
         kernel_initializer=initializers.RandomNormal(0.0, config.transform_std, next(seeds)),
         name="class_caps",
     )
-    return keras.Sequential(
-        [keras.Input(image_shape), *convolutions, primary_caps, class_caps], name="encoder"
-    )
+    return [primary_caps, class_caps]
+
+
+def encoder(config: CVLConfig, image_shape: tuple[int, ...], seeds: Iterator[int]) -> keras.Model:
+    """Eq. 6: images [B, H, W, C] to class capsules [B, m, v]."""
+    *stem, _ = zip(config.filters, config.kernel_sizes, config.strides, strict=True)
+    convolutions = [
+        Convolution(
+            *sizes,
+            padding="same",
+            data_format="channels_last",
+            activation="relu",
+            kernel_initializer=initializers.GlorotUniform(next(seeds)),
+            name=f"convolution_{index}",
+        )
+        for index, sizes in enumerate(stem)
+    ]
+    head = (heads.plain if config.head == "plain" else _capsules)(config, seeds)
+    return keras.Sequential([keras.Input(image_shape), *convolutions, *head], name="encoder")
 
 
 def decoder(config: CVLConfig, image_shape: tuple[int, ...], seeds: Iterator[int]) -> keras.Model:

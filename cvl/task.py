@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import keras
 import numpy as np
@@ -25,9 +25,10 @@ SHOWN = 16  # Test images whose reconstructions TensorBoard shows.
 class CVLTask(Task):
     model: CVL
     config: CVLConfig
+    model_type: ClassVar[type[CVL]] = CVL
 
     def __init__(self, config: CVLConfig, data: Dataset, xla: bool = False) -> None:
-        super().__init__(CVL(config, data.train.shape), data, xla)
+        super().__init__(self.model_type(config, data.train.shape), data, xla)
         self.model.compile(keras.optimizers.Adam(config.learning_rate))
         self._encode = Batched(self._encode_batch, config.batch_size, xla)
         self._decode = Batched(self.model.decode, config.batch_size)
@@ -41,7 +42,11 @@ class CVLTask(Task):
         sources = np.stack([np.arange(len(pixels)), *partners], axis=1)  # [N, k]
         for rows in self.chunks(epoch):
             picks = {"picks": self._fixed_picks[rows]} if fixed else {}
-            yield {"sources": pixels[sources[rows]], **picks}
+            yield self._sources(sources[rows]) | picks
+
+    def _sources(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """What a step needs of the training images in `rows` [B, k]."""
+        return {"sources": self.data.train.pixels[rows]}
 
     @functools.cached_property
     def _fixed_picks(self) -> np.ndarray:
@@ -65,11 +70,14 @@ class CVLTask(Task):
             self._latest = step, self._encode(self.data.test.pixels)
         return self._latest[1]
 
+    def _test_accuracies(self, labels: np.ndarray) -> dict[str, float]:
+        return evaluate.accuracies(self._encoded(), labels)
+
     def monitor(self) -> dict[str, float]:
         logits = self.model.boost_logits.numpy()
         scores = {f"boost_logit_{i}": float(logit) for i, logit in enumerate(logits)}
         if (labels := self.data.test.labels) is not None:
-            accuracies = evaluate.accuracies(self._encoded(), labels)
+            accuracies = self._test_accuracies(labels)
             scores |= {f"test_{name}": value for name, value in accuracies.items()}
         return scores
 

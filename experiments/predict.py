@@ -22,7 +22,9 @@ PACKAGES = {"CVL": "cvl", "BCaps": "bcaps"}
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options(Settings):
     model: str | None = option(
-        None, "A run's folder, a .keras file, or mnist-cvl, mnist-bcaps or fashion_mnist-bcaps."
+        None,
+        "A run's folder, a .keras file, or a shipped model: "
+        "mnist-cvl, mnist-guided, mnist-bcaps or fashion_mnist-bcaps.",
     )
     dataset: str | None = option(None, "The images: whatever training takes, or one picture.")
     out: str = option("predictions.csv", "The file to write.", Rule(bool, "a path"))
@@ -38,7 +40,7 @@ def _model_file(name: str) -> Path:
     from common import provenance, stored_models
 
     shipped = {
-        f"{name}-{package}": path
+        name if "-" in name else f"{name}-{package}": path  # Ours are named for their method.
         for package in PACKAGES.values()
         for name, path in stored_models.shipped(provenance.ROOT / package).items()
     }

@@ -17,7 +17,7 @@ from common.runs import RunFolder
 from experiments import console, flags, report
 from experiments.report import cvl_report
 from experiments.report.results import Results
-from experiments.studies import bcaps_study, cvl_study
+from experiments.studies import bcaps_study, cvl_study, guided_study
 from experiments.studies.folder import StudyFolder
 
 log = logging.getLogger(__name__)
@@ -36,8 +36,10 @@ def shipped_runs(results: Results) -> dict[str, records.Record | None]:
     if results.plan.study.name == "bcaps":
         sizes = {bcaps_study.MNIST: 2, bcaps_study.FASHION: 10}
         return {name: results.get(bcaps_study.BCAPS.run(n, name)) for name, n in sizes.items()}
-    headline = results.finished(cvl_study.table_2_runs(cvl_study.HEADLINE))
-    return {"mnist": cvl_report.best(headline) if headline else None}
+    name, runs = "mnist", cvl_study.table_2_runs(cvl_study.HEADLINE)
+    if results.plan.study.name == "guided":
+        name, runs = "mnist-guided", guided_study.MNIST.runs
+    return {name: cvl_report.best(found) if (found := results.finished(runs)) else None}
 
 
 def _copy_records(results: Results, target: StudyFolder) -> None:

@@ -10,7 +10,6 @@ import joblib
 from bcaps.config import BCapsConfig
 from common import data, devices, recording
 from common.config import Config, Execution, TrainingConfig
-from common.data import readers
 from common.data.images import Dataset
 from common.records import Record
 from common.runs import RunFolder
@@ -21,9 +20,9 @@ log = logging.getLogger(__name__)
 
 def _task(config: Config, dataset: Dataset, svm: Path | None, xla: bool) -> Any:
     if isinstance(config, CVLConfig):
-        from cvl.task import CVLTask
+        from cvl import presets
 
-        return CVLTask(config, dataset, xla)
+        return presets.task(config, dataset, xla)
     from bcaps.svm import SVM
     from bcaps.task import BCapsTask
 
@@ -55,7 +54,7 @@ def run(
     folder = RunFolder(path)
     folder.check(config)
     if folder.finished:
-        if readers.path_of(config.dataset):  # A user's images may have changed since.
+        if data.may_change(config):
             folder.check_data(data.load(config, execution.data_dir, execution.limits).digest)
         log.info("%s is already finished", path)
         return Record.read(path)

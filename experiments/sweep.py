@@ -14,13 +14,13 @@ from typing import Any
 from common.config import POSITIVE, Execution, Rule, Settings, one_of, option
 from common.errors import ConfigError
 from experiments import console, flags
-from experiments.studies import STUDIES
+from experiments.studies import PAPERS
 from experiments.studies.grid import Grid
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options(Settings):
-    model: str = option("cvl", "The model.", one_of(*STUDIES))
+    model: str = option("cvl", "The model.", one_of(*PAPERS))
     vary: tuple[str, ...] | None = option(
         None,
         "FIELD=A,B: a config field and its values. Join a list's items with colons, as in "
@@ -35,8 +35,8 @@ class Options(Settings):
 
 def _sweep(values: Any) -> None:
     options, execution = flags.read(values, Options), flags.read(values, Execution)
-    placement, study = flags.read(values, flags.Placement), STUDIES[options.model]
-    settings = flags.given(values, *(each.kinds[0] for each in STUDIES.values()))
+    placement, study = flags.read(values, flags.Placement), PAPERS[options.model]
+    settings = flags.given(values, *(each.kinds[0] for each in PAPERS.values()))
     for name in settings.keys() - study.kinds[0].names():
         raise ConfigError(name, f"is no setting of --model={options.model}")
     grid = Grid.of(study.kinds[0], options.vary or (), options.seeds, settings)
@@ -56,7 +56,7 @@ def _sweep(values: Any) -> None:
 def main() -> None:
     # The two models share some fields, and --help shows the one that comes first.
     named = " ".join(sys.argv).replace("=", " ")
-    studies = sorted(STUDIES.values(), key=lambda study: f"-model {study.name}" not in named)
+    studies = sorted(PAPERS.values(), key=lambda study: f"-model {study.name}" not in named)
     kinds = [study.kinds[0] for study in studies]
     console.command(__doc__, [*kinds, Execution, flags.Placement, Options], _sweep)
 

@@ -13,7 +13,7 @@ from collections.abc import Callable
 import numpy as np
 
 from common.config import Config
-from common.data import assembly, labels, limits, readers
+from common.data import assembly, features, labels, limits, readers
 from common.data.images import Dataset, Images
 from common.data.stored import OTHER, TEST, TRAIN, Found
 
@@ -22,7 +22,13 @@ log = logging.getLogger(__name__)
 
 def key(config: Config) -> tuple:
     """Equal for two configs that load the same images."""
-    return tuple(getattr(config, name) for name in sorted(Config.names() - {"seed"}))
+    names = sorted(Config.names() - {"seed"})
+    return config.features_file, *(getattr(config, name) for name in names)
+
+
+def may_change(config: Config) -> bool:
+    """Whether the config reads a user's own files, and not just a public data set."""
+    return bool(readers.path_of(config.dataset) or config.features_file)
 
 
 def _sources(found: Found) -> np.ndarray:
@@ -52,8 +58,21 @@ def _labelled(images: Images, classes: int, found: Found) -> Images:
     return images if classes > 1 and not missing else dataclasses.replace(images, labels=None)
 
 
+def _trained(splits: np.ndarray) -> np.ndarray:
+    """Marks the images to train on: the training split, or without one the test split."""
+    return splits == (TRAIN if TRAIN in splits else TEST)
+
+
+def _embeddings(found: Found, config: Config, limited: bool) -> np.ndarray | None:
+    if not (config.features_file and found.parts):
+        return None
+    limits.check_count(sum(part.shape[0] for part in found.parts), config.dataset)
+    return features.read(config.features_file, _trained(_splits(found)), limited)
+
+
 def split(found: Found, config: Config, limited: bool = True) -> Dataset:
     """Reads the images to train on and those to score on."""
+    embeddings = _embeddings(found, config, limited)
     if unused := sum(part.shape[0] for part in found.parts if part.split == OTHER):
         found.notes.append(f"Passed over {unused:,} images outside the train and test splits")
         found = dataclasses.replace(found, parts=[p for p in found.parts if p.split != OTHER])
@@ -63,7 +82,11 @@ def split(found: Found, config: Config, limited: bool = True) -> Dataset:
 
     held_out = TRAIN in splits and TEST in splits
     most = max(1, limits.MOST_SCORED // math.prod(everything.shape)) if limited else None
-    train = everything.sample(config.train_size, splits == TRAIN if held_out else None)
+    rows = everything.shuffled(trained := _trained(splits))[: config.train_size]
+    train = everything.take(rows)
+    config.check_images(len(train))
+    if embeddings is not None:
+        embeddings = embeddings[np.cumsum(trained)[rows] - 1]
     if held_out:
         test = everything.sample(config.test_size or most, splits == TEST)
         if not config.test_size and len(test) < np.sum(splits == TEST):
@@ -77,7 +100,7 @@ def split(found: Found, config: Config, limited: bool = True) -> Dataset:
         listed = ", ".join(names)
         found.notes.append(f"{len(names):,} classes: {textwrap.shorten(listed, 200)}")
     _tell(found)
-    return Dataset(train, test, names, held_out)
+    return Dataset(train, test, names, held_out, embeddings)
 
 
 def load(config: Config, data_dir: str | None = None, limited: bool = True) -> Dataset:

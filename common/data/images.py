@@ -55,8 +55,8 @@ class Images:
         """The sources, or else the rows."""
         return np.arange(len(self)).astype(str) if self.sources is None else self.sources
 
-    def sample(self, count: int | None = None, among: np.ndarray | None = None) -> Self:
-        """Up to `count` images of a mask, in a shuffled order that depends on their pixels alone.
+    def shuffled(self, among: np.ndarray | None = None) -> np.ndarray:
+        """The rows of a mask's images, in a shuffled order that depends on their pixels alone.
 
         TFDS and the IDX files hold the same images in different orders. Ordering them by a hash
         gives one result from either, and makes any leading part a random sample.
@@ -64,7 +64,10 @@ class Images:
         rows = np.arange(len(self)) if among is None else np.flatnonzero(among)
         keys = (hashlib.blake2b(self.pixels[row].tobytes(), digest_size=8).digest() for row in rows)
         order = np.argsort(np.frombuffer(b"".join(keys), ">u8"), kind="stable")
-        return self.take(rows[order[:count]])
+        return rows[order]
+
+    def sample(self, count: int | None = None, among: np.ndarray | None = None) -> Self:
+        return self.take(self.shuffled(among)[:count])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,6 +78,7 @@ class Dataset:
     test: Images
     class_names: tuple[str, ...] = ()
     held_out: bool = True  # If not, the images to score on are training images.
+    features: np.ndarray | None = None  # [N, F]: the user's embeddings of the training images.
 
     def __post_init__(self) -> None:
         if self.train.shape != self.test.shape:
@@ -84,10 +88,12 @@ class Dataset:
 
     @functools.cached_property
     def digest(self) -> str:
-        """SHA-256 of the pixels and labels, in their order."""
+        """SHA-256 of the pixels, the labels and any features, in their order."""
         digest = hashlib.sha256()
         for images in (self.train, self.test):
             digest.update(np.ascontiguousarray(images.pixels).data)
             if images.labels is not None:
                 digest.update(images.labels.astype("<i8").data)
+        if self.features is not None:
+            digest.update(np.ascontiguousarray(self.features).data)
         return digest.hexdigest()

@@ -12,6 +12,7 @@ MOST_VALUES = 800_000_000  # Images × height × width × channels, after resizi
 MOST_PARAMETERS = 20_000_000
 MOST_BATCH_VALUES = 80_000_000  # In the layers' outputs for one batch.
 MOST_SCORED = 48_000_000  # Values in the images that are scored. Scoring holds them as floats.
+MOST_FEATURES = 150_000_000  # Values in a file of embeddings.
 LIFT = "--nolimits lifts the limits"
 
 
@@ -37,6 +38,14 @@ def check_picture(shape: tuple[int, ...], origin: str) -> None:
     if shape[0] * shape[1] > MOST_PIXELS:
         raise UserError(
             f"{origin} is {in_words(shape[:2])} pixels, and the limit is {MOST_PIXELS:,}"
+        )
+
+
+def check_features(values: int, origin: str) -> None:
+    if values > MOST_FEATURES:
+        raise UserError(
+            f"{origin} holds {values:,} values, and the limit is {MOST_FEATURES:,}: "
+            f"keep fewer columns, such as their principal components ({LIFT})"
         )
 
 

@@ -4,7 +4,7 @@ import dataclasses
 from pathlib import Path
 
 from common.config import Config
-from common.data import arrays, folders, idx, pictures, tables
+from common.data import arrays, folders, idx, pictures, tables, variants
 from common.data.stored import Found
 from common.errors import UserError
 
@@ -43,6 +43,8 @@ def _by_name(name: str, data_dir: Path | None) -> Found:
         from common.data import digits
 
         return digits.find()
+    if name in variants.CHANGES:
+        return variants.of(_by_name("mnist", data_dir), name)
     if name.startswith((".", "/", "~")) or Path(name).suffix[1:].isalpha():
         raise UserError(f"{name} does not exist")
     if data_dir and idx.holds_any(data_dir / name):

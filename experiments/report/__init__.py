@@ -3,12 +3,25 @@
 from pathlib import Path
 
 from common import files, plotting, provenance
-from experiments.report import bcaps_claims, bcaps_report, cvl_claims, cvl_report, inventory, pages
+from experiments.report import (
+    bcaps_claims,
+    bcaps_report,
+    cvl_claims,
+    cvl_report,
+    guided_claims,
+    guided_report,
+    inventory,
+    pages,
+)
 from experiments.report.results import Results
 from experiments.studies.folder import StudyFolder
 
 RECORDED = provenance.ROOT / "docs" / "results"
-CONTENTS = {"cvl": (cvl_report, cvl_claims), "bcaps": (bcaps_report, bcaps_claims)}
+CONTENTS = {
+    "cvl": (cvl_report, cvl_claims),
+    "bcaps": (bcaps_report, bcaps_claims),
+    "guided": (guided_report, guided_claims),
+}
 
 
 def _recorded(folder: StudyFolder) -> Results | None:

@@ -11,7 +11,6 @@ import numpy as np
 from bcaps.config import BCapsConfig
 from common import data, devices
 from common.config import Config, Execution
-from common.data import readers
 from common.runs import RunFolder
 from experiments.studies.folder import RunsFolder
 
@@ -92,7 +91,7 @@ def missing(
     for name, config in configs.items():
         run = folder.run(name)
         run.check(config)
-        if run.finished and not readers.path_of(config.dataset):  # A user's images may change.
+        if run.finished and not data.may_change(config):
             continue
         key = data.key(config)
         facts = known[key] = known.get(key) or _Facts.of(config, execution)

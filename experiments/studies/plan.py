@@ -41,6 +41,8 @@ class Plan:
         changes = dict(self.study.quick) if self.quick else {}
         if not getattr(run.config, "tsne_images", None):
             changes.pop("tsne_images", None)
+        if run.config.train_size and "train_size" in changes:
+            changes["train_size"] = min(changes["train_size"], run.config.train_size)
         changes |= self.overrides
         known = run.config.names()
         return dataclasses.replace(run.config, **{k: changes[k] for k in known & changes.keys()})
@@ -54,11 +56,18 @@ class Plan:
     def configs(self, extras: bool) -> dict[str, Config]:
         """What to run, in order, by name. Refuses an override that would make two rows alike."""
         runs = [run for run in self.study.runs if extras or not run.extra]
+        presets = {getattr(run.config, "preset", None) for run in runs}
+        if (preset := self.overrides.get("preset")) and preset not in presets:
+            raise ConfigError(
+                "preset",
+                f"cannot be {preset} in this study, whose tables are about another method. "
+                "The guided preset's study is reproduce-guided, and the paper's is reproduce-cvl",
+            )
         for field in sorted(self.overrides.keys() - REPLACEABLE):
             if len({getattr(r.config, field) for r in runs if field in r.config.names()}) > 1:
                 raise ConfigError(
                     field,
                     "is varied by this study, so it cannot be overridden. "
-                    f"For one run with it, use experiments.train_{self.study.name}",
+                    f"For one run with it, use experiments.train_{self.study.kinds[0].model}",
                 )
         return {self.name(run): self.config(run) for run in runs}

@@ -19,7 +19,7 @@ from experiments import report
 from experiments.report import intervals, verdicts
 from experiments.report.intervals import Interval
 from experiments.report.tables import Column
-from experiments.studies import STUDIES, bcaps_study, cvl_study
+from experiments.studies import PAPERS, STUDIES, bcaps_study, cvl_study
 from experiments.studies.folder import StudyFolder
 from experiments.studies.plan import Plan
 from tests.helpers import dataset
@@ -123,7 +123,7 @@ def test_the_bcaps_report_has_every_figure_in_one_file(tmp_path):
 
 
 def test_a_study_without_a_finished_run_still_has_its_rows(tmp_path):
-    for name, study in STUDIES.items():
+    for name, study in PAPERS.items():
         folder = StudyFolder(tmp_path / name)
         with folder.claim(Plan(study)):
             table = rows(folder)

@@ -1,0 +1,50 @@
+"""Altered copies of MNIST, which show whether a method leans on how its digits are stored."""
+
+import dataclasses
+import zlib
+from collections.abc import Callable
+
+import numpy as np
+
+from common.data import shaping
+from common.data.stored import Found, Stored
+
+TINTED = (40, 56, 3)
+
+
+def _inverted_transposed(images: np.ndarray) -> np.ndarray:
+    return 255 - images.transpose(0, 2, 1, 3)
+
+
+def _tinted(images: np.ndarray) -> np.ndarray:
+    """Stretches each, and draws it in a random light colour on a random dark one.
+
+    Its pixels seed its colours, so they depend neither on its label nor on its place.
+    """
+    shares = shaping.conform(images, TINTED) / np.float32(255)
+    tinted = np.empty((len(images), *TINTED), np.uint8)
+    for image, share, target in zip(images, shares, tinted, strict=True):
+        random = np.random.default_rng(zlib.crc32(image.tobytes()))
+        ground, ink = random.integers([[0], [128]], [[128], [256]], (2, 3)).astype(np.float32)
+        target[...] = np.rint(ground + share * (ink - ground))
+    return tinted
+
+
+CHANGES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "mnist_inverted_transposed": _inverted_transposed,
+    "mnist_tinted": _tinted,
+}
+
+
+def of(mnist: Found, name: str) -> Found:
+    change = CHANGES[name]
+
+    def changed(part: Stored) -> Stored:
+        grey = (*part.shape[1:3], 1)
+        return dataclasses.replace(
+            part,
+            shape=(part.shape[0], *change(np.zeros((1, *grey), np.uint8)).shape[1:]),
+            blocks=lambda: (change(block.reshape(-1, *grey)) for block in part.blocks()),
+        )
+
+    return dataclasses.replace(mnist, parts=list(map(changed, mnist.parts)))

@@ -1,0 +1,61 @@
+"""Whether the guided preset reaches its targets."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from common.records import Record
+from experiments.report.cvl_report import PERCENT, accuracies
+from experiments.report.results import Missing, Results
+from experiments.report.tables import ABSENT, Column, Table
+from experiments.studies import guided_study as study
+from experiments.studies.guided_study import FASHION, FEW, INVERTED, MNIST, TINTED
+
+
+def kmeans_accuracy(run: Record) -> float | None:
+    """The better of the two starts that k-means reports, which can only harden the comparison."""
+    starts = run.metrics, run.metrics["lowest_inertia"]
+    return max((start["accuracy"] for start in starts if "accuracy" in start), default=None)
+
+
+def _cells(
+    value: float, bars: Sequence[Any], holds: Callable = operator.ge, unit: Column = PERCENT
+) -> list[str]:
+    judged = (f"{unit.show(bar)}: {'met' if holds(value, bar) else 'missed'}" for bar in bars)
+    return [unit.show(value), *judged]
+
+
+def table(results: Results) -> Table:
+    def scores(trial: study.Trial) -> list[float]:
+        return accuracies(results.need(trial.runs))
+
+    def beats_kmeans(trial: study.Trial) -> list[str]:
+        bar = kmeans_accuracy(*results.need([trial.kmeans]))
+        return _cells(min(scores(trial)), [bar], operator.gt)
+
+    def minutes() -> list[str]:
+        seconds = max(run.provenance["seconds"] for run in results.need(MNIST.runs))
+        return _cells(seconds / 60, study.MINUTES, operator.le, Column("", 1))
+
+    rows: dict[str, Callable[[], list[str]]] = {
+        "MNIST, mean (%)": lambda: _cells(float(np.mean(scores(MNIST))), study.MNIST_MEAN),
+        "MNIST, worst seed (%)": lambda: _cells(min(scores(MNIST)), study.MNIST_WORST),
+        "Fashion-MNIST, mean (%)": lambda: _cells(
+            float(np.mean(scores(FASHION))), study.FASHION_MEAN
+        ),
+        "MNIST inverted and transposed (%)": lambda: _cells(
+            min(scores(INVERTED)), [study.INVERTED_LEAST]
+        ),
+        "500 images of MNIST, against k-means (%)": lambda: beats_kmeans(FEW),
+        "Tinted 40×56 MNIST, against k-means (%)": lambda: beats_kmeans(TINTED),
+        "The slowest run on MNIST (minutes)": minutes,
+    }
+    targets = Table(["Target", results.title.capitalize(), "Must", "Aim"])
+    for title, cells in rows.items():
+        try:
+            targets.add(title, *cells())
+        except Missing:
+            targets.add(title, ABSENT, note="its runs are not finished")
+    return targets

@@ -1,0 +1,129 @@
+"""From images to a partition, against plain loops."""
+
+import itertools
+
+import numpy as np
+import pytest
+from scipy import ndimage, sparse
+from sklearn.datasets import load_digits, make_blobs
+
+from cvl import CVLConfig
+from cvl.guided import features, graph, partition
+from cvl.scores import accuracy
+from tests.helpers import close, pictures
+
+
+def clusters_of(vectors, count, seed=0, **settings):
+    config = CVLConfig(preset="guided", num_clusters=count, **settings)
+    edges = graph.of_vectors(np.asarray(vectors, np.float32), config.neighbours)
+    return partition.of_graph(edges, config, np.random.default_rng(seed))
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_two_adjacent_directions_add_up_to_the_steepest_channels_gradient(random, channels):
+    images = random.random((2, 5, 7, channels), np.float32)
+    found = features.directions(images)
+    units = np.array([(1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (1, -1), (-1, 1), (-1, -1)], float)
+    units /= np.linalg.norm(units, axis=1, keepdims=True)
+    assert found.min() == 0
+    for n, row, column in np.ndindex(2, 5, 7):
+        gradients = [
+            [ndimage.sobel(images[n, ..., c], axis, mode="nearest")[row, column] for axis in (1, 0)]
+            for c in range(channels)
+        ]
+        shares = found[n, :, row, column]
+        close(shares @ units, max(gradients, key=np.linalg.norm))
+        first, second = units[shares > 0]
+        assert first @ second == pytest.approx(np.sqrt(0.5))
+
+
+def test_gradients_ignore_contrast_and_brightness():
+    images = pictures(30, (9, 12, 1)) // 4
+    altered = images * np.arange(30, dtype=np.uint8).reshape(-1, 1, 1, 1).clip(1, 3) + 20
+    a, b = (features.of_images(x, "gradients", np.random.default_rng(0)) for x in (images, altered))
+    close(np.linalg.norm(a, axis=1), np.ones(30))
+    close(a @ a.T, b @ b.T, 1e-3)
+
+
+def test_images_outside_the_fitted_sample_are_projected_alike(monkeypatch, random):
+    monkeypatch.setattr(features, "FITTED_VALUES", 1)
+    vectors = features.of_images(np.tile(pictures(5), (70, 1, 1, 1)), "pixels", random)
+    close(vectors, np.tile(vectors[:5], (70, 1)), 1e-3)
+
+
+@pytest.mark.parametrize(("size", "count"), [(2, 1), (9, 8), (129, 3), (700, 20)])
+@pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e30, 0), (1, 300)])
+def test_the_neighbours_are_the_nearest(random, size, count, scale, offset):
+    vectors = (random.standard_normal((size, 4)) * scale + offset).astype(np.float32)
+    for row, found in enumerate(graph.nearest(vectors, count)):
+        distances = np.linalg.norm(vectors.astype(float) - vectors[row], axis=1)
+        assert row not in found
+        close(distances[found], np.sort(distances)[1 : count + 1], 1e-3)
+
+
+def test_an_edge_weighs_the_inverse_of_its_ranks():
+    edges = graph.of_vectors(np.array([[0], [1], [3]], np.float32), 20).toarray()
+    close(edges, [[0, 1 + 1, 0.5 + 0.5], [1 + 1, 0, 0.5 + 1], [0.5 + 0.5, 1 + 0.5, 0]])
+
+
+@pytest.mark.parametrize(("size", "islands"), [(40, 1), (400, 1), (400, 5), (400, 12)])
+def test_the_spectrum_has_the_leading_eigenvectors(random, size, islands):
+    points = random.standard_normal((size, 3)) + 50 * (np.arange(size) % islands)[:, None]
+    edges = graph.of_vectors(points.astype(np.float32), 6)
+    degrees = edges.toarray().sum(axis=1)
+    matrix = edges.toarray() / np.sqrt(np.outer(degrees, degrees))
+    vectors = partition.spectrum(edges, 8, random)
+    close(vectors.T @ vectors, np.eye(8), 1e-3)
+    close(matrix @ vectors, vectors * np.linalg.eigvalsh(matrix)[::-1][:8], 1e-2)
+
+
+@pytest.mark.parametrize("balance", [0, 1, 1.5])
+def test_merging_matches_a_loop(random, balance):
+    weights = random.random((30, 30)) ** 8
+    weights += weights.T
+    parts = random.integers(0, 9, 30) * 2
+    groups = [list(np.flatnonzero(parts == part)) for part in np.unique(parts)]
+
+    def score(pair):
+        a, b = pair
+        return weights[np.ix_(a, b)].sum() / (weights[a].sum() * weights[b].sum()) ** balance
+
+    while len(groups) > 3:
+        a, b = max(itertools.combinations(groups, 2), key=score)
+        groups = [group for group in groups if group not in (a, b)] + [a + b]
+    found = partition.merged(sparse.csr_array(weights), parts, 3, balance)
+    assert {frozenset(np.flatnonzero(found == c)) for c in range(3)} == set(map(frozenset, groups))
+
+
+def test_the_vote_corrects_each_partition_whatever_its_numbering(random):
+    truth, partitions = np.arange(60) % 4, []
+    for wrong in np.arange(25).reshape(5, 5):
+        clusters = truth.copy()
+        clusters[wrong] = (clusters[wrong] + 1) % 4
+        partitions.append(random.permutation(4)[clusters])
+    assert accuracy(truth, partition.vote(partitions, 4)) == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_separate_groups_of_unequal_size_are_found_exactly(seed):
+    points, labels = make_blobs([200, 120, 60, 60, 40], 16, random_state=seed)
+    assert accuracy(labels, clusters_of(points, 5, seed)) == 1
+
+
+@pytest.mark.parametrize("kind", ["gradients", "pixels"])
+@pytest.mark.parametrize(
+    "images",
+    [pictures(3), np.zeros((150, 4, 4, 3), np.uint8), pictures(40)[:, :1, 2:3]],
+    ids=["one a cluster", "blank", "one pixel"],
+)
+def test_poor_images_still_get_clusters(random, images, kind):
+    vectors = features.of_images(images, kind, random)
+    assert np.isfinite(vectors).all()
+    assert set(clusters_of(vectors, 3)) == {0, 1, 2}
+
+
+def test_the_partition_of_small_digits_is_far_above_k_means(random):
+    digits = load_digits()  # k-means on their pixels reaches about 0.79.
+    pixels = (digits.images[..., None] * 15).astype(np.uint8)
+    vectors = features.of_images(pixels, "gradients", random)
+    assert accuracy(digits.target, clusters_of(vectors, 10)) > 0.88

@@ -1,0 +1,107 @@
+"""The guided preset from config to clusters."""
+
+import dataclasses
+import pickle
+
+import numpy as np
+import pytest
+
+import cvl
+from common import training
+from common.checkpoints import Checkpoint
+from common.errors import ConfigError
+from common.runs import RunFolder
+from cvl import CVLConfig, presets
+from cvl.guided import partition
+from cvl.scores import accuracy
+from tests.helpers import TINY_CVL, dataset, pictures, untimed
+
+TINY = CVLConfig(**TINY_CVL, preset="guided", epochs=2, batch_size=16, min_epoch_size=40)
+
+
+def test_an_unset_field_takes_its_presets_default():
+    paper, guided = CVLConfig(), CVLConfig(preset="guided", lambda_activation=2)
+    assert (paper.epochs, paper.alpha, paper.boosting, paper.warp) == (50, (0.7, 0.3), True, None)
+    assert (guided.epochs, guided.alpha, guided.boosting, guided.warp) == (12, (1,), False, 1)
+    assert guided.lambda_activation == 2
+    assert "warp" not in paper.to_dict()
+    assert [CVLConfig.from_dict(each.to_dict()) for each in (paper, guided)] == [paper, guided]
+    assert cvl.load("mnist").settings is None
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"features": "a.npy"}, "features needs the preset guided"),
+        ({"warp": 0}, "warp needs the preset guided"),
+        ({"preset": "guided", "features": "a.csv"}, "features must be a .npy file"),
+        ({"preset": "guided", "features": "a.npy", "graph_features": "pixels"}, "replace them"),
+    ],
+)
+def test_settings_that_would_do_nothing_are_refused(settings, words):
+    with pytest.raises(ConfigError, match=words):
+        CVLConfig(**settings)
+
+
+def test_more_clusters_than_images_are_refused():
+    with pytest.raises(ConfigError, match="the 6 training images"):
+        cvl.CVLClusterer(7, "guided").fit(pictures(6))
+
+
+def test_a_small_set_is_repeated_to_fill_an_epoch():
+    rows = np.concatenate(list(presets.task(TINY, dataset()).chunks(0)))
+    assert np.bincount(rows).tolist() == [2] * 24
+
+
+@pytest.fixture(scope="module")
+def whole():
+    task = presets.task(TINY, dataset())
+    return task, training.fit(task)
+
+
+def assert_same_training(a, b):
+    np.testing.assert_array_equal(a.clusters, b.clusters)
+    for x, y in zip(a.model.get_weights(), b.model.get_weights(), strict=True):
+        np.testing.assert_array_equal(x, y)
+
+
+def test_shuffled_labels_and_other_test_images_give_the_same_weights(whole, random):
+    data = dataset()
+    train = dataclasses.replace(data.train, labels=random.permutation(data.train.labels))
+    task = presets.task(TINY, dataclasses.replace(data, train=train, test=dataset(seed=1).test))
+    training.fit(task)
+    assert_same_training(task, whole[0])
+
+
+def test_a_resumed_run_keeps_its_partition_and_ends_with_the_same_bits(
+    whole, tmp_path, monkeypatch
+):
+    folder, stopped = RunFolder(tmp_path), presets.task(TINY, dataset())
+    stopped.learning_rate = lambda history: TINY.learning_rate / (1 - len(history))
+    with pytest.raises(ZeroDivisionError):
+        training.fit(stopped, folder)
+    monkeypatch.delattr(partition, "of_graph")
+    resumed = presets.task(TINY, dataset())
+    history = training.fit(resumed, resume=Checkpoint.read(folder.checkpoint))
+    assert_same_training(resumed, whole[0])
+    assert list(map(untimed, history)) == list(map(untimed, whole[1]))
+
+
+def test_the_clusterer_follows_the_users_features(tmp_path, random):
+    """The images fall into three groups by each of two things. The features pick one."""
+    column, brightness = np.divmod(random.permutation(90) % 9, 3)
+    images = random.integers(0, 20, (90, 8, 8, 1), np.uint8)
+    for image, place, level in zip(images, column, brightness, strict=True):
+        image += np.uint8(60 * level)
+        image[:, 3 * place : 3 * place + 2] += 100
+    np.save(tmp_path / "f.npy", brightness[:, None] + 0.05 * random.standard_normal((90, 4)))
+    settings = {k: v for k, v in TINY_CVL.items() if k != "num_clusters"}
+    settings |= {"features": str(tmp_path / "f.npy"), "min_epoch_size": 1500}
+    options = {"batch_size": 30, "learning_rate": 0.02, "settings": settings}
+    clusterer = cvl.CVLClusterer(3, "guided", 4, **options).fit(images)
+    assert accuracy(brightness, clusterer.labels_) > 0.95
+
+    (tmp_path / "f.npy").unlink()
+    chances = pickle.loads(pickle.dumps(clusterer)).predict_proba(images)
+    np.testing.assert_array_equal(chances.argmax(axis=1), clusterer.labels_)
+    assert np.median(chances.max(axis=1)) > 0.8
