@@ -76,12 +76,15 @@ class BCapsAutoencoder(ImageEstimator):
         z = self.model_.encode(images)
         return z, ops.mean(ops.square(self.model_.decode(z) - images), axis=(1, 2, 3))
 
+    def _z(self, images: Tensor) -> Tensor:
+        return self.model_.encode(images)
+
     def _images(self, z: Tensor) -> Tensor:
         return self.model_.decode(z)
 
     def transform(self, X: Any) -> np.ndarray:
         """The expected z [N, n_components]."""
-        return self._batched(self._codes, self._read(X).pixels)[0]
+        return self._batched(self._z, self._read(X).pixels)
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Decodes z to images in [0, 1], with the axes of the array given to `fit`.

@@ -1,3 +1,4 @@
+import gc
 import os
 
 os.environ["NO_GCE_CHECK"] = "true"  # TensorFlow then looks for no cloud credentials.
@@ -10,6 +11,7 @@ from common import devices
 from tests.helpers import SHARED
 
 devices.configure(threads=1)  # The tests are tiny, and other test processes hold the other cores.
+gc.set_threshold(100_000)  # Tracing makes many objects, and each collection walks TensorFlow's too.
 
 
 @pytest.fixture

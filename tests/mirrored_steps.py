@@ -8,14 +8,21 @@ import numpy as np
 from bcaps import BCaps, BCapsConfig
 from common import devices, replicas, steps
 from cvl import CVL, CVLConfig
+from cvl.guided.model import GuidedCVL
 from tests.helpers import TINY_BCAPS, TINY_CVL
 
 
 def trained(name, mirrors):
     images = np.random.default_rng(0).integers(0, 256, (15, 2, 8, 8, 1), np.uint8)
+    examples = images[:, 0]
     with replicas.scope(mirrors):
         if name == "cvl":
             model = CVL(CVLConfig(**TINY_CVL, batch_size=7, lambda_clustering=100), (8, 8, 1))
+        elif name == "guided":
+            settings = {"preset": name, "batch_size": 7, "lambda_reconstruction": 1}
+            model = GuidedCVL(CVLConfig(**TINY_CVL, **settings), (8, 8, 1))
+            guide = {"backgrounds": images[:, 1:, 0, 0], "clusters": np.arange(15)[:, None] % 3}
+            examples = {"sources": images[:, :1], **guide}
         else:
             settings = {"sampling": "batch_statistics", "batch_size": 7}
             model = BCaps(BCapsConfig(**TINY_BCAPS, **settings), (8, 8, 1))
@@ -23,7 +30,7 @@ def trained(name, mirrors):
         model.optimizer.build(model.trainable_weights)
     before = model.get_weights()
     # Batches of 7, 7 and 1: the replicas get 3 and 4 images, and at last one of them gets none.
-    steps.stepper(model, xla=False)(images[:, 0])
+    steps.stepper(model, xla=False)(examples)
     copies = model.distribute_strategy.experimental_local_results
     state = [*model.weights, model.running.sums]
     values = [np.array([copy.numpy() for copy in copies(each.value)]) for each in state]

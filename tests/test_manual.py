@@ -6,11 +6,13 @@ import re
 import shlex
 import sys
 
+import numpy as np
 import pytest
 
 from bcaps import BCapsConfig
 from common.config import Execution
 from cvl.config import CVLConfig, KMeansConfig
+from cvl.guided import config as guided
 from experiments import benchmark, flags, predict, rebuild_report, reproduce, sweep
 from tests.helpers import ROOT, pictures, write_pictures
 
@@ -46,17 +48,20 @@ def test_links_and_flags_exist(page):
     ("page", "written"),
     [
         ("docs/data.md", ["clusters.csv", "runs/photos/gallery.html"]),
+        ("docs/guided.md", ["runs/subjects/explorer.html", "subjects.csv"]),
         ("docs/usage.md", ["runs/halves/result.json", "runs/vae/result.json"]),
         ("docs/scaling.md", ["runs/sweep-cvl/table.tex"]),
     ],
 )
 def test_the_commands_run(page, written, tmp_path, monkeypatch):
     write_pictures(tmp_path / "photos", pictures(12, (40, 50, 3)))
+    np.save(tmp_path / "embeddings.npy", np.random.default_rng(0).random((12, 4)))
+    monkeypatch.setitem(guided.DEFAULTS, "min_epoch_size", 0)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.setattr("common.devices.configure", lambda threads: None)
     for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
-        if line.startswith("python -m"):
+        if line.startswith("python -m") and "--dataset=mnist" not in line:  # That one downloads.
             monkeypatch.setattr(sys, "argv", shlex.split(line)[2:])
             with pytest.raises(SystemExit, match=r"^0$"):
                 importlib.import_module(sys.argv[0]).main()

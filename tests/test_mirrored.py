@@ -12,7 +12,7 @@ from tests.forks import forked
 from tests.helpers import FIXTURES, as_flags, close, succeeds
 
 
-@pytest.mark.parametrize("model", ["cvl", "bcaps"])
+@pytest.mark.parametrize("model", ["cvl", "bcaps", "guided"])
 def test_steps_on_two_replicas_match_one_device(tmp_path, model):
     paths = tmp_path / "one.npz", tmp_path / "two.npz"
     succeeds(forked("tests.mirrored_steps", model, *paths))
@@ -20,8 +20,9 @@ def test_steps_on_two_replicas_match_one_device(tmp_path, model):
     sums, mirrored_sums = one.pop(), two.pop()
     assert sums[0, -1] == 15
     np.testing.assert_allclose(mirrored_sums / 15, np.concatenate([sums / 15] * 2), atol=1e-5)
+    still = sum(np.abs(single).max() <= 1e-4 for single in one)
+    assert still == (model == "guided")  # It does not boost.
     for single, mirrored in zip(one, two, strict=True):
-        assert np.abs(single).max() > 1e-4
         assert len(mirrored) == 2
         np.testing.assert_allclose(mirrored, np.concatenate([single] * 2), rtol=1e-5, atol=1e-6)
 

@@ -17,7 +17,7 @@ from experiments.studies.folder import StudyFolder
 from tests.forks import forked
 from tests.helpers import ROOT, SHARED, succeeds
 
-SHIPPED = [(cvl, "mnist"), (bcaps, "mnist"), (bcaps, "fashion_mnist")]
+SHIPPED = [(cvl, "mnist"), (cvl, "mnist-guided"), (bcaps, "mnist"), (bcaps, "fashion_mnist")]
 
 
 def stored(package, name):
@@ -26,7 +26,8 @@ def stored(package, name):
 
 @pytest.mark.parametrize(("package", "name"), SHIPPED)
 def test_a_shipped_model_is_the_recorded_run_that_the_manual_names(package, name):
-    run = shipped_runs(Results(StudyFolder(report.RECORDED / package.__name__)))[name]
+    study = name.partition("-")[2] or package.__name__
+    run = shipped_runs(Results(StudyFolder(report.RECORDED / study)))[name]
     assert stored(package, name)["metrics"] == run.metrics
     config = package.load(name).model_.config
     assert config == type(config).from_dict(run.config)
@@ -34,7 +35,7 @@ def test_a_shipped_model_is_the_recorded_run_that_the_manual_names(package, name
 
 @pytest.mark.parametrize(("package", "name"), SHIPPED)
 def test_a_shipped_model_scores_as_its_record_says(package, name):
-    if not (SHARED / name).exists():
+    if not (SHARED / name.partition("-")[0]).exists():
         pytest.skip("the full data sets are not beside this checkout")
     estimator, result = package.load(name), stored(package, name)
     images = data.load(estimator.model_.config, str(SHARED))
@@ -47,11 +48,12 @@ def test_a_shipped_model_scores_as_its_record_says(package, name):
         assert found == pytest.approx(result["metrics"]["mse_expected"], rel=1e-4)
 
 
-def test_predict_takes_a_shipped_models_name(tmp_path):
-    succeeds(forked("experiments.predict", "--model=mnist-cvl", "--dataset=digits", cwd=tmp_path))
+@pytest.mark.parametrize(("flag", "name"), [("mnist-cvl", "mnist"), ("mnist-guided",) * 2])
+def test_predict_takes_a_shipped_models_name(tmp_path, flag, name):
+    succeeds(forked("experiments.predict", f"--model={flag}", "--dataset=digits", cwd=tmp_path))
     with open(tmp_path / "predictions.csv") as file:
         clusters = [int(row["cluster"]) for row in csv.DictReader(file)]
-    expected = cvl.load("mnist").predict(load_digits().images / 16)
+    expected = cvl.load(name).predict(load_digits().images / 16)
     np.testing.assert_array_equal(clusters, expected)
 
 
@@ -63,6 +65,12 @@ def test_predict_takes_a_shipped_models_name(tmp_path):
             "by reconstruction (%)",
             "cvl/runs/mnist-alpha_0.7_0.3-*",
             "accuracy_reconstruction",
+            ".2%",
+        ),
+        (
+            "guided preset, accuracy (%)",
+            "guided/runs/mnist-guided-seed*",
+            "accuracy_activation",
             ".2%",
         ),
         ("{8, 64} at L = 2, MSE", "bcaps/runs/mnist-bcaps_8_64-L2-*", "mse", ".4f"),

@@ -64,7 +64,7 @@ def _trained(splits: np.ndarray) -> np.ndarray:
 
 
 def _embeddings(found: Found, config: Config, limited: bool) -> np.ndarray | None:
-    if not (config.features_file and found.parts):
+    if not config.features_file or all(part.split == OTHER for part in found.parts):
         return None
     limits.check_count(sum(part.shape[0] for part in found.parts), config.dataset)
     return features.read(config.features_file, _trained(_splits(found)), limited)

@@ -9,6 +9,6 @@ import importlib
 from common import devices
 
 devices.tensorflow()
-for module in ("bcaps.task", "common.training", "cvl.task"):
+for module in ("bcaps.task", "common.training", "cvl.presets"):
     importlib.import_module(module)
 gc.freeze()  # The collector would otherwise walk, and so copy, all of this in every job.

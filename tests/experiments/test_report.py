@@ -11,6 +11,7 @@ from scipy import stats
 from bcaps import evaluate as bcaps_scores
 from bcaps.svm import SVM
 from common import provenance
+from common.errors import ConfigError
 from common.records import Record
 from cvl import evaluate as cvl_scores
 from cvl import kmeans
@@ -46,6 +47,16 @@ def cvl_record(config, random):
     return metrics | scores | {"loss": 20.0 + config.seed}, arrays, history
 
 
+def guided_record(config, random):
+    metrics, arrays, history = cvl_record(config, random)
+    if isinstance(config, CVLConfig):
+        accuracy = 0.985 + config.seed / 500 - (not config.warp) / 10
+        accuracy -= 0.4 * (config.dataset == "fashion_mnist")
+        accuracy += (config.head == "plain") * (config.seed - 1) / 100
+        metrics |= {"accuracy_activation": accuracy, "train_accuracy_partition": 0.9}
+    return metrics, arrays, history
+
+
 def bcaps_record(config, random):
     svm = SVM.fit(DATA.train.flat(), DATA.train.labels, 1, 0.01)
     noisy = DATA.test.flat() + random.normal(
@@ -56,11 +67,14 @@ def bcaps_record(config, random):
     return metrics | {"loss": 1.0, "encoder_parameters": 405_000}, arrays, [{"epoch": 1}]
 
 
+MAKERS = {"cvl": cvl_record, "bcaps": bcaps_record, "guided": guided_record}
+
+
 def fill(path, plan, extras=True, commits=()):
     folder, random = StudyFolder(path), np.random.default_rng(0)
     with folder.claim(plan):
         for name, config in plan.configs(extras).items():
-            made = (cvl_record if plan.study.name == "cvl" else bcaps_record)(config, random)
+            made = MAKERS[plan.study.name](config, random)
             origin = ORIGIN | {"commit": "b" * 40} if name in commits else ORIGIN
             folder.run(name).path.mkdir(parents=True)
             Record(config.model, config.to_dict(), made[0], origin, made[2], made[1]).write(
@@ -120,6 +134,27 @@ def test_the_bcaps_report_has_every_figure_in_one_file(tmp_path):
     assert {claim: after(table, claim)[0][1] for claim in expected} == expected
     page = (folder.path / "report.html").read_text(encoding="utf-8")
     assert re.findall(r'(?:src|href)="(.{14})', page) == ["data:image/png"] * 8
+
+
+def test_the_guided_report_judges_its_targets_and_its_parts(tmp_path):
+    folder = StudyFolder(tmp_path / "study")
+    with folder.claim(Plan(STUDIES["guided"])):
+        assert after(rows(folder), "MNIST, mean")[0][-1] == "its runs are not finished"
+    table = rows(fill(folder.path, Plan(STUDIES["guided"])))
+    assert [row[1:] for row in after(table, "MNIST, mean", 3)] == [
+        ["98.90", "98.70: met", "99.30: missed"],
+        ["98.50", "98.00: met", "99.00: missed"],
+        ["58.90", "62.00: missed", "68.00: missed"],
+    ]
+    assert after(table, "without warps")[0][-2:] == ["88.70 ± 0.20", "−10.00 (−10.00 to −10.00)"]
+    assert after(table, "**The capsules add nothing measurable")
+
+
+@pytest.mark.parametrize(("study", "preset"), [("cvl", "guided"), ("guided", "paper")])
+def test_a_study_refuses_the_other_preset(study, preset):
+    with pytest.raises(ConfigError, match=f"cannot be {preset}"):
+        Plan(STUDIES[study], overrides={"preset": preset}).configs(False)
+    assert Plan(STUDIES["cvl"], overrides={"preset": "paper"}).configs(False)
 
 
 def test_a_study_without_a_finished_run_still_has_its_rows(tmp_path):

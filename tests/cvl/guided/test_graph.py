@@ -1,6 +1,7 @@
 """From images to a partition, against plain loops."""
 
 import itertools
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -120,6 +121,18 @@ def test_poor_images_still_get_clusters(random, images, kind):
     vectors = features.of_images(images, kind, random)
     assert np.isfinite(vectors).all()
     assert set(clusters_of(vectors, 3)) == {0, 1, 2}
+
+
+def test_memory_grows_linearly_with_the_images(random):
+    def peak(size):
+        vectors = random.standard_normal((size, 4))
+        tracemalloc.start()
+        clusters_of(vectors, 2, partitions=1)
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most
+
+    assert peak(8000) < 4.5 * peak(2000)
 
 
 def test_the_partition_of_small_digits_is_far_above_k_means(random):
