@@ -14,10 +14,9 @@ from experiments.studies import guided_study as study
 from experiments.studies.guided_study import FASHION, FEW, INVERTED, MNIST, TINTED
 
 
-def kmeans_accuracy(run: Record) -> float | None:
-    """The better of the two starts that k-means reports, which can only harden the comparison."""
-    starts = run.metrics, run.metrics["lowest_inertia"]
-    return max((start["accuracy"] for start in starts if "accuracy" in start), default=None)
+def kmeans_accuracies(run: Record) -> list[Any]:
+    """Of the most typical start, and of the one with the lowest inertia. None without labels."""
+    return [start.get("accuracy") for start in (run.metrics, run.metrics["lowest_inertia"])]
 
 
 def _cells(
@@ -32,7 +31,7 @@ def table(results: Results) -> Table:
         return accuracies(results.need(trial.runs))
 
     def beats_kmeans(trial: study.Trial) -> list[str]:
-        bar = kmeans_accuracy(*results.need([trial.kmeans]))
+        bar = max(kmeans_accuracies(*results.need([trial.kmeans])))  # It must beat both.
         return _cells(min(scores(trial)), [bar], operator.gt)
 
     def minutes() -> list[str]:

@@ -9,7 +9,7 @@ from common.records import Record
 from cvl import figures as draw
 from experiments.report import intervals, verdicts
 from experiments.report.cvl_report import PERCENT, best
-from experiments.report.guided_claims import kmeans_accuracy
+from experiments.report.guided_claims import kmeans_accuracies
 from experiments.report.results import Results
 from experiments.report.tables import ABSENT, Comparison, Table, Value, percent, spread
 from experiments.studies import guided_study as study
@@ -47,9 +47,11 @@ def _scores(results: Results) -> Table:
 
 
 def _kmeans(results: Results) -> Table:
-    table = Comparison(results, "Images", [percent("k-means, test images (%)")])
+    table = Comparison(
+        results, "Images", [percent("Most typical start (%)"), percent("Lowest inertia (%)")]
+    )
     for title, trial in _trials(results).items():
-        table.entry(title, [trial.kmeans], lambda runs: [kmeans_accuracy(runs[0])])
+        table.entry(title, [trial.kmeans], lambda runs: kmeans_accuracies(runs[0]))
     return table
 
 
