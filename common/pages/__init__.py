@@ -18,7 +18,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     keep_trailing_newline=True,
 )
-TITLES = {"cvl": "CVL", "bcaps": "B-Caps"}
+TITLES = {"cvl": "CVL", "bcaps": "B-Caps", "guided": "Guided clustering (ours, not CVL)"}
 
 
 def render(template: str, **values: Any) -> str:
@@ -37,4 +37,5 @@ def picture_uri(image: np.ndarray) -> str:
 def heading(run: Record, data: Dataset) -> dict[str, str]:
     """A run's title, and the words for the images that its pages show."""
     shown = "test images" if data.held_out else "training images, as there is no test split"
-    return {"title": f"{TITLES[run.model]} on {run.config['dataset']}", "shown": shown}
+    method = TITLES.get(run.config.get("preset", ""), TITLES[run.model])
+    return {"title": f"{method} on {run.config['dataset']}", "shown": shown}

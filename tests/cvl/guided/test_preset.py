@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import cvl
-from common import training
+from common import pages, records, training
 from common.checkpoints import Checkpoint
 from common.errors import ConfigError
 from common.runs import RunFolder
@@ -41,6 +41,14 @@ def test_an_unset_field_takes_its_presets_default():
 def test_settings_that_would_do_nothing_are_refused(settings, words):
     with pytest.raises(ConfigError, match=words):
         CVLConfig(**settings)
+
+
+@pytest.mark.parametrize(
+    ("preset", "method"), [("paper", "CVL"), ("guided", "Guided clustering (ours, not CVL)")]
+)
+def test_a_page_names_the_method(preset, method):
+    run = records.Record("cvl", CVLConfig(preset=preset).to_dict(), {}, {}, [], {})
+    assert pages.heading(run, dataset())["title"] == f"{method} on mnist"
 
 
 def test_more_clusters_than_images_are_refused():
