@@ -40,7 +40,7 @@ def _common_shape(
 ) -> tuple[int, ...]:
     channels = min(3, max(each.shape[2] for each in layouts))
     if config.image_size:
-        return config.image_size[0], config.image_size[-1], channels
+        return *config.image_size, channels
     first = layouts[0].shape
     for part, each in zip(parts, layouts, strict=True):
         if each.shape[:2] != first[:2]:

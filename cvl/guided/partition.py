@@ -79,7 +79,7 @@ def vote(partitions: list[np.ndarray], count: int) -> np.ndarray:
 def of_graph(graph: sparse.csr_array, config: CVLConfig, random: np.random.Generator) -> np.ndarray:
     """Each image's cluster [N].
 
-    A direct cut into m parts splits a class with two styles before it parts two like classes.
+    A direct cut into m parts can split a class with two styles before it parts two like classes.
     """
     count, span = config.num_clusters, config.parts_per_cluster
     shares = (np.arange(config.partitions) + 0.5) / config.partitions
