@@ -19,8 +19,9 @@ def trained(name, mirrors):
         if name == "cvl":
             model = CVL(CVLConfig(**TINY_CVL, batch_size=7, lambda_clustering=100), (8, 8, 1))
         elif name == "guided":
-            settings = {"preset": name, "batch_size": 7, "lambda_reconstruction": 1}
-            model = GuidedCVL(CVLConfig(**TINY_CVL, **settings), (8, 8, 1))
+            # With longer capsules and a heavier loss, the decoder moves enough to compare.
+            settings = {"batch_size": 7, "transform_std": 2, "lambda_reconstruction": 1}
+            model = GuidedCVL(CVLConfig(**TINY_CVL, preset=name, **settings), (8, 8, 1))
             guide = {"backgrounds": images[:, 1:, 0, 0], "clusters": np.arange(15)[:, None] % 3}
             examples = {"sources": images[:, :1], **guide}
         else:
