@@ -5,15 +5,17 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from common.config import Config
 from common.records import Record
 from cvl import figures as draw
 from experiments.report import intervals, verdicts
 from experiments.report.cvl_report import PERCENT, best
 from experiments.report.guided_claims import kmeans_accuracies
 from experiments.report.results import Results
-from experiments.report.tables import ABSENT, Comparison, Table, Value, percent, spread
+from experiments.report.tables import ABSENT, Comparison, Table, Value, percent, spread, text
 from experiments.studies import guided_study as study
 from experiments.studies.guided_study import FASHION, MNIST
+from experiments.studies.plan import Run
 
 TEST = "accuracy_activation"
 SCORES = {
@@ -29,14 +31,22 @@ def _means(runs: Sequence[Record]) -> list[Value]:
     return [spread(values) if values else None for values in columns]
 
 
+def _images(config: Config) -> str:
+    return config.dataset + (f", {config.train_size:,} images" if config.train_size else "")
+
+
+def _title(results: Results, run: Run) -> str:
+    """A run's images in the study, which the recorded rows have, and in this folder."""
+    planned, used = _images(run.config), _images(results.plan.config(run))
+    return planned if planned == used else f"{planned} ({results.title}: {used})"
+
+
 def _trials(results: Results) -> dict[str, study.Trial]:
-    """By their images. Trials that a flag gives the same images share their runs, and a row."""
+    """By their titles. Trials that a flag gives the same images share their runs, and a row."""
     trials: dict[str, study.Trial] = {}
     for trial in study.TRIALS:
-        config = results.plan.config(trial.runs[0])
-        size = f", {config.train_size:,} images" if config.train_size else ""
-        trials.setdefault(config.dataset + size, trial)
-    return trials
+        trials.setdefault(_images(results.plan.config(trial.runs[0])), trial)
+    return {_title(results, trial.runs[0]): trial for trial in trials.values()}
 
 
 def _scores(results: Results) -> Table:
@@ -116,7 +126,7 @@ def tables(results: Results) -> dict[str, Any]:
         "scores": _scores(results),
         "kmeans": _kmeans(results),
         "ablations": _ablations(results),
-        "ablation_images": results.plan.config(study.ablation_runs("guided")[0]).train_size,
+        "ablation_images": text(_title(results, study.ablation_runs("guided")[0])),
         "capsules": _capsules(results),
         "published": _published(),
         "every_run": _every_run(results),

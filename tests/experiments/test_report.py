@@ -150,6 +150,13 @@ def test_the_guided_report_judges_its_targets_and_its_parts(tmp_path):
     assert after(table, "**The capsules add nothing measurable")
 
 
+def test_recorded_guided_rows_are_not_titled_with_a_users_images(tmp_path, recorded):
+    fill(recorded / "guided", Plan(STUDIES["guided"]))
+    table = rows(fill(tmp_path / "study", Plan(STUDIES["guided"], quick=True)))
+    assert after(table, "mnist (")[0][:2] == ["mnist (yours: mnist, 10,000 images)", "recorded"]
+    assert after(table, "These runs train on mnist, 20,000 images (yours: mnist, 10,000 images),")
+
+
 @pytest.mark.parametrize(("study", "preset"), [("cvl", "guided"), ("guided", "paper")])
 def test_a_study_refuses_the_other_preset(study, preset):
     with pytest.raises(ConfigError, match=f"cannot be {preset}"):
