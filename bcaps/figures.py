@@ -57,8 +57,8 @@ def against_latent_dim(
                 [run.metrics[key] for run in runs] for key in (metric, f"{metric}_expected")
             )
             axes.plot(sizes, sampled, "o-", color=shade, markersize=4, label=name)
-            axes.plot(sizes, expected, ":", color=shade)
-        axes.plot([], [], ":", color=GREY, label="with the expected z")
+            axes.plot(sizes, expected, "o:", color=shade, fillstyle="none")
+        axes.plot([], [], "o:", color=GREY, fillstyle="none", label="with the expected z")
         ceilings = {run.metrics.get(f"{metric}_original") for rs in models.values() for run in rs}
         for ceiling in filter(None, ceilings):
             axes.axhline(ceiling, color="black", linestyle="--", linewidth=1, label="originals")

@@ -1,6 +1,6 @@
 """What was run, where and how."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from common import spreadsheets
 from common.records import Record
@@ -25,11 +25,19 @@ def _data(run: Record) -> str:
     return words.format(run.config["dataset"], among, **run.provenance)
 
 
+def _versions(runs: Iterable[Record]) -> str:
+    """Each package once, with every version of it that a run used."""
+    used: dict[str, set[str]] = {}
+    for run in runs:
+        for package, version in run.provenance["versions"].items():
+            used.setdefault(package, set()).add(version)
+    return ", ".join(f"{package} {' and '.join(sorted(found))}" for package, found in used.items())
+
+
 FACTS: dict[str, Callable[[Record], object]] = {
     "Data": _data,
     "Epochs": lambda run: len(run.history) or None,
     "Commit": commit,
-    "Versions": lambda run: ", ".join(map(" ".join, run.provenance["versions"].items())),
     "Hardware": _machine,
 }
 
@@ -40,6 +48,7 @@ def facts(results: Results) -> Table:
     table.add("Runs", f"{len(runs)}, which took {duration(seconds)} together")
     for title, fact in FACTS.items():
         table.add(title, "; ".join(map(str, dict.fromkeys(filter(None, map(fact, runs))))))
+    table.add("Versions", _versions(runs))
     return table
 
 

@@ -17,8 +17,9 @@ from cvl import evaluate as cvl_scores
 from cvl import kmeans
 from cvl.config import CVLConfig, KMeansConfig
 from experiments import report
-from experiments.report import intervals, verdicts
+from experiments.report import intervals, inventory, verdicts
 from experiments.report.intervals import Interval
+from experiments.report.results import Results
 from experiments.report.tables import Column
 from experiments.studies import PAPERS, STUDIES, bcaps_study, cvl_study
 from experiments.studies.folder import StudyFolder
@@ -184,6 +185,14 @@ def test_a_users_runs_stand_beside_the_recorded_ones_and_their_text_stays_text(t
     assert "<b>" not in page
     with open(folder.path / "runs.csv", encoding="utf-8") as file:
         assert {row["dataset"] for row in csv.DictReader(file)} == {f"'{name}"}
+
+
+def test_the_provenance_names_each_package_once_with_all_its_versions(tmp_path):
+    folder = fill(tmp_path, Plan(STUDIES["bcaps"]), extras=False)
+    results = Results(folder)
+    for index, run in enumerate(results.records.values()):
+        run.provenance["versions"] = {"keras": "3.1", "numpy": "2.0"} if index else {"keras": "3.2"}
+    assert "| Versions | keras 3.1 and 3.2, numpy 2.0 |" in str(inventory.facts(results))
 
 
 def test_intervals_are_those_of_scipy(random):
