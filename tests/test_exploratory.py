@@ -1,4 +1,4 @@
-"""The page of exploratory runs is kept by hand, so its tables are held to the records."""
+"""The pages of exploratory runs are kept by hand, so their tables are held to the records."""
 
 import re
 
@@ -8,7 +8,7 @@ from common import files
 from experiments import report
 from experiments.report import intervals, verdicts
 from experiments.report.tables import percent
-from experiments.studies import cvl_study
+from experiments.studies import bcaps_study, cvl_study
 
 FOLDER = report.RECORDED / "exploratory"
 PAGE = (FOLDER / "README.md").read_text(encoding="utf-8")
@@ -47,3 +47,23 @@ def test_the_summary_rows_follow_from_the_records():
     assert row("Less the defaults, paired by seed", paired) in PAGE
     welch = described(map(intervals.difference, ours, paper))
     assert row("Less the paper, by Welch", welch) in PAGE
+
+
+def test_the_rows_of_bcaps_follow_from_the_records_and_the_paper():
+    def cells(path):
+        metrics = files.read_json(path)["metrics"]
+        return [f"{metrics['ssim_paper']:.3f}", f"{metrics['mse']:.4f}", f"{metrics['f1']:.3f}"]
+
+    folder = FOLDER / "bcaps"
+    page = (folder / "README.md").read_text(encoding="utf-8")
+    rows = re.findall(r"\]\((\S*result.json)\) .*\| ([\d.]+) \| ([\d.]+) \| ([\d.]+) \|\n", page)
+    shown = {folder / path: values for path, *values in rows}
+    assert shown == {path: cells(path) for path in {*shown, *folder.glob("runs/*/result.json")}}
+    paper = bcaps_study.TABLE_I[bcaps_study.BCAPS]
+    assert f"| The paper |  | {paper.ssim_paper:.3f} | {paper.mse:.3f} | – |" in page
+
+    prose = [files.read_json(path)["metrics"] for path in folder.glob("runs/*-prose-*/result.json")]
+    for name, digits in (("ssim_paper", 3), ("mse", 4)):
+        found = intervals.mean([run[name] - getattr(paper, name) for run in prose])
+        values = [f"{value:+.{digits}f}".replace("-", "−") for value in (found.centre, *found.ends)]
+        assert "| {} ({} to {}) |".format(*values) in page

@@ -19,6 +19,7 @@ from tests.helpers import ROOT, pictures, write_pictures
 PAGES = {path.relative_to(ROOT).as_posix(): path for path in ROOT.glob("docs/*.md")}
 PAGES |= {name: ROOT / name for name in ("README.md", "docs/results/README.md")}
 PAGES["exploratory"] = ROOT / "docs/results/exploratory/README.md"
+PAGES["exploratory B-Caps"] = ROOT / "docs/results/exploratory/bcaps/README.md"
 OTHER_PROGRAMS = {"host", "nthreads", "detach", "help"}
 
 
