@@ -7,7 +7,7 @@ import numpy as np
 from common import files
 from experiments import report
 from experiments.report import intervals, verdicts
-from experiments.report.tables import percent
+from experiments.report.tables import Column, percent
 from experiments.studies import bcaps_study, cvl_study
 
 FOLDER = report.RECORDED / "exploratory"
@@ -65,5 +65,4 @@ def test_the_rows_of_bcaps_follow_from_the_records_and_the_paper():
     prose = [files.read_json(path)["metrics"] for path in folder.glob("runs/*-prose-*/result.json")]
     for name, digits in (("ssim_paper", 3), ("mse", 4)):
         found = intervals.mean([run[name] - getattr(paper, name) for run in prose])
-        values = [f"{value:+.{digits}f}".replace("-", "−") for value in (found.centre, *found.ends)]
-        assert "| {} ({} to {}) |".format(*values) in page
+        assert f"| {verdicts.describe(found, Column(name, digits))} |" in page
