@@ -96,6 +96,14 @@ class CVLConfig(guided.GuidedOptions, ClusteringConfig, TrainingConfig):
     routings: int = option(3, "Iterations of dynamic routing (Eq. 4).", POSITIVE)
     routing_bias: bool = option(True, "Add one scalar bias per connection (Eq. 4).")
     transform_std: float = option(0.3, "Spread of the initial transforms W (Eq. 4).", POSITIVE)
+    encoder_start: str = option(
+        "drawn",
+        "Scale the encoder's initial weights to the images, or leave them as drawn (Eq. 6).",
+        one_of("fitted", "drawn"),
+    )
+    decoder_start: str = option(
+        "grey", "What the untrained decoder draws (Eq. 7).", one_of("mean_image", "grey")
+    )
     decoder_units: int = option(512, "Units of the decoder's hidden layer (Fig. 6).", POSITIVE)
 
     lambda_reconstruction: float = _by_preset(
@@ -107,6 +115,11 @@ class CVLConfig(guided.GuidedOptions, ClusteringConfig, TrainingConfig):
     pixel_reduction: str = option(
         "sum",
         "Sum the squared error over pixels (Eq. 9), or take its mean (the prose).",
+        one_of("sum", "mean"),
+    )
+    capsule_reduction: str = option(
+        "sum",
+        "Sum Eq. 11 and 14 over the capsules as printed, or average them.",
         one_of("sum", "mean"),
     )
     clustering_reduction: str = option(

@@ -31,6 +31,20 @@ def accuracies(encoded: Encoded, labels: np.ndarray | None) -> dict[str, float]:
     }
 
 
+def signs(encoded: Encoded) -> dict[str, float | None]:
+    """What Section IV-D says of a trained model, in measures that need no label."""
+    clusters, lengths = (
+        prototypes.assign(encoded.capsules),
+        prototypes.activations(encoded.capsules),
+    )
+    return {
+        "rule_agreement": float(np.mean(clusters == encoded.errors.argmin(axis=1))),
+        "winning_activation": float(lengths.max(axis=1).mean()),
+        "losing_activation": float(np.sort(lengths, axis=1)[:, :-1].mean()),
+        "silhouette": scores.silhouette(prototypes.winning(encoded.capsules), clusters),
+    }
+
+
 def decoded_prototypes(config: CVLConfig, capsules: np.ndarray, decode: Callable) -> np.ndarray:
     """Fig. 10a and b: 8-bit images [2, m, H, W, C]. An empty cluster's hard prototype is black."""
     hard = decode(prototypes.hard(capsules))
@@ -47,6 +61,7 @@ def evaluate(
     metrics = accuracies(encoded, labels) | scores.table_1(
         data.test.flat(), labels, clusters, config.num_clusters
     )
+    metrics |= signs(encoded)
 
     if empty := [str(i) for i in np.setdiff1d(range(config.num_clusters), clusters)]:
         log.warning("These clusters win no image: %s. More epochs may fill them", ", ".join(empty))

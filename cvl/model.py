@@ -137,10 +137,12 @@ class CVL(CapsuleModel):
         p = losses.sharpened(q if config.target_gradient else ops.stop_gradient(q))
 
         similarity = losses.similarity_loss(prototypes, config.similarity_reduction, config.epsilon)
+        share = 1.0 / config.num_clusters if config.capsule_reduction == "mean" else 1.0
+        clustering = losses.clustering_loss(p, q, config.clustering_reduction)
         values = (
             config.lambda_reconstruction * losses.reconstruction_loss(errors, weights),
-            config.lambda_activation * losses.activation_loss(activations, targets),
-            config.lambda_clustering * losses.clustering_loss(p, q, config.clustering_reduction),
+            config.lambda_activation * share * losses.activation_loss(activations, targets),
+            config.lambda_clustering * share * clustering,
             config.lambda_similarity * similarity,
         )
         return dict(zip(TERMS, values, strict=True)), targets

@@ -6,6 +6,8 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from sklearn import metrics
 
+SILHOUETTE_IMAGES = 5000  # Its time is quadratic.
+
 
 def accuracy(labels: np.ndarray, clusters: np.ndarray) -> float:
     """ACC: the accuracy under the best one-to-one match of clusters to classes."""
@@ -21,6 +23,13 @@ def structure(pixels: np.ndarray, clusters: np.ndarray) -> dict[str, float | Non
         "vrc": float(metrics.calinski_harabasz_score(pixels, clusters)),
         "dbi": float(metrics.davies_bouldin_score(pixels, clusters)),
     }
+
+
+def silhouette(vectors: np.ndarray, clusters: np.ndarray) -> float | None:
+    """How far apart the clusters of the first vectors [N, size] lie, from −1 to 1."""
+    vectors, clusters = vectors[:SILHOUETTE_IMAGES], clusters[:SILHOUETTE_IMAGES]
+    defined = 1 < len(np.unique(clusters)) < len(clusters)
+    return float(metrics.silhouette_score(vectors, clusters)) if defined else None
 
 
 def table_1(

@@ -15,7 +15,7 @@ from common.records import History, Record
 from common.steps import Batched
 from common.task import Task
 from common.xla import Tensor
-from cvl import evaluate, figures, prototypes, schedule, views
+from cvl import evaluate, figures, prototypes, schedule, start, views
 from cvl.config import CVLConfig
 from cvl.model import CVL
 
@@ -29,6 +29,11 @@ class CVLTask(Task):
 
     def __init__(self, config: CVLConfig, data: Dataset, xla: bool = False) -> None:
         super().__init__(self.model_type(config, data.train.shape), data, xla)
+        sample = to_unit(data.train.pixels[: start.SAMPLE])
+        if config.encoder_start == "fitted":
+            start.fit_encoder(self.model.encoder, sample)
+        if config.decoder_start == "mean_image":
+            start.fit_decoder(self.model.decoder, sample)
         self.model.compile(keras.optimizers.Adam(config.learning_rate))
         self._encode = Batched(self._encode_batch, config.batch_size, xla)
         self._decode = Batched(self.model.decode, config.batch_size)
