@@ -16,9 +16,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from common import data, recording, saving, training
 from common.config import Config
-from common.data import arrays, assembly, readers
+from common.data import assembly, readers
 from common.data.images import Images
-from common.data.layout import Layout
+from common.data.pixels.layout import Layout
+from common.data.readers import arrays
 from common.data.stored import Found
 from common.errors import ConfigError
 from common.model import CapsuleModel

@@ -13,8 +13,8 @@ from PIL import Image
 
 from common import data
 from common.config import Config
-from common.data import idx
 from common.data.images import Dataset, Images
+from common.data.readers import idx
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared" / "data"

@@ -13,8 +13,9 @@ from collections.abc import Callable
 import numpy as np
 
 from common.config import Config
-from common.data import assembly, features, labels, limits, readers
+from common.data import assembly, embeddings, labels, limits, readers
 from common.data.images import Dataset, Images
+from common.data.limits import Footprint
 from common.data.stored import OTHER, TEST, TRAIN, Found
 
 log = logging.getLogger(__name__)
@@ -63,20 +64,18 @@ def _trained(splits: np.ndarray) -> np.ndarray:
     return splits == (TRAIN if TRAIN in splits else TEST)
 
 
-def _embeddings(found: Found, config: Config, limited: bool) -> np.ndarray | None:
-    if not config.features_file or all(part.split == OTHER for part in found.parts):
-        return None
-    limits.check_count(sum(part.shape[0] for part in found.parts), config.dataset)
-    return features.read(config.features_file, _trained(_splits(found)), limited)
-
-
-def split(found: Found, config: Config, limited: bool = True) -> Dataset:
+def split(
+    found: Found, config: Config, limited: bool = True, footprint: Footprint | None = None
+) -> Dataset:
     """Reads the images to train on and those to score on."""
-    embeddings = _embeddings(found, config, limited)
+    limits.check_count(sum(part.shape[0] for part in found.parts), config.dataset)
+    vectors = None
+    if config.features_file and any(part.split != OTHER for part in found.parts):
+        vectors = embeddings.read(config.features_file, _trained(_splits(found)), limited)
     if unused := sum(part.shape[0] for part in found.parts if part.split == OTHER):
         found.notes.append(f"Passed over {unused:,} images outside the train and test splits")
         found = dataclasses.replace(found, parts=[p for p in found.parts if p.split != OTHER])
-    pixels = assembly.pixels_of(found, config, None, limited)
+    pixels = assembly.pixels_of(found, config, None, limited, footprint)
     codes, names = labels.encode(found)
     everything, splits = Images(pixels, codes, _sources(found)), _splits(found)
 
@@ -85,8 +84,8 @@ def split(found: Found, config: Config, limited: bool = True) -> Dataset:
     rows = everything.shuffled(trained := _trained(splits))[: config.train_size]
     train = everything.take(rows)
     config.check_images(len(train))
-    if embeddings is not None:
-        embeddings = embeddings[np.cumsum(trained)[rows] - 1]
+    if vectors is not None:
+        vectors = vectors[np.cumsum(trained)[rows] - 1]
     if held_out:
         test = everything.sample(config.test_size or most, splits == TEST)
         if not config.test_size and len(test) < np.sum(splits == TEST):
@@ -100,12 +99,17 @@ def split(found: Found, config: Config, limited: bool = True) -> Dataset:
         listed = ", ".join(names)
         found.notes.append(f"{len(names):,} classes: {textwrap.shorten(listed, 200)}")
     _tell(found)
-    return Dataset(train, test, names, held_out, embeddings)
+    return Dataset(train, test, names, held_out, vectors)
 
 
-def load(config: Config, data_dir: str | None = None, limited: bool = True) -> Dataset:
+def load(
+    config: Config,
+    data_dir: str | None = None,
+    limited: bool = True,
+    footprint: Footprint | None = None,
+) -> Dataset:
     """Reads `config.dataset`: a path, the IDX files in `data_dir`/NAME, or else a TFDS name."""
-    return split(readers.find(config, data_dir), config, limited)
+    return split(readers.find(config, data_dir), config, limited, footprint)
 
 
 def for_model(

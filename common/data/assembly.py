@@ -8,9 +8,10 @@ import numpy as np
 
 from common import files
 from common.config import Config
-from common.data import layout, levels, limits, shaping
+from common.data import limits
 from common.data.images import to_unit
-from common.data.layout import Layout, in_words
+from common.data.pixels import layout, scale, shaping
+from common.data.pixels.layout import Layout, in_words
 from common.data.stored import Found, Stored
 from common.errors import ConfigError, UserError
 
@@ -55,7 +56,7 @@ def _fill(
     start = 0
     with files.reading(part.origin):
         for block in part.blocks():
-            images = levels.quantise(arrangement.arrange(block), white, pixels.dtype.type)
+            images = scale.quantise(arrangement.arrange(block), white, pixels.dtype.type)
             if images is None:
                 return False
             if not resize and images.shape[1:3] != pixels.shape[1:3]:  # TFDS has no headers.
@@ -71,7 +72,11 @@ def _is_grey(pixels: np.ndarray) -> bool:
 
 
 def pixels_of(
-    found: Found, config: Config, shape: tuple[int, ...] | None, limited: bool
+    found: Found,
+    config: Config,
+    shape: tuple[int, ...] | None,
+    limited: bool,
+    footprint: limits.Footprint | None = None,
 ) -> np.ndarray:
     """All images [count, H, W, C], in 8 bits if that loses nothing. Adds to `found.notes`.
 
@@ -85,10 +90,10 @@ def pixels_of(
     limits.check_count(ends[-1], config.dataset)
     target = shape or _common_shape(parts, layouts, config)
     if limited:
-        limits.check_run(config, ends[-1], target, resizable=not shape)
+        limits.check_run(config.dataset, ends[-1], target, footprint, resizable=not shape)
 
-    shared = levels.shared_white(parts, config.pixel_max)
-    whites = [config.pixel_max or levels.white_of_type(part.dtype) or shared or 1 for part in parts]
+    shared = scale.shared_white(parts, config.pixel_max)
+    whites = [config.pixel_max or scale.white_of_type(part.dtype) or shared or 1 for part in parts]
     resize = bool(shape or config.image_size)
     for depth in (np.uint8, np.uint16):
         pixels = np.empty((ends[-1], *target), depth)
@@ -98,9 +103,9 @@ def pixels_of(
     if found.pictures and not shape and target[2] == 3 and _is_grey(pixels):
         pixels = pixels[..., :1].copy()
 
-    scale = " or ".join(f"{white:g}" for white in sorted(set(whites)))
+    white = " or ".join(f"{white:g}" for white in sorted(set(whites)))
     size = f"{len(pixels):,} images as {in_words(pixels.shape[1:])}"
-    found.notes.append(f"Read {size} from {config.dataset}; white is {scale}")
+    found.notes.append(f"Read {size} from {config.dataset}; white is {white}")
     if 0 < (brightest := float(to_unit(pixels.max(keepdims=True)).item())) < DARK:
         log.warning(
             "No pixel is over %.1f%% of white. If that is wrong, set pixel_max", 100 * brightest

@@ -1,9 +1,10 @@
 """What a run may hold, so that it stays within 4 GB. All of it is known from headers."""
 
+import bisect
 import math
+from collections.abc import Callable
 
-from common.config import Config
-from common.data.layout import in_words
+from common.data.pixels.layout import in_words
 from common.errors import UserError
 
 MOST_IMAGES = 2_000_000
@@ -15,17 +16,19 @@ MOST_SCORED = 48_000_000  # Values in the images that are scored. Scoring holds 
 MOST_FEATURES = 150_000_000  # Values in a file of embeddings.
 LIFT = "--nolimits lifts the limits"
 
+# From an image's shape to a model's trainable parameters and the values it computes for a batch.
+Footprint = Callable[[tuple[int, ...]], tuple[int, int]]
 
-def _excess(config: Config, count: int, shape: tuple[int, ...]) -> str | None:
-    parameters, batch_values = config.footprint(shape)
-    amounts = {
-        "pixel values": (count * math.prod(shape), MOST_VALUES),
-        "parameters": (parameters, MOST_PARAMETERS),
-        "values a batch": (batch_values, MOST_BATCH_VALUES),
-    }
-    for name, (amount, limit) in amounts.items():
-        if amount > limit:
-            return f"{amount:,} {name}, and the limit is {limit:,}"
+
+def _excess(count: int, shape: tuple[int, ...], footprint: Footprint | None) -> str | None:
+    """The first limit that is passed. `footprint` builds a model, so it comes last."""
+    if (values := count * math.prod(shape)) > MOST_VALUES:
+        return f"{values:,} pixel values, and the limit is {MOST_VALUES:,}"
+    parameters, values = footprint(shape) if footprint else (0, 0)
+    if parameters > MOST_PARAMETERS:
+        return f"{parameters:,} parameters, and the limit is {MOST_PARAMETERS:,}"
+    if values > MOST_BATCH_VALUES:
+        return f"{values:,} values a batch, and the limit is {MOST_BATCH_VALUES:,}"
     return None
 
 
@@ -41,22 +44,18 @@ def check_picture(shape: tuple[int, ...], origin: str) -> None:
         )
 
 
-def check_features(values: int, origin: str) -> None:
-    if values > MOST_FEATURES:
-        raise UserError(
-            f"{origin} holds {values:,} values, and the limit is {MOST_FEATURES:,}: "
-            f"keep fewer columns, such as their principal components ({LIFT})"
-        )
-
-
-def check_run(config: Config, count: int, shape: tuple[int, ...], resizable: bool) -> None:
-    """Refuses images that, with the model that `config` builds for them, would not fit."""
-    if not (excess := _excess(config, count, shape)):
+def check_run(
+    origin: str, count: int, shape: tuple[int, ...], footprint: Footprint | None, resizable: bool
+) -> None:
+    """Refuses images that, with the model for them, would not fit."""
+    if not (excess := _excess(count, shape, footprint)):
         return
-    sides = range(min(max(shape[:2]), 1024) // 4 * 4, 7, -4)
-    side = next((s for s in sides if not _excess(config, count, (s, s, shape[2]))), None)
-    remedy = f"--image_size={side} would fit" if side else "use a smaller model or batch"
+    sides = range(8, min(max(shape[:2]), 1024) + 1, 4)
+    fit = bisect.bisect(
+        sides, False, key=lambda s: bool(_excess(count, (s, s, shape[2]), footprint))
+    )
+    remedy = f"--image_size={sides[fit - 1]} would fit" if fit else "use a smaller model or batch"
     raise UserError(
-        f"{config.dataset}: {count:,} images of {in_words(shape)} need {excess}: "
+        f"{origin}: {count:,} images of {in_words(shape)} need {excess}: "
         f"{remedy if resizable else 'take them in parts'} ({LIFT})"
     )

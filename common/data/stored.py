@@ -1,16 +1,15 @@
 """What a reader finds: images as their file holds them, known from its header and not yet read."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import IO
+from typing import Any
 
 import numpy as np
 
 TRAIN, TEST, OTHER = "train", "test", "other"
 BLOCK_VALUES = 1 << 22  # A large file is read and converted this many values at a time.
-
-Blocks = Callable[[], Iterator[np.ndarray]]
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -20,7 +19,7 @@ class Stored:
     origin: str  # Names them in a message.
     shape: tuple[int, ...]  # The count, then the axes of an image as they are stored.
     dtype: np.dtype
-    blocks: Blocks  # Reads them, a few at a time. It can be called again.
+    blocks: Callable[..., Iterator[np.ndarray]]  # Reads them a few at a time, again and again.
     split: str = TRAIN
     labels: np.ndarray | Sequence[str] | None = None  # An empty text is a missing label.
     sources: Sequence[str] | None = None  # Without them, an image is named by its row.
@@ -40,12 +39,22 @@ def block_rows(shape: Sequence[int]) -> int:
     return max(1, BLOCK_VALUES // max(1, math.prod(shape[1:])))
 
 
-def blocks_of(array: np.ndarray) -> Blocks:
-    step = block_rows(array.shape)
-    return lambda: (array[start : start + step] for start in range(0, len(array), step))
+def blocks_of(rows: np.ndarray | list[np.ndarray]) -> Iterator[np.ndarray]:
+    step = block_rows((len(rows), *rows[0].shape))
+    return (np.asarray(rows[start : start + step]) for start in range(0, len(rows), step))
 
 
-def stream(file: IO[bytes], shape: Sequence[int], dtype: np.dtype) -> Iterator[np.ndarray]:
+def in_memory(array: np.ndarray, origin: str, *fields: Any) -> Stored:
+    return Stored(origin, array.shape, array.dtype, lambda: blocks_of(array), *fields)
+
+
+def streamed(origin: str, read: Callable[[], Iterator[Any]], *fields: Any) -> Stored:
+    """`read` yields the shape and the type from a file's header, and then the blocks."""
+    shape, dtype = next(read())
+    return Stored(origin, shape, dtype, lambda: itertools.islice(read(), 1, None), *fields)
+
+
+def stream(file: Any, shape: Sequence[int], dtype: np.dtype) -> Iterator[np.ndarray]:
     """Reads the rest of a file, which is an array in C order."""
     step, size = block_rows(shape), math.prod(shape[1:]) * dtype.itemsize
     for start in range(0, shape[0], step):

@@ -1,17 +1,14 @@
-import dataclasses
 import gzip
-import math
+import zipfile
 
 import numpy as np
 import pytest
 import tensorflow_datasets as tfds
 
-from bcaps import BCaps, BCapsConfig
 from common import data
 from common.config import Config
 from common.data import limits, stored
 from common.errors import UserError
-from cvl import CVL, CVLConfig
 from tests.helpers import idx_bytes, in_order, pictures, read
 
 GREY, COLOUR = pictures(), pictures(shape=(5, 7, 3))
@@ -123,7 +120,7 @@ def spoiled(value):
         (np.zeros((3, 35)), "35 values"),
         (np.zeros((3, 5, 6, 7)), "1, 3 or 4 channels"),
         (np.zeros((32, 32, 3)), "one colour image"),
-        (np.array([[{}] * 4]), "type object"),
+        (np.array([[{}] * 4]), "objects"),
     ],
 )
 def test_what_is_no_images_is_refused_by_name(saved, array, cause):
@@ -152,33 +149,38 @@ def test_a_cut_file_is_named(saved, keep):
             read(path)
 
 
-@pytest.mark.parametrize("kind", [CVLConfig, BCapsConfig])
-def test_large_images_are_refused_from_the_header_with_a_size_that_fits(tmp_path, kind):
-    path = tmp_path / "header.npy"
-    with open(path, "wb") as file:
-        header = {"descr": "|u1", "fortran_order": False, "shape": (500, 224, 224, 3)}
-        np.lib.format.write_array_header_1_0(file, header)
-    with pytest.raises(UserError, match=r"--image_size=\d+ would fit") as refusal:
-        data.load(config := kind(dataset=str(path)))
-    side = int(str(refusal.value).split("=")[1].split()[0])
-    with pytest.raises(UserError, match="ends after 0 of 500"):
-        data.load(dataclasses.replace(config, image_size=(side,)))
+def test_a_model_is_sized_once_for_images_that_fit(saved):
+    shapes = []
+    data.load(Config(dataset=str(saved(GREY))), footprint=lambda s: shapes.append(s) or (1, 1))
+    assert shapes == [(6, 6, 1)]
 
 
 @pytest.mark.parametrize(
-    "config",
+    ("count", "each", "excess", "side"),
     [
-        CVLConfig(),
-        CVLConfig(routing_bias=False, num_clusters=3),
-        BCapsConfig(),
-        BCapsConfig(routing_bias=True, batch_norm="description"),
-        BCapsConfig(encoder="dense"),
+        (500, (1000, 0), "parameters", 140),
+        (500, (0, 8000), "values a batch", 100),
+        (20_000, (1, 1), "pixel values", 112),
     ],
 )
-def test_a_config_knows_its_parameters_without_building_the_model(config):
-    model = (CVL if config.model == "cvl" else BCaps)(config, (9, 14, 3))
-    count = sum(math.prod(weight.shape) for weight in model.trainable_weights)
-    assert config.footprint((9, 14, 3))[0] == count
+def test_large_images_are_refused_from_the_header_with_a_size_that_fits(
+    tmp_path, count, each, excess, side
+):
+    path, shapes = tmp_path / "header.npz", []
+    with zipfile.ZipFile(path, "w") as archive, archive.open("x.npy", "w") as file:
+        header = {"descr": "|u1", "fortran_order": False, "shape": (count, 224, 224, 3)}
+        np.lib.format.write_array_header_1_0(file, header)
+
+    def footprint(shape):
+        shapes.append(shape)
+        return tuple(factor * shape[0] * shape[1] for factor in each)
+
+    with pytest.raises(UserError, match=f"{excess}.*--image_size={side} would fit"):
+        data.load(Config(dataset=str(path)), footprint=footprint)
+    assert len(shapes) <= 7
+    assert all(count * np.prod(shape) <= limits.MOST_VALUES for shape in shapes)
+    with pytest.raises(UserError, match=f"ends after 0 of {count}"):
+        data.load(Config(dataset=str(path), image_size=(side,)), footprint=footprint)
 
 
 def test_a_large_set_is_trained_on_whole_and_scored_on_a_sample(saved, monkeypatch):

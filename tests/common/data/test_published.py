@@ -10,7 +10,7 @@ from tensorflow_datasets.core.download import checksums
 
 from common import data
 from common.config import Config
-from common.data import idx
+from common.data.readers import idx
 from common.errors import UserError
 from tests.helpers import dataset, idx_bytes, write_idx
 

@@ -4,7 +4,8 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
-from common.data import limits, pictures
+from common.data import limits
+from common.data.readers import pictures
 from common.data.stored import OTHER, TEST, TRAIN, Found
 from common.errors import UserError
 

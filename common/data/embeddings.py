@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-from numpy.lib import format as npy
 
 from common import files
 from common.data import limits
@@ -17,15 +16,18 @@ def read(name: str, trained: np.ndarray, limited: bool) -> np.ndarray:
     """
     path = Path(name).expanduser()
     with files.reading(path):
-        stored = npy.open_memmap(path, "r")
+        stored = np.lib.format.open_memmap(path, "r")
         if stored.dtype.kind not in "buif" or not stored.ndim or not stored.size:
             raise ValueError(f"it holds no rows of numbers, but {stored.dtype} in {stored.shape}")
     counts = dict.fromkeys((len(trained), int(trained.sum())))
     if len(stored) not in counts:
         images = ", of which training takes ".join(f"{count:,}" for count in counts)
         raise UserError(f"{path} has {len(stored):,} rows, and there are {images} images")
-    if limited:
-        limits.check_features(stored.size, str(path))
+    if limited and stored.size > limits.MOST_FEATURES:
+        raise UserError(
+            f"{path} holds {stored.size:,} values, and the limit is {limits.MOST_FEATURES:,}: "
+            f"keep fewer columns, such as their principal components ({limits.LIFT})"
+        )
     rows = stored[trained] if len(stored) > trained.sum() else stored
     with np.errstate(over="ignore"):
         rows = np.asarray(rows, np.float32).reshape(len(rows), -1)

@@ -4,7 +4,7 @@ import dataclasses
 from pathlib import Path
 
 from common.config import Config
-from common.data import arrays, folders, idx, pictures, tables, variants
+from common.data.readers import arrays, built_in, folders, idx, pictures, tables
 from common.data.stored import Found
 from common.errors import UserError
 
@@ -40,17 +40,15 @@ def _at_path(path: Path, config: Config, row_sizes: tuple[int, ...]) -> Found:
 
 def _by_name(name: str, data_dir: Path | None) -> Found:
     if name == "digits":
-        from common.data import digits
-
-        return digits.find()
-    if name in variants.CHANGES:
-        return variants.of(_by_name("mnist", data_dir), name)
+        return built_in.digits()
+    if name in built_in.CHANGES:
+        return built_in.altered(_by_name("mnist", data_dir), name)
     if name.startswith((".", "/", "~")) or Path(name).suffix[1:].isalpha():
         raise UserError(f"{name} does not exist")
     if data_dir and idx.holds_any(data_dir / name):
         names = FASHION_CLASSES if name == "fashion_mnist" else ()
         return dataclasses.replace(idx.find_folder(data_dir / name), class_names=names)
-    from common.data import catalog
+    from common.data.readers import catalog
 
     return catalog.find(name, data_dir)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from common.config import Config
-from common.data import layout
+from common.data.pixels import layout
 from common.errors import ConfigError
 
 LABEL_NAMES = {"label", "labels", "class", "target", "category", "digit", "y"}
@@ -22,6 +22,13 @@ def is_number(cell: str) -> bool:
     except ValueError:
         return False
     return True
+
+
+def is_header(cells: list[str]) -> bool:
+    """Mostly words, or the column numbers that pandas writes."""
+    numbers = [float(cell) for cell in cells if is_number(cell)]
+    counted = len(numbers) > 3 and numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
+    return 2 * len(numbers) < sum(bool(cell.strip()) for cell in cells) or counted
 
 
 class Roles(NamedTuple):
@@ -73,13 +80,13 @@ def _numbered(names: list[str]) -> list[int]:
 
 
 def of(
-    header: list[str] | None,
+    header: list[str],
     sample: list[list[str]],
     config: Config,
     row_sizes: tuple[int, ...],
     origin: str,
 ) -> Roles:
-    names = [name.strip().lower() for name in header or ()]
+    names = [name.strip().lower() for name in header]
     wanted = (config.label_column or "").lower()
     named = [i for i, name in enumerate(names) if name in ({wanted} if wanted else LABEL_NAMES)]
     sources = [i for i, name in enumerate(names) if name in SOURCE_NAMES and i not in named]

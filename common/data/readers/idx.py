@@ -1,7 +1,5 @@
 """The IDX files in which MNIST and Fashion-MNIST are published."""
 
-import contextlib
-import functools
 import gzip
 import struct
 import zlib
@@ -35,35 +33,30 @@ def holds_any(folder: Path) -> bool:
     return any(_locate(folder, name) for name in FILES)
 
 
-@contextlib.contextmanager
-def _opened(path: Path) -> Iterator[tuple[Any, tuple[int, ...], np.dtype]]:
-    """The file after its header, and the shape and the type that the header gives."""
+def _read(path: Path) -> Iterator[Any]:
     try:
         with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
             zeros, code, rank = struct.unpack(">HBB", file.read(4))
             if zeros or code not in TYPES or not rank:
                 raise ValueError("it is not an IDX file")
-            yield file, struct.unpack(f">{rank}I", file.read(4 * rank)), np.dtype(TYPES[code])
+            shape, dtype = struct.unpack(f">{rank}I", file.read(4 * rank)), np.dtype(TYPES[code])
+            yield shape, dtype
+            yield from stored.stream(file, shape, dtype)
     except (OSError, EOFError, ValueError, struct.error, zlib.error) as error:
         raise UserError(f"{path} is damaged ({error}): put a fresh copy there") from error
 
 
-def _blocks(path: Path) -> Iterator[np.ndarray]:
-    with _opened(path) as (file, shape, dtype):
-        yield from stored.stream(file, shape, dtype)
-
-
 def _find(images: Path, labels_file: Path | None, split: str = TRAIN) -> Stored:
-    with _opened(images) as (_, shape, dtype):
-        if len(shape) < 2 or not all(shape):
-            raise ValueError(f"it holds an array of shape {shape}, and no images")
+    (shape, _), column = next(_read(images)), None
+    if len(shape) < 2 or not all(shape):
+        raise UserError(f"{images} holds no images, but the shape {shape}: put a fresh copy there")
     limits.check_count(shape[0], str(images))
-    column = None
     if labels_file:
         with files.reading(images):
-            column = np.concatenate([np.empty(0, int), *map(np.ravel, _blocks(labels_file))])
+            _, *blocks = _read(labels_file)
+            column = np.concatenate([np.empty(0, int), *map(np.ravel, blocks)])
             column = labels.as_column(column, shape[0], str(labels_file))
-    return Stored(str(images), shape, dtype, functools.partial(_blocks, images), split, column)
+    return stored.streamed(str(images), lambda: _read(images), split, column)
 
 
 def find_file(path: Path) -> Found:

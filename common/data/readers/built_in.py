@@ -1,4 +1,4 @@
-"""Altered copies of MNIST, which show whether a method leans on how its digits are stored."""
+"""The data sets that we make: scikit-learn's digits, and altered copies of MNIST."""
 
 import dataclasses
 import zlib
@@ -6,10 +6,22 @@ from collections.abc import Callable
 
 import numpy as np
 
-from common.data import shaping
-from common.data.stored import Found, Stored
+from common.data.pixels import shaping
+from common.data.stored import TEST, TRAIN, Found, Stored, in_memory
 
 TINTED = (40, 56, 3)
+
+
+def digits() -> Found:
+    """1,797 images of 8×8, whose white is 16. Every fifth is a test image."""
+    from sklearn.datasets import load_digits
+
+    rows, labels = load_digits(return_X_y=True)
+    parts = []
+    for row, image in enumerate(np.round(rows / 16 * 65535).astype(np.uint16).reshape(-1, 1, 8, 8)):
+        split = TEST if row % 5 == 4 else TRAIN
+        parts.append(in_memory(image, "digits", split, (labels[row],), (str(row),)))
+    return Found(parts)
 
 
 def _inverted_transposed(images: np.ndarray) -> np.ndarray:
@@ -36,7 +48,7 @@ CHANGES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
-def of(mnist: Found, name: str) -> Found:
+def altered(mnist: Found, name: str) -> Found:
     change = CHANGES[name]
 
     def changed(part: Stored) -> Stored:

@@ -13,7 +13,8 @@ import requests
 import tensorflow_datasets as tfds
 
 from common import devices
-from common.data import idx, stored
+from common.data import stored
+from common.data.readers import idx
 from common.data.stored import TEST, TRAIN, Found, Stored
 from common.errors import ConfigError, UserError
 

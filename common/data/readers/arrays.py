@@ -1,13 +1,11 @@
 """NumPy's arrays, in memory and as .npy and .npz files. Nothing is unpickled."""
 
-import contextlib
 import dataclasses
-import functools
 import re
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
@@ -20,43 +18,39 @@ IMAGE_NAMES = {"x", "image", "images", "img", "imgs", "data", "pixels"}
 LABEL_NAMES = {"y", "label", "labels", "target", "targets", "class", "classes", "arr1"}
 SPLIT_NAMES = {"train(ing)?": TRAIN, "test(ing)?": TEST, "val(id(ation)?)?": OTHER}
 
-Opener = Callable[[], contextlib.AbstractContextManager[IO[bytes]]]
-
-
-def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
-    first = npy.read_magic(file) == (1, 0)
-    return (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
-
-
-def _blocks(opener: Opener) -> Iterator[np.ndarray]:
-    with opener() as file:
-        shape, fortran_order, dtype = _header(file)
-        if fortran_order:  # An image is then spread over the whole file.
-            file.seek(0)
-            yield from stored.blocks_of(npy.read_array(file, allow_pickle=False))()
-        else:
-            yield from stored.stream(file, shape, dtype)
-
-
-def _find(opener: Opener, origin: str) -> Stored:
-    with opener() as file:
-        shape, _, dtype = _header(file)
-    return Stored(origin, shape, dtype, functools.partial(_blocks, opener))
-
 
 def in_memory(array: np.ndarray, origin: str) -> Found:
-    return Found([Stored(origin, array.shape, array.dtype, lambda: stored.blocks_of(array)())])
+    return Found([stored.in_memory(array, origin)])
 
 
 def find_npy(path: Path) -> Found:
+    """Each block has a mapping of its own, so that what has been read leaves memory."""
     with files.reading(path):
-        return Found([_find(lambda: open(path, "rb"), str(path))])
+        array = npy.open_memmap(path, "r")
+
+    def blocks() -> Iterator[np.ndarray]:
+        for start in range(0, len(array), step := stored.block_rows(array.shape)):
+            yield np.load(path, mmap_mode="r")[start : start + step]
+
+    return Found([Stored(str(path), array.shape, array.dtype, blocks)])
 
 
-@contextlib.contextmanager
-def _member(path: Path, name: str) -> Iterator[IO[bytes]]:
-    with zipfile.ZipFile(path) as archive, archive.open(f"{name}.npy") as file:
-        yield file
+def _member(path: Path, name: str) -> Stored:
+    """NumPy can only unpack an array whole, which would come before the limits and break them."""
+
+    def read() -> Iterator[Any]:
+        with zipfile.ZipFile(path) as archive, archive.open(f"{name}.npy") as file:
+            first = npy.read_magic(file) == (1, 0)
+            header = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
+            shape, fortran_order, dtype = header
+            yield shape, dtype
+            if fortran_order:  # An image is then spread over the whole file.
+                file.seek(0)
+                yield from stored.blocks_of(npy.read_array(file))
+            else:
+                yield from stored.stream(file, shape, dtype)
+
+    return stored.streamed(f"{path} ({name})", read)
 
 
 def _split_and_role(name: str) -> tuple[str, str]:
@@ -84,8 +78,8 @@ def _pair(path: Path, arrays: dict[str, Stored], roles: dict[str, str]) -> tuple
     if arrays[named[0]].dtype.hasobject:
         raise ValueError(f"{named[0]} holds pickled objects: save it as numbers or as type str")
     limits.check_count(max(arrays[named[0]].shape, default=0), str(path))
-    with _member(path, named[0]) as file:
-        column = labels.as_column(npy.read_array(file, allow_pickle=False), part.shape[0], named[0])
+    with np.load(path) as archive:
+        column = labels.as_column(archive[named[0]], part.shape[0], named[0])
     return dataclasses.replace(part, labels=column), {images[0], named[0]}
 
 
@@ -93,14 +87,10 @@ def find_npz(path: Path) -> Found:
     with files.reading(path):
         with zipfile.ZipFile(path) as archive:
             names = [n.removesuffix(".npy") for n in archive.namelist() if n.endswith(".npy")]
-        arrays = {n: _find(functools.partial(_member, path, n), f"{path} ({n})") for n in names}
-        splits: dict[str, Any] = {split: {} for split in SPLIT_NAMES.values()}
-        for name in names:
-            split, role = _split_and_role(name)
-            splits[split][name] = role
+        arrays = {n: _member(path, n) for n in names}
         parts, unused = [], set(names)
-        for split, roles in splits.items():
-            if roles:
+        for split in SPLIT_NAMES.values():
+            if roles := {n: role for n in names for s, role in [_split_and_role(n)] if s == split}:
                 part, used = _pair(path, arrays, roles)
                 parts.append(dataclasses.replace(part, split=split))
                 unused -= used

@@ -1,0 +1,1 @@
+"""From the values that a file holds to the pixels of a model: axes, scale, size and channels."""
