@@ -114,7 +114,7 @@ class Config(Settings):
     dataset: str = option(
         "mnist",
         "mnist or fashion_mnist (CVL Section IV-A, B-Caps IV-C and IV-D); digits; a TFDS name; "
-        "a folder of pictures; or a .npy, .npz, .csv or IDX file.",
+        "a folder of pictures; or a .npy, .npz, .mat, .csv or IDX file.",
         Rule(bool, "a name or a path"),
     )
     image_shape: tuple[int, ...] | None = option(

@@ -16,7 +16,7 @@ from common.config import Config
 from common.data import assembly, embeddings, labels, limits, readers
 from common.data.images import Dataset, Images
 from common.data.limits import Footprint
-from common.data.stored import OTHER, TEST, TRAIN, Found
+from common.data.stored import TEST, TRAIN, Found
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +49,8 @@ def _tell(found: Found) -> None:
     """Notes wait until the input is accepted, so that a refusal is the only message."""
     for note in dict.fromkeys(found.notes):
         log.info("%s", note)
+    for warning in dict.fromkeys(found.warnings):
+        log.warning("%s", warning)
 
 
 def _labelled(images: Images, classes: int, found: Found) -> Images:
@@ -70,11 +72,13 @@ def split(
     """Reads the images to train on and those to score on."""
     limits.check_count(sum(part.shape[0] for part in found.parts), config.dataset)
     vectors = None
-    if config.features_file and any(part.split != OTHER for part in found.parts):
+    if config.features_file and any(part.split in (TRAIN, TEST) for part in found.parts):
         vectors = embeddings.read(config.features_file, _trained(_splits(found)), limited)
-    if unused := sum(part.shape[0] for part in found.parts if part.split == OTHER):
+    if unused := sum(part.shape[0] for part in found.parts if part.split not in (TRAIN, TEST)):
         found.notes.append(f"Passed over {unused:,} images outside the train and test splits")
-        found = dataclasses.replace(found, parts=[p for p in found.parts if p.split != OTHER])
+        found = dataclasses.replace(
+            found, parts=[p for p in found.parts if p.split in (TRAIN, TEST)]
+        )
     pixels = assembly.pixels_of(found, config, None, limited, footprint)
     codes, names = labels.encode(found)
     everything, splits = Images(pixels, codes, _sources(found)), _splits(found)

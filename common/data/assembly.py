@@ -56,7 +56,8 @@ def _fill(
     start = 0
     with files.reading(part.origin):
         for block in part.blocks():
-            images = scale.quantise(arrangement.arrange(block), white, pixels.dtype.type)
+            arranged = arrangement.arrange(block, part.by_columns)
+            images = scale.quantise(arranged, white, pixels.dtype.type)
             if images is None:
                 return False
             if not resize and images.shape[1:3] != pixels.shape[1:3]:  # TFDS has no headers.

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-TRAIN, TEST, OTHER = "train", "test", "other"
+TRAIN, TEST, VALIDATION, OTHER = "train", "test", "validation", "other"
 BLOCK_VALUES = 1 << 22  # A large file is read and converted this many values at a time.
 
 
@@ -23,6 +23,7 @@ class Stored:
     split: str = TRAIN
     labels: np.ndarray | Sequence[str] | None = None  # An empty text is a missing label.
     sources: Sequence[str] | None = None  # Without them, an image is named by its row.
+    by_columns: bool = False  # A flat row runs down each column of its image, as in MATLAB.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Found:
 
     parts: list[Stored]
     notes: list[str] = dataclasses.field(default_factory=list)  # For the log, if all goes well.
+    warnings: list[str] = dataclasses.field(default_factory=list)  # Notes that Python shows too.
     class_names: Sequence[str] = ()  # Of labels that are numbers, where the input has names.
     pictures: bool = False  # Picture files, whose channels say how they were saved and no more.
 

@@ -19,9 +19,11 @@ class Layout(NamedTuple):
     channels_first: bool
     rank: int  # The axes of a stored image: 1 for a flat row.
 
-    def arrange(self, block: np.ndarray) -> np.ndarray:
+    def arrange(self, block: np.ndarray, by_columns: bool = False) -> np.ndarray:
         """Stored images as [count, H, W, C]."""
         height, width, channels = self.shape
+        if by_columns and self.rank == 1:
+            return block.reshape(-1, channels, width, height).transpose(0, 3, 2, 1)
         if self.channels_first:
             return np.moveaxis(block.reshape(-1, channels, height, width), 1, -1)
         return block if block.ndim == 4 else block.reshape(-1, *self.shape)

@@ -31,10 +31,14 @@ def _at_path(path: Path, config: Config, row_sizes: tuple[int, ...]) -> Found:
         return tables.find(path, config, row_sizes)
     if suffix in (".npy", ".npz"):
         return (arrays.find_npy if suffix == ".npy" else arrays.find_npz)(path)
+    if suffix == ".mat":
+        from common.data.readers import matlab
+
+        return matlab.find(path, config, row_sizes)
     if "idx" in path.name.lower() or "ubyte" in path.name:
         return idx.find_file(path)
     raise UserError(
-        f"cannot read {path}: give a folder of pictures, or a .npy, .npz, .csv or .idx file"
+        f"cannot read {path}: give a folder of pictures, or a .npy, .npz, .mat, .csv or .idx file"
     )
 
 

@@ -1,7 +1,6 @@
 """NumPy's arrays, in memory and as .npy and .npz files. Nothing is unpickled."""
 
 import dataclasses
-import re
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,11 +11,8 @@ from numpy.lib import format as npy
 
 from common import files
 from common.data import labels, limits, stored
-from common.data.stored import OTHER, TEST, TRAIN, Found, Stored
-
-IMAGE_NAMES = {"x", "image", "images", "img", "imgs", "data", "pixels"}
-LABEL_NAMES = {"y", "label", "labels", "target", "targets", "class", "classes", "arr1"}
-SPLIT_NAMES = {"train(ing)?": TRAIN, "test(ing)?": TEST, "val(id(ation)?)?": OTHER}
+from common.data.readers import variables
+from common.data.stored import Found, Stored
 
 
 def in_memory(array: np.ndarray, origin: str) -> Found:
@@ -53,45 +49,30 @@ def _member(path: Path, name: str) -> Stored:
     return stored.streamed(f"{path} ({name})", read)
 
 
-def _split_and_role(name: str) -> tuple[str, str]:
-    """x_train, trainX and train_images are all the training split's."""
-    letters = re.sub(r"[^a-z0-9]", "", name.lower())
-    for pattern, split in SPLIT_NAMES.items():
-        if (role := re.sub(f"^{pattern}|{pattern}$", "", letters)) != letters:
-            return split, role
-    return TRAIN, letters
+def members(path: Path) -> dict[str, Stored]:
+    """The arrays of an .npz file, known from their headers."""
+    with zipfile.ZipFile(path) as archive:
+        names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+    return {name: _member(path, name) for name in names}
 
 
-def _pair(path: Path, arrays: dict[str, Stored], roles: dict[str, str]) -> tuple[Stored, set[str]]:
-    """The images of one split with their labels, and the names of the arrays that gave them."""
-    named = [name for name, role in roles.items() if role in LABEL_NAMES]
-    images = [name for name, role in roles.items() if role in IMAGE_NAMES]
-    images = images or [n for n in roles if n not in named and len(arrays[n].shape) > 1]
-    if len(images) != 1:
-        raise ValueError(
-            f"it is unclear which of its arrays {', '.join(roles)} holds the images: "
-            "name them x and y, or x_train, y_train, x_test and y_test"
-        )
-    part = arrays[images[0]]
-    if not named or not part.shape:
-        return part, {images[0]}
-    if arrays[named[0]].dtype.hasobject:
-        raise ValueError(f"{named[0]} holds pickled objects: save it as numbers or as type str")
-    limits.check_count(max(arrays[named[0]].shape, default=0), str(path))
+def column(path: Path, name: str) -> np.ndarray:
+    """An array of an .npz file that holds a label or a name for each image."""
+    header = _member(path, name)
+    if header.dtype.hasobject:
+        raise ValueError(f"{name} holds pickled objects: save it as numbers or as type str")
+    limits.check_count(max(header.shape, default=0), str(path))
     with np.load(path) as archive:
-        column = labels.as_column(archive[named[0]], part.shape[0], named[0])
-    return dataclasses.replace(part, labels=column), {images[0], named[0]}
+        return archive[name]
 
 
 def find_npz(path: Path) -> Found:
+    def part(name: str, labels_name: str | None, split: str) -> Stored:
+        images, written = arrays[name], None
+        if labels_name and images.shape:
+            written = labels.as_column(column(path, labels_name), images.shape[0], labels_name)
+        return dataclasses.replace(images, split=split, labels=written)
+
     with files.reading(path):
-        with zipfile.ZipFile(path) as archive:
-            names = [n.removesuffix(".npy") for n in archive.namelist() if n.endswith(".npy")]
-        arrays = {n: _member(path, n) for n in names}
-        parts, unused = [], set(names)
-        for split in SPLIT_NAMES.values():
-            if roles := {n: role for n in names for s, role in [_split_and_role(n)] if s == split}:
-                part, used = _pair(path, arrays, roles)
-                parts.append(dataclasses.replace(part, split=split))
-                unused -= used
-    return Found(parts, [f"Passed over the arrays {', '.join(sorted(unused))}"] if unused else [])
+        arrays = members(path)
+        return variables.find(path, {name: len(a.shape) for name, a in arrays.items()}, part)
