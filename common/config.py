@@ -129,6 +129,15 @@ class Config(Settings):
     label_column: str | None = option(
         None, "A CSV's labels: first, last, or a name in its header. Unset: found by name or size."
     )
+    skip_bad_files: bool = option(
+        False, "Leave out, and name, the pictures of a folder that cannot be read."
+    )
+    reduced_decoding: bool = option(
+        True, "Decode large JPEGs at a fraction of their size where they are resized anyway."
+    )
+    use_validation: bool = option(
+        True, "Score on the validation split of a folder or file that has no test split."
+    )
     train_size: int | None = option(
         None, "Train on this many images. Unset: all, as in Section IV of both papers.", POSITIVE
     )

@@ -19,7 +19,7 @@ from common.config import Config
 from common.data import assembly, readers
 from common.data.images import Images
 from common.data.pixels.layout import Layout
-from common.data.readers import arrays
+from common.data.readers import memory
 from common.data.stored import Found
 from common.errors import ConfigError
 from common.model import CapsuleModel
@@ -35,7 +35,7 @@ def _find(images: Any, config: Config, row_sizes: tuple[int, ...] = ()) -> Found
         return readers.find(config, None, row_sizes)
     if hasattr(images, "toarray"):
         raise TypeError("sparse input is not supported: pass X.toarray()")
-    return arrays.in_memory(np.asarray(images), ARRAY)
+    return memory.find(np.asarray(images), ARRAY)
 
 
 def _name(images: Any) -> str:

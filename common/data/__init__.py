@@ -1,109 +1,50 @@
-"""Loads images: to train on, as a config names them, or for a trained model.
+"""Loads images: to train on, or for a trained model.
 
-A reader finds `Stored` parts from headers, `assembly` reads them into one array, and this module
-gives each image its label, its name and its split.
+A reader finds `Stored` parts from headers, `assembly` reads them into one array, and `splitting`
+gives each image its label and its split.
 """
 
 import dataclasses
-import logging
 import math
-import textwrap
+import os
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from common.config import Config
-from common.data import assembly, embeddings, labels, limits, readers
+from common.data import assembly, damage, readers
+from common.data.embeddings import Features
 from common.data.images import Dataset, Images
 from common.data.limits import Footprint
-from common.data.stored import TEST, TRAIN, Found
+from common.data.readers import memory
+from common.data.splitting import split
+from common.data.stored import Found
+from common.errors import UserError
 
-log = logging.getLogger(__name__)
+__all__ = ["find", "for_model", "key", "load", "may_change", "split"]
 
 
 def key(config: Config) -> tuple:
     """Equal for two configs that load the same images."""
-    names = sorted(Config.names() - {"seed"})
-    return config.features_file, *(getattr(config, name) for name in names)
+    return tuple(getattr(config, name) for name in sorted(Config.names() - {"seed"}))
 
 
 def may_change(config: Config) -> bool:
     """Whether the config reads a user's own files, and not just a public data set."""
-    return bool(readers.path_of(config.dataset) or config.features_file)
+    return bool(readers.path_of(config.dataset))
 
 
-def _sources(found: Found) -> np.ndarray:
-    """Each image's name: its path or its row, which follows its split if there are several."""
-    several, names = len(found.parts) > 1, list[str]()
-    for part in found.parts:
-        prefix = f"{part.split}/" if several else ""
-        names += part.sources or (f"{prefix}{row}" for row in range(part.shape[0]))
-    return np.array(names, object)
+def find(
+    source: Any, config: Config, row_sizes: tuple[int, ...] = (), data_dir: str | None = None
+) -> Found:
+    """The images of a path or a name, an array, or a list of images or of pictures' paths.
 
-
-def _splits(found: Found) -> np.ndarray:
-    return np.repeat([part.split for part in found.parts], [part.shape[0] for part in found.parts])
-
-
-def _tell(found: Found) -> None:
-    """Notes wait until the input is accepted, so that a refusal is the only message."""
-    for note in dict.fromkeys(found.notes):
-        log.info("%s", note)
-    for warning in dict.fromkeys(found.warnings):
-        log.warning("%s", warning)
-
-
-def _labelled(images: Images, classes: int, found: Found) -> Images:
-    """Keeps labels that can score: every image has one, and the input has several classes."""
-    missing = int(np.sum(images.labels == labels.MISSING))
-    if classes > 1 and 0 < missing < len(images):
-        found.notes.append(f"{missing:,} of {len(images):,} images have no label, so none is used")
-    return images if classes > 1 and not missing else dataclasses.replace(images, labels=None)
-
-
-def _trained(splits: np.ndarray) -> np.ndarray:
-    """Marks the images to train on: the training split, or without one the test split."""
-    return splits == (TRAIN if TRAIN in splits else TEST)
-
-
-def split(
-    found: Found, config: Config, limited: bool = True, footprint: Footprint | None = None
-) -> Dataset:
-    """Reads the images to train on and those to score on."""
-    limits.check_count(sum(part.shape[0] for part in found.parts), config.dataset)
-    vectors = None
-    if config.features_file and any(part.split in (TRAIN, TEST) for part in found.parts):
-        vectors = embeddings.read(config.features_file, _trained(_splits(found)), limited)
-    if unused := sum(part.shape[0] for part in found.parts if part.split not in (TRAIN, TEST)):
-        found.notes.append(f"Passed over {unused:,} images outside the train and test splits")
-        found = dataclasses.replace(
-            found, parts=[p for p in found.parts if p.split in (TRAIN, TEST)]
-        )
-    pixels = assembly.pixels_of(found, config, None, limited, footprint)
-    codes, names = labels.encode(found)
-    everything, splits = Images(pixels, codes, _sources(found)), _splits(found)
-
-    held_out = TRAIN in splits and TEST in splits
-    most = max(1, limits.MOST_SCORED // math.prod(everything.shape)) if limited else None
-    rows = everything.shuffled(trained := _trained(splits))[: config.train_size]
-    train = everything.take(rows)
-    config.check_images(len(train))
-    if vectors is not None:
-        vectors = vectors[np.cumsum(trained)[rows] - 1]
-    if held_out:
-        test = everything.sample(config.test_size or most, splits == TEST)
-        if not config.test_size and len(test) < np.sum(splits == TEST):
-            found.notes.append(f"Scores are on a sample of {len(test):,} test images")
-    else:
-        test = train.take(slice(config.test_size or most))
-        share = "the" if len(test) == len(train) else f"{len(test):,} of the"
-        found.notes.append(f"There is no test split: scores are on {share} training images")
-    train, test = (_labelled(images, len(names), found) for images in (train, test))
-    if test.labels is not None:
-        listed = ", ".join(names)
-        found.notes.append(f"{len(names):,} classes: {textwrap.shorten(listed, 200)}")
-    _tell(found)
-    return Dataset(train, test, names, held_out, vectors)
+    `row_sizes` are lengths of a flat row that a trained model takes, square or not.
+    """
+    if not isinstance(source, str | os.PathLike):
+        return memory.find(source, config.dataset)
+    return readers.find(dataclasses.replace(config, dataset=os.fspath(source)), data_dir, row_sizes)
 
 
 def load(
@@ -111,9 +52,25 @@ def load(
     data_dir: str | None = None,
     limited: bool = True,
     footprint: Footprint | None = None,
+    features: Features | None = None,
 ) -> Dataset:
     """Reads `config.dataset`: a path, the IDX files in `data_dir`/NAME, or else a TFDS name."""
-    return split(readers.find(config, data_dir), config, limited, footprint)
+    return split(readers.find(config, data_dir), config, limited, footprint, features)
+
+
+def _flat_shape(
+    found: Found, shapes: list[tuple[int, ...]], strict: bool, estimator: str
+) -> tuple[int, ...] | None:
+    """Which of the shapes that a model knows is that of the flat rows, if there are any."""
+    sizes = {math.prod(shape): shape for shape in reversed(shapes)}
+    rows = [part.shape[1] for part in found.parts if len(part.shape) == 2]
+    for size in rows:
+        if strict and size not in sizes:
+            raise UserError(
+                f"X has {size} features, but {estimator} is expecting {math.prod(shapes[0])} "
+                "features as input. To resize other images, give them their axes or an image_shape"
+            )
+    return sizes.get(rows[0]) if rows else None
 
 
 def for_model(
@@ -122,18 +79,30 @@ def for_model(
     trained: Config,
     shape: tuple[int, ...],
     limited: bool = True,
+    white: float | None = None,
+    input_shape: tuple[int, ...] | None = None,
+    estimator: str = "the model",
 ) -> Images:
     """Reads every image, in the input's order, at the size and channels of a trained model.
 
-    Where `config` is silent, they are read as the model's own training images were.
+    Where `config` is silent, they are read as the model's own training images were. `white` and
+    `input_shape` are those of its `Dataset`, and `estimator` names it in a message.
     """
-    shapes = [each for each in (trained.image_shape, shape) if each and not config.image_shape]
-    found = find(config, tuple(map(math.prod, shapes)))
-    rows = {part.shape[1:] for part in found.parts}
-    flat = next((each for each in shapes if rows == {(math.prod(each),)}), config.image_shape)
+    config = dataclasses.replace(
+        config,
+        skip_bad_files=config.skip_bad_files or trained.skip_bad_files,
+        reduced_decoding=config.reduced_decoding and trained.reduced_decoding,
+    )
+    shapes = [each for each in (trained.image_shape, input_shape or shape) if each]
+    found = damage.checked(
+        find(config, () if config.image_shape else tuple(map(math.prod, shapes))), config
+    )
+    known = bool(input_shape or trained.image_shape or not trained.image_size)
+    flat = config.image_shape or _flat_shape(found, shapes, known, estimator)
     only_bytes = all(part.dtype == np.uint8 for part in found.parts)
-    white = None if only_bytes and (trained.pixel_max or 0) > 255 else trained.pixel_max
-    config = dataclasses.replace(config, image_shape=flat, pixel_max=config.pixel_max or white)
-    pixels = assembly.pixels_of(found, config, shape, limited)
-    _tell(found)
-    return Images(pixels, sources=_sources(found))
+    given = None if only_bytes and (trained.pixel_max or 0) > 255 else trained.pixel_max
+    config = dataclasses.replace(config, image_shape=flat, pixel_max=config.pixel_max or given)
+    pixels, _ = assembly.pixels_of(found, config, shape, limited, white=white)
+    found.tell()
+    images = Images(pixels, sources=found.sources(), rows=(rows := found.rows()))
+    return images if (np.diff(rows) > 0).all() else images.take(rows.argsort())

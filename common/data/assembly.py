@@ -1,6 +1,7 @@
 """Reads what a reader found into one array of pixels."""
 
-import logging
+import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 
@@ -8,19 +9,22 @@ import numpy as np
 
 from common import files
 from common.config import Config
-from common.data import limits
+from common.data import damage, limits
 from common.data.images import to_unit
 from common.data.pixels import layout, scale, shaping
-from common.data.pixels.layout import Layout, in_words
+from common.data.pixels.layout import Layout
+from common.data.readers.pictures import BadPicture
 from common.data.stored import Found, Stored
+from common.data.wording import in_words
 from common.errors import ConfigError, UserError
 
-log = logging.getLogger(__name__)
-
 DARK = 1 / 8  # Pictures that never get brighter than this were probably read on a wrong scale.
+LEAST_DECODED = 256  # A JPEG is decoded at no less than this, or than twice its final size.
 
 
 def layout_of(part: Stored, config: Config) -> Layout:
+    if part.picture:
+        return Layout(part.shape[1:], False, 3)
     with files.reading(part.origin):
         if part.dtype.kind not in "buif":
             raise ValueError(f"it holds values of type {part.dtype}, and pixels are numbers")
@@ -29,6 +33,12 @@ def layout_of(part: Stored, config: Config) -> Layout:
         found = layout.of(part.shape[1:], config.image_shape, part.origin)
     limits.check_picture(found.shape, part.origin)
     return found
+
+
+def layouts_of(found: Found, config: Config) -> list[Layout]:
+    if not found.parts:
+        raise UserError(f"{config.dataset} holds no images")
+    return [layout_of(part, config) for part in found.parts]
 
 
 def _mixed_sizes(*examples: tuple[str, tuple[int, ...]]) -> ConfigError:
@@ -72,43 +82,62 @@ def _is_grey(pixels: np.ndarray) -> bool:
     return all((image == image[..., :1]).all() for image in pixels)
 
 
+def _read(
+    parts: Sequence[Stored],
+    layouts: Sequence[Layout],
+    whites: Sequence[float],
+    shape: tuple[int, ...],
+    resize: bool,
+) -> np.ndarray:
+    """In 8 bits if that loses nothing."""
+    ends = np.cumsum([part.shape[0] for part in parts])
+    for depth in (np.uint8, np.uint16):
+        pixels = np.empty((ends[-1], *shape), depth)
+        steps = zip(parts, layouts, whites, ends, strict=True)
+        if all(_fill(pixels[end - p.shape[0] : end], p, a, w, resize) for p, a, w, end in steps):
+            break
+    return pixels
+
+
 def pixels_of(
     found: Found,
     config: Config,
     shape: tuple[int, ...] | None,
     limited: bool,
     footprint: limits.Footprint | None = None,
-) -> np.ndarray:
-    """All images [count, H, W, C], in 8 bits if that loses nothing. Adds to `found.notes`.
+    white: float | None = None,
+) -> tuple[np.ndarray, float | None]:
+    """All images [count, H, W, C], and the white that was inferred. Adds to `found`'s notes.
 
-    `shape` is that of a trained model. Without one, the images and the config decide it.
+    `shape` and `white` are those of a trained model. Otherwise the images and the config decide.
     """
-    parts = found.parts
-    if not parts:
-        raise UserError(f"{config.dataset} holds no images")
-    layouts = [layout_of(part, config) for part in parts]
-    ends = np.cumsum([part.shape[0] for part in parts], dtype=object)
-    limits.check_count(ends[-1], config.dataset)
+    parts, layouts = found.parts, layouts_of(found, config)
+    limits.check_count(count := sum(part.shape[0] for part in parts), config.dataset)
     target = shape or _common_shape(parts, layouts, config)
     if limited:
-        limits.check_run(config.dataset, ends[-1], target, footprint, resizable=not shape)
+        limits.check_run(config.dataset, count, target, footprint, resizable=not shape)
 
-    shared = scale.shared_white(parts, config.pixel_max)
-    whites = [config.pixel_max or scale.white_of_type(part.dtype) or shared or 1 for part in parts]
     resize = bool(shape or config.image_size)
-    for depth in (np.uint8, np.uint16):
-        pixels = np.empty((ends[-1], *target), depth)
-        steps = zip(parts, layouts, whites, ends, strict=True)
-        if all(_fill(pixels[end - p.shape[0] : end], p, a, w, resize) for p, a, w, end in steps):
-            break
+    if resize and found.pictures and config.reduced_decoding:
+        least = max(LEAST_DECODED, 2 * max(target[:2]))
+        parts = [dataclasses.replace(p, blocks=functools.partial(p.blocks, least)) for p in parts]
+    try:
+        shared = scale.shared_white(parts, config.pixel_max, white)
+        whites = [config.pixel_max or scale.white_of_type(p.dtype) or shared or 1 for p in parts]
+        pixels = _read(parts, layouts, whites, target, resize)
+    except BadPicture:
+        damage.sift(found, config)  # It names the other bad files too.
+        raise
+    # The channels of a picture file say how it was saved, and no more.
     if found.pictures and not shape and target[2] == 3 and _is_grey(pixels):
         pixels = pixels[..., :1].copy()
 
-    white = " or ".join(f"{white:g}" for white in sorted(set(whites)))
+    listed = " or ".join(f"{each:g}" for each in sorted(set(whites)))
     size = f"{len(pixels):,} images as {in_words(pixels.shape[1:])}"
-    found.notes.append(f"Read {size} from {config.dataset}; white is {white}")
+    found.notes.append(f"Read {size} from {config.dataset}; white is {listed}")
     if 0 < (brightest := float(to_unit(pixels.max(keepdims=True)).item())) < DARK:
-        log.warning(
-            "No pixel is over %.1f%% of white. If that is wrong, set pixel_max", 100 * brightest
+        found.warnings.append(
+            f"No pixel is over {brightest:.1%} of white, which is {listed}. "
+            "If that is wrong, set pixel_max"
         )
-    return pixels
+    return pixels, None if config.pixel_max else shared

@@ -27,6 +27,7 @@ class Images:
     pixels: np.ndarray
     labels: np.ndarray | None = None  # [count]: codes from 0.
     sources: np.ndarray | None = None  # [count]: each image's path or row in its input.
+    rows: np.ndarray | None = None  # [count]: each image's place in the input's order.
 
     def __post_init__(self) -> None:
         if self.pixels.ndim != 4 or self.pixels.dtype not in (np.uint8, np.uint16):
@@ -48,8 +49,8 @@ class Images:
         return to_unit(self.pixels).reshape(len(self), -1)
 
     def take(self, rows: np.ndarray | slice) -> Self:
-        labels, sources = (None if x is None else x[rows] for x in (self.labels, self.sources))
-        return type(self)(self.pixels[rows], labels, sources)
+        columns = (self.pixels, self.labels, self.sources, self.rows)
+        return type(self)(*(x if x is None else x[rows] for x in columns))  # type: ignore[arg-type]
 
     def names(self) -> np.ndarray:
         """The sources, or else the rows."""
@@ -79,6 +80,9 @@ class Dataset:
     class_names: tuple[str, ...] = ()
     held_out: bool = True  # If not, the images to score on are training images.
     features: np.ndarray | None = None  # [N, F]: the user's embeddings of the training images.
+    white: float | None = None  # As inferred, for input whose type gives none.
+    input_shape: tuple[int, ...] | None = None  # [H, W, C] of an array's images, before resizing.
+    input_count: int | None = None  # The images of every split, which `Images.rows` numbers.
 
     def __post_init__(self) -> None:
         if self.train.shape != self.test.shape:

@@ -1,13 +1,17 @@
 """Labels as users write them, turned into codes from 0."""
 
+import collections
+import re
 import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
 
 from common.data.stored import Found
+from common.data.wording import some
 
 MISSING = -1
+SHORT = 2  # In labels up to this long, such as letters or genotypes, case may carry meaning.
 
 
 def _name(label: object) -> str:
@@ -38,12 +42,32 @@ def as_column(labels: np.ndarray, count: int, origin: str) -> np.ndarray:
     return labels
 
 
+def _respelt(written: list[str], found: Found) -> list[str]:
+    """Spellings that differ only in case and spacing become the commonest of them."""
+    counts, groups = collections.Counter(written), collections.defaultdict(list)
+    for name in sorted(counts, key=lambda name: (counts[name], name), reverse=True):
+        groups[re.sub(r"(?<=[^\W\d])[\s_-]+(?=[^\W\d])", " ", name.strip().casefold())].append(name)
+    usual, merged, apart = dict[str, str](), list[str](), list[str]()
+    for key, names in groups.items():
+        words = len(key) > SHORT or key in ("no", "ok")
+        usual |= {name: names[0] if words else name.strip() for name in names}
+        if len(names) > 1:
+            one = len({usual[name] for name in names}) == 1
+            (merged if one else apart).append(" and ".join(map(repr, names)))
+    if merged:
+        found.warnings.append(f"Took these spellings for one class each: {some(merged)}")
+    if apart:
+        found.warnings.append(f"Kept these labels apart, which differ only in case: {some(apart)}")
+    return [usual[name] for name in written]
+
+
 def encode(found: Found) -> tuple[np.ndarray, tuple[str, ...]]:
     """Each image's code, or MISSING, and the name of each code."""
     written: list[str] = []
     for part in found.parts:
         labels: Sequence = [""] * part.shape[0] if part.labels is None else part.labels  # type: ignore[assignment]
         written += map(_name, labels.tolist() if isinstance(labels, np.ndarray) else labels)
+    written = _respelt(written, found)
     names = sorted(set(written) - {""}, key=_order)
     codes = {name: code for code, name in enumerate(names)}
     known = {str(number): name for number, name in enumerate(found.class_names)}

@@ -4,7 +4,7 @@ import bisect
 import math
 from collections.abc import Callable
 
-from common.data.pixels.layout import in_words
+from common.data.wording import in_words
 from common.errors import UserError
 
 MOST_IMAGES = 2_000_000
@@ -50,10 +50,15 @@ def check_run(
     """Refuses images that, with the model for them, would not fit."""
     if not (excess := _excess(count, shape, footprint)):
         return
+
+    def too_large(side: int) -> bool:
+        try:
+            return bool(_excess(count, (side, side, shape[2]), footprint))
+        except ValueError:  # The model takes no images of this size.
+            return True
+
     sides = range(8, min(max(shape[:2]), 1024) + 1, 4)
-    fit = bisect.bisect(
-        sides, False, key=lambda s: bool(_excess(count, (s, s, shape[2]), footprint))
-    )
+    fit = bisect.bisect(sides, False, key=too_large)
     remedy = f"--image_size={sides[fit - 1]} would fit" if fit else "use a smaller model or batch"
     raise UserError(
         f"{origin}: {count:,} images of {in_words(shape)} need {excess}: "

@@ -5,13 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from common.data.wording import in_words
 from common.errors import ConfigError
 
 CHANNELS = (1, 3, 4)  # Grey, colour, and colour with transparency.
-
-
-def in_words(shape: tuple[int, ...]) -> str:
-    return "×".join(map(str, shape))
 
 
 class Layout(NamedTuple):
@@ -40,6 +37,10 @@ def flat_shape(size: int, image_shape: tuple[int, ...] | None) -> tuple[int, ...
     """The image that a row of `size` values holds, if any."""
     shape = image_shape or (math.isqrt(size),) * 2
     return shape if math.prod(shape) == size > 1 else None
+
+
+def holds_image(size: int, image_shape: tuple[int, ...] | None, row_sizes: tuple[int, ...]) -> bool:
+    return size in row_sizes or bool(flat_shape(size, image_shape))
 
 
 def not_an_image(size: int, image_shape: tuple[int, ...] | None, origin: str) -> ConfigError:

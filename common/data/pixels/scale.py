@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from common import files
-from common.data.stored import Stored
+from common.data.stored import Stored, strips
 from common.errors import ConfigError, UserError
 
 ROUNDING = 1e-5  # How far, as a share of white, arithmetic may have pushed a value out of range.
@@ -33,16 +33,21 @@ def _brightest(part: Stored) -> Iterator[float]:
             yield float(high.max())
 
 
-def shared_white(parts: Sequence[Stored], pixel_max: float | None) -> float | None:
-    """White for the parts whose type has none, from all of them together; or `pixel_max`."""
+def shared_white(
+    parts: Sequence[Stored], pixel_max: float | None, trained: float | None = None
+) -> float | None:
+    """`pixel_max`, or white for the parts whose type has none: a model's, or from them all."""
     unknown = [part for part in parts if pixel_max or not white_of_type(part.dtype)]
     if not unknown:
         return None
     brightest, origin = max((max(_brightest(part)), part.origin) for part in unknown)
-    for white in [pixel_max] if pixel_max else [1, 255]:
+    fixed = pixel_max or trained
+    for white in [fixed] if fixed else [1.0, 255.0]:
         if brightest <= white * (1 + ROUNDING):
             return white
     problem = f"is {pixel_max:g}" if pixel_max else "must give the value of white"
+    if trained and not pixel_max:
+        problem += f", which was {trained:g} in training"
     raise ConfigError("pixel_max", f"{problem}: {origin} has pixels up to {brightest:g}")
 
 
@@ -51,9 +56,11 @@ def quantise(block: np.ndarray, white: float, depth: type) -> np.ndarray | None:
     top = np.iinfo(depth).max
     if block.dtype == depth and white == top:
         return block
-    scaled = np.multiply(block, top / white, dtype=np.float64)
-    levels = np.rint(scaled).clip(0, top)
     tolerance = SNAP if block.dtype.kind == "f" else 1e-6
-    if depth is np.uint8 and np.abs(scaled - levels).max() > tolerance:
-        return None
-    return levels.astype(depth)
+    levels: np.ndarray = np.empty(block.shape, depth)
+    for strip in strips(block):
+        scaled = np.multiply(block[strip], top / white, dtype=np.float64)
+        levels[strip] = rounded = np.rint(scaled).clip(0, top)
+        if depth is np.uint8 and np.abs(scaled - rounded).max() > tolerance:
+            return None
+    return levels

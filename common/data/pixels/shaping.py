@@ -3,6 +3,8 @@
 import numpy as np
 from PIL import Image
 
+from common.data.stored import strips
+
 LUMA = np.array([0.299, 0.587, 0.114])  # ITU-R BT.601
 
 
@@ -13,13 +15,18 @@ def _opaque(images: np.ndarray) -> np.ndarray:
     if alpha.min() == top:
         return colours
     each = {"axis": (1, 2, 3), "keepdims": True}
-    white_ink = ((colours == top) | (alpha == 0)).all(**each) & alpha.any(**each)  # type: ignore[call-overload]
-    share = np.divide(alpha, top, dtype=np.float32)
-    return np.rint(colours * share + top * (1 - share) * ~white_ink).astype(images.dtype)
+    white_ink = alpha.any(**each)  # type: ignore[call-overload]
+    for strip in strips(images):
+        white_ink &= ((colours[strip] == top) | (alpha[strip] == 0)).all(**each)
+    laid = np.empty(colours.shape, images.dtype)
+    for strip in strips(images):
+        share = np.divide(alpha[strip], top, dtype=np.float32)
+        laid[strip] = np.rint(colours[strip] * share + top * (1 - share) * ~white_ink)
+    return laid
 
 
 def _resized(images: np.ndarray, height: int, width: int) -> np.ndarray:
-    planes = np.moveaxis(images, -1, 1).reshape(-1, *images.shape[1:3])
+    planes = (plane for image in np.moveaxis(images, -1, 1) for plane in image)
     resized = [
         Image.fromarray(p).resize((width, height), Image.Resampling.BILINEAR) for p in planes
     ]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from common.config import Config
 from common.data.readers import arrays, built_in, folders, idx, pictures, tables
-from common.data.stored import Found
+from common.data.stored import TEST, TRAIN, VALIDATION, Found
 from common.errors import UserError
 
 BUILT_IN = ("digits", "mnist", "fashion_mnist")  # Never paths: a study must get the real ones.
@@ -24,9 +24,13 @@ def path_of(name: str) -> Path | None:
 def _at_path(path: Path, config: Config, row_sizes: tuple[int, ...]) -> Found:
     suffix = path.suffix.lower()
     if path.is_dir():
-        return idx.find_folder(path) if idx.holds_any(path) else folders.find(path)
+        return (
+            idx.find_folder(path)
+            if idx.holds_any(path)
+            else folders.find(path, config.skip_bad_files)
+        )
     if suffix in pictures.SUFFIXES:
-        return Found([pictures.find(path, path.name)], pictures=True)
+        return pictures.find([(str(path), path.name, TRAIN, "")])
     if suffix in tables.SUFFIXES:
         return tables.find(path, config, row_sizes)
     if suffix in (".npy", ".npz"):
@@ -40,6 +44,17 @@ def _at_path(path: Path, config: Config, row_sizes: tuple[int, ...]) -> Found:
     raise UserError(
         f"cannot read {path}: give a folder of pictures, or a .npy, .npz, .mat, .csv or .idx file"
     )
+
+
+def _validation_as_test(found: Found) -> Found:
+    """Where there is no test split, a validation split takes its place."""
+    if {part.split for part in found.parts} & {TRAIN, TEST, VALIDATION} == {TRAIN, VALIDATION}:
+        found.notes.append("The validation split serves as the test split")
+        found.parts = [
+            dataclasses.replace(part, split=TEST) if part.split == VALIDATION else part
+            for part in found.parts
+        ]
+    return found
 
 
 def _by_name(name: str, data_dir: Path | None) -> Found:
@@ -61,7 +76,8 @@ def find(config: Config, data_dir: str | None, row_sizes: tuple[int, ...] = ()) 
     """`row_sizes` are lengths of a flat row that a trained model takes, square or not."""
     name = config.dataset
     if path := path_of(name):
-        return _at_path(path, config, row_sizes)
+        found = _at_path(path, config, row_sizes)
+        return _validation_as_test(found) if config.use_validation else found
     found = _by_name(name, Path(data_dir).expanduser() if data_dir else None)
     if Path(name).exists():
         found.notes.append(f"{name} is the public data set. For the path, write ./{name}")

@@ -1,4 +1,4 @@
-"""NumPy's arrays, in memory and as .npy and .npz files. Nothing is unpickled."""
+"""NumPy's arrays, as .npy and .npz files. Nothing is unpickled."""
 
 import dataclasses
 import zipfile
@@ -13,10 +13,6 @@ from common import files
 from common.data import labels, limits, stored
 from common.data.readers import variables
 from common.data.stored import Found, Stored
-
-
-def in_memory(array: np.ndarray, origin: str) -> Found:
-    return Found([stored.in_memory(array, origin)])
 
 
 def find_npy(path: Path) -> Found:

@@ -1,9 +1,15 @@
 """Data sets by name, from TensorFlow Datasets."""
 
 import difflib
+import errno
 import functools
+import gzip
 import logging
+import os
 import re
+import tarfile
+import zipfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,6 +17,8 @@ from typing import Any
 import numpy as np
 import requests
 import tensorflow_datasets as tfds
+from tensorflow_datasets.core import hashing
+from tensorflow_datasets.core.download import download_manager, extractor
 
 from common import devices
 from common.data import stored
@@ -21,7 +29,19 @@ from common.errors import ConfigError, UserError
 log = logging.getLogger(__name__)
 
 PROBE_SECONDS = 8
+UNPACKING = (extractor.ExtractError, extractor.UnsafeArchiveError, tarfile.TarError, EOFError)
+UNPACKING += (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error)  # type: ignore[assignment]
+LOCAL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS)  # Not the network's.
 TEST_SPLITS = ("test", "validation")
+FILE_NAMES = ("image/filename", "image/file_name", "filename", "file_name")
+
+
+def _line(error: Exception) -> str:
+    return " ".join(str(error).split())[:600] or type(error).__name__
+
+
+def _again(builder: Any, error: Exception) -> str:
+    return f"Delete {Path(builder.data_dir_root, 'downloads')} and try again ({_line(error)})"
 
 
 def _builder(name: str, data_dir: Path | None) -> Any:
@@ -34,7 +54,7 @@ def _builder(name: str, data_dir: Path | None) -> Any:
     try:
         return tfds.builder(name, data_dir=data_dir)
     except (ValueError, AssertionError, ImportError, tfds.core.DatasetNotFoundError) as error:
-        raise ConfigError("dataset", f"{name}: {' '.join(str(error).split())[:300]}") from error
+        raise ConfigError("dataset", f"{name}: {_line(error)}") from error
 
 
 def _feature(builder: Any, kind: type) -> str | None:
@@ -55,7 +75,21 @@ def _download(builder: Any, data_dir: Path | None) -> None:
         builder.download_and_prepare(
             download_config=tfds.download.DownloadConfig(try_download_gcs=False)
         )
+    except download_manager.NonMatchingChecksumError as error:
+        raise UserError(
+            f"cannot prepare {builder.name}: a file has the wrong checksum, so the download was "
+            f"damaged or the publisher has changed it. {_again(builder, error)}"
+        ) from error
+    except UNPACKING as error:
+        raise UserError(
+            f"cannot prepare {builder.name}: a downloaded file cannot be unpacked. "
+            + _again(builder, error)
+        ) from error
     except (OSError, tfds.download.DownloadError) as error:
+        if getattr(error, "errno", None) in LOCAL:
+            raise UserError(
+                f"cannot prepare {builder.name} in {builder.data_dir}: {error}"
+            ) from error
         folder = (data_dir or Path("DIR")) / builder.name
         what = f"the folder that TFDS prepared for it on another machine in {folder.parent}"
         if builder.name.endswith("mnist"):
@@ -64,32 +98,60 @@ def _download(builder: Any, data_dir: Path | None) -> None:
             f"cannot download {builder.name} ({type(error).__name__}). Put {what} and "
             f"pass --data_dir={folder.parent} (to make: DATA_DIR=), or use --dataset=digits"
         ) from error
-    except (AssertionError, ImportError) as error:  # It needs a manual download, or a library.
-        raise UserError(f"cannot prepare {builder.name}: {' '.join(str(error).split())}") from error
+    except Exception as error:  # It may need a manual download or a library, or fail to parse.
+        raise UserError(f"cannot prepare {builder.name}: {_line(error)}") from error
 
 
-def _values(builder: Any, split: str, feature: str, batch_size: int) -> Iterator[np.ndarray]:
-    """One feature alone, in an order that is the same for every feature."""
+def _values(
+    builder: Any, split: str, feature: str, batch_size: int, key: str | None = None
+) -> Iterator[np.ndarray]:
+    """One feature alone, in an order that is the same for every feature. `key` may be tfds_id."""
     only = tfds.decode.PartialDecoding({feature: True})
     try:
-        examples = builder.as_dataset(split, decoders=only).batch(batch_size)
-        yield from (batch[feature] for batch in examples.as_numpy_iterator())
+        reading = tfds.ReadConfig(add_tfds_id=bool(key))
+        examples = builder.as_dataset(split, decoders=only, read_config=reading)
+        examples = examples.map(lambda example: example[key or feature])
+        yield from examples.batch(batch_size).as_numpy_iterator()
     except (devices.tensorflow().errors.OpError, OSError) as error:
         raise UserError(
             f"{builder.data_dir} is damaged: delete that folder, and it is prepared again"
         ) from error
 
 
+def _column(builder: Any, split: str, feature: str, key: str | None = None) -> np.ndarray:
+    return np.concatenate(list(_values(builder, split, feature, 4096, key)))
+
+
+def _published_rows(builder: Any, split: str, feature: str) -> np.ndarray:
+    """Each image's row in the publisher's files, for a set whose examples are keyed by row.
+
+    TFDS stores examples in the order of their keys' hashes, and interleaves its shards.
+    """
+    ids = (each.rpartition(b"__") for each in _column(builder, split, feature, "tfds_id"))
+    places = [(shard, int(index)) for shard, _, index in ids]
+    keys, rows = list(range(len(places))), np.empty(len(places), int)
+    if not builder.info.disable_shuffling:
+        keys.sort(key=hashing.Hasher(split).hash_key)
+    rows[sorted(range(len(places)), key=places.__getitem__)] = keys
+    return rows
+
+
 def _find_split(builder: Any, name: str, split: str, image: str, label: str | None) -> Stored:
     first = next(_values(builder, name, image, 1))
     shape = (builder.info.splits[name].num_examples, *first.shape[1:])
     batch_size = 1 if None in builder.info.features[image].shape else stored.block_rows(shape)
-    labels = None
+    labels = sources = None
     if label:  # A split whose labels are withheld has −1 for each.
-        codes = np.concatenate(list(_values(builder, name, label, 4096)))
+        codes = _column(builder, name, label)
         labels = np.where(codes < 0, np.nan, codes)
+    if file_name := next((each for each in FILE_NAMES if each in builder.info.features), None):
+        sources = [f"{name}/{os.fsdecode(each)}" for each in _column(builder, name, file_name)]
+        rows = np.argsort(sources, kind="stable").argsort()
+    else:
+        rows = _published_rows(builder, name, label or image)
     blocks = functools.partial(_values, builder, name, image, batch_size)
-    return Stored(f"{builder.name}/{name}", shape, first.dtype, blocks, split, labels)
+    origin = f"{builder.name}/{name}"
+    return Stored(origin, shape, first.dtype, blocks, split, labels, sources, rows=rows)
 
 
 def find(name: str, data_dir: Path | None) -> Found:
@@ -106,4 +168,10 @@ def find(name: str, data_dir: Path | None) -> Found:
     tests = [split for split in TEST_SPLITS if split in known and split != train][:1]
     splits = {train: TRAIN, **dict.fromkeys(tests, TEST)}
     parts = [_find_split(builder, each, split, image, label) for each, split in splits.items()]
-    return Found(parts, class_names=builder.info.features[label].names if label else ())
+    found = Found(parts, class_names=builder.info.features[label].names if label else ())
+    if tests and tests != [TEST]:
+        found.notes.append("The validation split serves as the test split")
+    sizes = {each: builder.info.splits[each].num_examples for each in known if each not in splits}
+    for each, size in sizes.items():
+        found.warnings.append(f"Left out the {size:,} images of {name}'s split {each}")
+    return found

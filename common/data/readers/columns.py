@@ -3,6 +3,7 @@
 import collections
 import math
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from common.errors import ConfigError
 LABEL_NAMES = {"label", "labels", "class", "target", "category", "digit", "y"}
 SOURCE_NAMES = {"", "unnamed: 0", "id", "imageid", "index", "name", "file", "filename", "source"}
 NO_LABEL = re.compile(r"nan|n/a|#n/a|#.*[!?]", re.IGNORECASE)  # As pandas and spreadsheets write.
+
+Values = Callable[[list[int]], list[list[str]]]  # Reads some whole columns.
 
 
 def is_number(cell: str) -> bool:
@@ -46,21 +49,28 @@ class Roles(NamedTuple):
         return "" if self.source is None else cells[self.source].strip()
 
 
-def _unlikeness(sample: list[list[str]], end: int, neighbour: int) -> float:
-    """How much a column's values differ from its neighbour's. Those of two pixels hardly do."""
-    if not all(is_number(cells[column]) for cells in sample for column in (end, neighbour)):
-        words = sum(not is_number(cells[end]) for cells in sample)
-        return math.inf if 2 * words > len(sample) else 0.0
-    ends, neighbours = (np.sort([float(cells[c]) for cells in sample]) for c in (end, neighbour))
-    return float(np.median(np.abs(ends - neighbours))) if (ends % 1 == 0).all() else 0.0
+def _unlikeness(ends: list[str], neighbours: list[str]) -> tuple[float, float]:
+    """How much a column's values differ from its neighbour's. Those of two pixels hardly do.
+
+    Where most labels equal a blank border, the second number still tells: how much more they vary.
+    """
+    if not all(map(is_number, {*ends, *neighbours})):
+        words = sum(not is_number(cell) for cell in ends)
+        return math.inf if 2 * words > len(ends) else 0.0, 0.0
+    end, neighbour = (np.sort(np.array(cells, float)) for cells in (ends, neighbours))
+    if (end % 1 != 0).any():
+        return 0.0, 0.0
+    varied = [np.mean(values != values[len(values) // 2]) for values in (end, neighbour)]
+    return float(np.median(np.abs(end - neighbour))), max(0.0, float(varied[0] - varied[1]))
 
 
-def _unnamed_label(sample: list[list[str]], rest: list[int], origin: str) -> int:
+def _unnamed_label(values: Values, rest: list[int], origin: str) -> int:
     """The first column, as in Kaggle's MNIST, unless the last looks more like labels."""
-    first, last = _unlikeness(sample, *rest[:2]), _unlikeness(sample, *rest[:-3:-1])
-    if last <= 2 * first:
+    outer = values([rest[0], rest[1], rest[-1], rest[-2]])
+    first, last = _unlikeness(*outer[:2]), _unlikeness(*outer[2:])
+    if last[0] <= 2 * first[0] and (first[0] or last[1] <= first[1]):
         return rest[0]
-    if last == math.inf:
+    if last[0] == math.inf:
         return rest[-1]
     raise ConfigError(
         "label_column",
@@ -79,9 +89,17 @@ def _numbered(names: list[str]) -> list[int]:
     return [column for _, column in sorted(largest)]
 
 
+def naming(cells: list[str]) -> tuple[int, int]:
+    """Ranks rows as headers: above one may lie groups, and below it units or descriptions."""
+    names = [cell.strip().lower() for cell in cells]
+    known = set(names) & (LABEL_NAMES | SOURCE_NAMES) - {""}
+    return len(known) + len(_numbered(names)), len(set(names))
+
+
 def of(
     header: list[str],
-    sample: list[list[str]],
+    width: int,
+    values: Values,
     config: Config,
     row_sizes: tuple[int, ...],
     origin: str,
@@ -90,10 +108,10 @@ def of(
     wanted = (config.label_column or "").lower()
     named = [i for i, name in enumerate(names) if name in ({wanted} if wanted else LABEL_NAMES)]
     sources = [i for i, name in enumerate(names) if name in SOURCE_NAMES and i not in named]
-    rest = [column for column in range(len(sample[0])) if column not in sources]
+    rest = [column for column in range(width) if column not in sources]
 
     def fits(size: int) -> bool:
-        return size in row_sizes or bool(layout.flat_shape(size, config.image_shape))
+        return layout.holds_image(size, config.image_shape, row_sizes)
 
     label, numbered = None, _numbered(names)
     others = sorted(set(rest) - set(numbered))
@@ -106,7 +124,7 @@ def of(
     elif len(others) == 1 and fits(len(numbered)):
         label = others[0]
     elif len(rest) > 2 and not fits(len(rest)) and fits(len(rest) - 1):
-        label = _unnamed_label(sample, rest, origin)
+        label = _unnamed_label(values, rest, origin)
     pixels = [column for column in rest if column != label]
     if len(numbered) > len(others) and fits(len(numbered)) and label not in numbered:
         pixels = numbered

@@ -1,49 +1,70 @@
-"""A folder of pictures, with or without class subfolders, with or without train/ and test/."""
+"""A folder of pictures."""
 
+import collections
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
 from common.data import limits
-from common.data.readers import pictures
-from common.data.stored import OTHER, TEST, TRAIN, Found
+from common.data.readers import hierarchy, litter, pictures
+from common.data.stored import Found
+from common.data.wording import some
 from common.errors import UserError
 
-
-def _is_output(folder: Path) -> bool:
-    """Whether this is a run of ours, whose figures are no data."""
-    return all((folder / name).exists() for name in ("config.json", "history.csv"))
+PICTURE, NO_DATA, HIDDEN, UNKNOWN = "picture", "no data", "hidden", "unknown"
+GLANCE = 1000  # The entries of a hidden folder that are searched for a picture.
 
 
-def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path | None]:
-    """Yields each picture, and None for each entry that is passed over. Follows links."""
+def _shows_pictures(path: Path) -> bool:
+    inside = itertools.islice(path.rglob("*"), GLANCE) if path.is_dir() else [path]
+    return any(each.suffix.lower() in pictures.SUFFIXES for each in inside)
+
+
+def _walk(folder: Path, above: frozenset[Path]) -> Iterator[tuple[str, Path]]:
+    """Yields what each entry is, and the entry. Follows links."""
+    try:
+        paths = list(folder.iterdir())
+    except OSError:
+        yield PICTURE, folder  # It is then named with the other files that cannot be read.
+        return
+    ours = litter.output_in(folder, {path.name for path in paths}, top=not above)
     above |= {folder.resolve()}
-    for path in folder.iterdir():
-        if path.name.startswith("."):
-            yield None
+    for path in paths:
+        if path.name in ours or litter.is_litter(path.name):
+            yield NO_DATA, path
+        elif path.name.startswith("."):
+            yield HIDDEN if _shows_pictures(path) else NO_DATA, path
         elif path.is_dir():
-            yield from [None] if path.resolve() in above or _is_output(path) else _walk(path, above)
+            yield from [(NO_DATA, path)] if path.resolve() in above else _walk(path, above)
+        elif litter.is_plain(path):
+            yield NO_DATA, path
         else:
-            yield path if path.suffix.lower() in pictures.SUFFIXES else None
+            yield PICTURE if pictures.is_picture(path) else UNKNOWN, path
 
 
-def find(folder: Path) -> Found:
-    """The pictures, sorted by path. A label is the first subfolder, below any train/ or test/."""
-    entries = list(itertools.islice(_walk(folder, frozenset()), 2 * limits.MOST_IMAGES))
-    sources = sorted(path.relative_to(folder).as_posix() for path in entries if path)
-    limits.check_count(max(len(sources), len(entries) // 2 + 1), str(folder))
-    passed = f"{len(entries) - len(sources):,} hidden or non-image files"
+def find(folder: Path, skip: bool) -> Found:
+    """The pictures, sorted by path."""
+    kinds = collections.defaultdict(list)
+    for count, (kind, path) in enumerate(_walk(folder, frozenset())):
+        kinds[kind].append(path.relative_to(folder).as_posix())
+        limits.check_count(max(len(kinds[PICTURE]), count // 2 + 1), str(folder))
+    sources, no_data, hidden, unknown = (
+        sorted(kinds[kind]) for kind in (PICTURE, NO_DATA, HIDDEN, UNKNOWN)
+    )
     if not sources:
-        raise UserError(f"{folder} holds no PNG, JPEG, TIFF, BMP or WebP images, and {passed}")
+        rest = some([*unknown, *hidden, *no_data]) or "nothing else"
+        raise UserError(f"{folder} holds no {pictures.IN_WORDS} images. It holds {rest}")
 
-    tops = {source.partition("/")[0].lower() for source in sources}
-    parts = []
-    for source in sources:
-        *folders, _ = source.split("/")
-        split = TRAIN
-        if TRAIN in tops:
-            top = folders.pop(0).lower() if folders else OTHER
-            split = top if top in (TRAIN, TEST) else OTHER
-        parts.append(pictures.find(folder / source, source, split, "".join(folders[:1])))
-    notes = [f"Passed over {passed}"] if len(entries) > len(sources) else []
-    return Found(parts, notes, pictures=True)
+    above = [tuple(source.split("/")[:-1]) for source in sources]
+    meanings = hierarchy.meanings(collections.Counter(above))
+    entries = ((str(folder / s), s, *meanings[f]) for s, f in zip(sources, above, strict=True))
+    found = pictures.find(entries, skip)
+    if no_data:
+        found.notes.append(f"Passed over {len(no_data):,} hidden or non-image files")
+    if hidden:
+        found.warnings.append(f"Left out the hidden pictures of {folder}: {some(hidden)}")
+    if unknown:
+        found.warnings.append(
+            f"Left out files of {folder} whose format is not read: {some(unknown)}"
+        )
+    return found

@@ -19,6 +19,7 @@ from common.data import labels, limits, stored
 from common.data.pixels import layout
 from common.data.readers import variables
 from common.data.stored import Found, Stored
+from common.data.wording import in_words
 from common.errors import ConfigError
 
 TYPES = {"double": "f8", "single": "f4", "logical": "?", "sparse": "f8"}
@@ -100,7 +101,7 @@ def _counts_last(
     if fits(shape[0]) and fits(shape[1]) and shape[0] != shape[1] and name.lower() not in BY_ROWS:
         raise ConfigError(
             "image_shape",
-            f"must be given: {origin} is {layout.in_words(shape)}, "
+            f"must be given: {origin} is {in_words(shape)}, "
             "and either its rows or its columns could be the images",
         )
     return fits(shape[0]) and not fits(shape[1])
@@ -119,7 +120,7 @@ def _blocks(variable: Variable, shape: tuple[int, ...], last: bool) -> Iterator[
 
 def find(path: Path, config: Config, row_sizes: tuple[int, ...]) -> Found:
     def fits(size: int) -> bool:
-        return size in row_sizes or bool(layout.flat_shape(size, config.image_shape))
+        return layout.holds_image(size, config.image_shape, row_sizes)
 
     def part(name: str, labels_name: str | None, split: str) -> Stored:
         images, origin, column = held[name], f"{path} ({name})", None

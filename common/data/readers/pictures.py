@@ -1,37 +1,80 @@
-"""One picture file."""
+"""Picture files, as a viewer shows them."""
 
 import contextlib
 import functools
+import io
+import struct
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+import pillow_heif
+from PIL import ExifTags, Image, ImageFile, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
 from common import files
 from common.data import limits
-from common.data.stored import TRAIN, Stored
+from common.data.stored import Found, Stored
+from common.data.wording import some
+from common.errors import UserError
 
-FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP")
-SUFFIXES = {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".tif", ".tiff", ".bmp", ".webp"}
+FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP", "GIF", "AVIF", "HEIF", "PPM", "JPEG2000")
+IN_WORDS = "PNG, JPEG, TIFF, BMP, WebP, GIF, AVIF, HEIC, PGM, PPM or JPEG 2000"
+SUFFIXES = {".png", ".apng", ".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".tif", ".tiff", ".bmp"}
+SUFFIXES |= {".webp", ".gif", ".avif", ".heic", ".heif", ".hif", ".jp2", ".j2k"}
+SUFFIXES |= {".pbm", ".pgm", ".ppm", ".pnm"}
+JPEGS = ("JPEG", "MPO")
+JPEG_END = b"\xff\xd9"
 DEEP_GREYS = {"I": np.int32, "F": np.float32} | {f"I;16{end}": np.uint16 for end in ("", *"LBN")}
 TURNED = (5, 6, 7, 8)  # The EXIF orientations that swap height and width.
+DAMAGE = (*files.DAMAGE, SyntaxError, RuntimeError, IndexError, struct.error)
+
+pillow_heif.register_heif_opener()
+# Pillow knows 16-bit WhiteIsZero in one byte order only.
+TiffImagePlugin.OPEN_INFO.setdefault((b"MM", 0, (1,), 1, (16,), ()), ("I;16B", "I;16B"))
+
+
+class BadPicture(UserError):
+    """A file that cannot be read as one picture. Its arguments are the path and the cause."""
+
+    def __str__(self) -> str:
+        return "cannot read {}: {}".format(*self.args)
+
+
+def _open(file: IO[bytes]) -> Any:
+    """Forgives damaged metadata, as viewers do. Damaged pixels still fail when they are loaded."""
+    before, ImageFile.LOAD_TRUNCATED_IMAGES = ImageFile.LOAD_TRUNCATED_IMAGES, True
+    try:
+        return Image.open(file, formats=FORMATS)
+    finally:
+        ImageFile.LOAD_TRUNCATED_IMAGES = before
 
 
 @contextlib.contextmanager
-def _opened(path: str) -> Iterator[Image.Image]:
+def _opened(path: str) -> Iterator[Any]:
     with warnings.catch_warnings(action="ignore"):  # Pillow's, on sizes and on odd metadata.
         try:
             # Given a path, Pillow maps a plain TIFF into memory and scrambles one that is turned.
-            with open(path, "rb") as file, Image.open(file, formats=FORMATS) as image:
+            with open(path, "rb") as file, _open(file) as image:
                 yield image
         except UnidentifiedImageError:
-            raise ValueError("it is no PNG, JPEG, TIFF, BMP or WebP picture") from None
+            raise BadPicture(path, f"it is no {IN_WORDS} picture") from None
         except Image.DecompressionBombError:
-            raise ValueError(f"it has over {limits.MOST_PIXELS:,} pixels, the limit") from None
-        except SyntaxError as error:  # Pillow's word for a broken chunk.
-            raise ValueError(error) from error
+            raise UserError(f"{path} has over {limits.MOST_PIXELS:,} pixels, the limit") from None
+        except DAMAGE as error:
+            cause = getattr(error, "strerror", None) or " ".join(str(error).split())
+            raise BadPicture(path, cause) from error
+
+
+def is_picture(path: Path) -> bool:
+    """By its suffix, or without one by its content."""
+    if path.suffix[1:2].isalpha():
+        return path.suffix.lower() in SUFFIXES
+    if path.is_file():
+        with contextlib.suppress(UserError), _opened(str(path)):
+            return True
+    return False
 
 
 def _mode(image: Image.Image) -> str:
@@ -43,31 +86,106 @@ def _mode(image: Image.Image) -> str:
     return "L" if image.mode in ("1", "L") else "RGB"
 
 
-def _dtype(image: Image.Image) -> np.dtype:
+def _dtype(image: Any) -> np.dtype:
     """Pillow keeps the upper 8 bits of 16-bit colour. They are put back on the file's scale."""
-    deep = any(";16" in str(tile.args) for tile in image.tile) and image.format != "BMP"  # type: ignore[attr-defined]
+    if (image.format, image.mode) == ("PPM", "I"):
+        return np.dtype(np.uint16)
+    deep = any(";16" in str(tile.args) for tile in image.tile) and image.format != "BMP"
     return np.dtype(DEEP_GREYS.get(image.mode, np.uint16 if deep else np.uint8))
 
 
-def _blocks(path: str) -> Iterator[np.ndarray]:
+def _loaded(image: Any, least: int | None) -> Any:
+    if least and image.format in JPEGS:
+        image.draft(None, (least, least))
+    image.load()
+    return image
+
+
+def _decoded(image: Any, path: str, least: int | None) -> Any:
+    """A JPEG that ends early is whole if what would follow makes no difference to its pixels."""
+    try:
+        return _loaded(image, least)
+    except OSError:
+        if image.format not in JPEGS:
+            raise
+        content = Path(path).read_bytes()
+        one, other = (
+            _loaded(_open(io.BytesIO(content + end + JPEG_END)), least) for end in (b"", b"U" * 64)
+        )
+        if one.tobytes() != other.tobytes():
+            raise
+        return one
+
+
+def _positive(pixels: np.ndarray) -> np.ndarray:
+    """Inverts a deep WhiteIsZero TIFF. Pillow inverts only those of up to 8 bits."""
+    if pixels.dtype.kind != "f":
+        return 65535 - pixels
+    if pixels.max() > 1:
+        raise ValueError("its 0 is white and its floats pass 1, so the value of black is unknown")
+    return 1 - pixels
+
+
+def _blocks(path: str, least: int | None = None) -> Iterator[np.ndarray]:
+    """With `least`, a JPEG may be decoded at a fraction of its size, with no side below that."""
     with _opened(path) as image:
         mode, dtype = _mode(image), _dtype(image)
-        ImageOps.exif_transpose(image, in_place=True)
-        pixels = np.atleast_3d(image if image.mode == mode else image.convert(mode))  # type: ignore[call-overload]
+        tags = getattr(image, "tag_v2", {})
+        negative = mode in DEEP_GREYS and tags.get(ExifTags.Base.PhotometricInterpretation) == 0
+        image = _decoded(image, path, least)
+        with contextlib.suppress(*DAMAGE):
+            ImageOps.exif_transpose(image, in_place=True)
+        pixels = np.atleast_3d(image if image.mode == mode else image.convert(mode))
+        image.close()
+        pixels = _positive(pixels) if negative else pixels
     yield (pixels * np.uint16(257) if pixels.itemsize < dtype.itemsize else pixels)[None]
 
 
-def find(path: Path, source: str, split: str = TRAIN, label: str = "") -> Stored:
-    """Reads the header."""
-    with files.reading(path), _opened(str(path)) as image:
-        if getattr(image, "is_animated", False) and image.format != "MPO":
-            raise ValueError("it has several pages or frames: save one picture a file")
-        limits.check_picture(image.size[::-1], str(path))
-        mode, dtype = _mode(image), _dtype(image)
+def _is_stack(image: Any) -> bool:
+    """Whether a TIFF has a second page that is more than a preview or a mask of the first."""
+    for page in range(1, image.n_frames):
+        image.seek(page)
+        if not image.tag_v2.get(ExifTags.Base.NewSubfileType, 0) & 0b101:
+            return True
+    return False
+
+
+def _header(path: str) -> tuple[tuple[int, ...], np.dtype, bool]:
+    """The shape and the type of its pixels, and whether it moves."""
+    with _opened(path) as image:
+        size, channels, dtype = image.size[::-1], Image.getmodebands(_mode(image)), _dtype(image)
         # A TIFF's size is already upright, and a PNG would be decoded to look for late EXIF data.
-        orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
-        turned = orientation in TURNED and image.format != "TIFF"
-        size = image.size if turned else image.size[::-1]
-    shape = (1, *size, Image.getmodebands(mode))
-    blocks = functools.partial(_blocks, str(path))
-    return Stored(str(path), shape, dtype, blocks, split, (label,), (source,))
+        with contextlib.suppress(*DAMAGE):
+            orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+            size = image.size if orientation in TURNED and image.format != "TIFF" else size
+        moves = image.format not in ("TIFF", "MPO") and getattr(image, "is_animated", False)
+        if image.format == "TIFF" and _is_stack(image):
+            raise ValueError("it has several pages: save one picture a file")
+    limits.check_picture(size, path)
+    return (1, *size, channels), dtype, moves
+
+
+def find(entries: Iterable[tuple[str, str, str, str]], skip: bool = False) -> Found:
+    """Reads headers. An entry is a picture's path, name, split and label.
+
+    One that is over the limit is refused at once, unless bad files are to be skipped.
+    """
+    found, moving = Found([]), []
+    for path, source, split, label in entries:
+        try:
+            shape, dtype, moves = _header(path)
+        except BadPicture as error:
+            found.bad.append(error.args)
+        except UserError:
+            if not skip:
+                raise
+            found.bad.append((path, f"it has over {limits.MOST_PIXELS:,} pixels, the limit"))
+        else:
+            blocks = functools.partial(_blocks, path)
+            found.parts.append(
+                Stored(path, shape, dtype, blocks, split, (label,), (source,), picture=True)
+            )
+            moving += [path] * moves
+    if moving:
+        found.warnings.append(f"Read only the first frame of {some(moving)}")
+    return found

@@ -22,17 +22,19 @@ SAMPLE_VALUES = 200_000  # The separator and the columns are told from about thi
 Row = tuple[int, list[str]]  # Its line, and its cells.
 
 
-def _rows(path: Path) -> Iterator[Row]:
+def _rows(path: Path, narrow: bool = False) -> Iterator[Row]:
     """The rows that hold anything, without empty cells at their ends.
 
-    pandas pays for each column, and takes ten times as long over images of 224×224.
+    A few marks may be a title's, unless the table can be `narrow`. This is not left to pandas,
+    which pays for each column and takes ten times as long over images of 224×224.
     """
     try:
         with open(path, encoding="utf-8-sig", newline="") as file:
             head = [*itertools.islice(file, 10), *file.readlines(SAMPLE_VALUES)]
             counts = {mark: max((line.count(mark) for line in head), default=0) for mark in "\t;,"}
             most = max(counts.values())  # Commas come last: they may be decimal marks.
-            mark = next(m for m, count in counts.items() if 2 * count >= most) if most > 2 else " "
+            mark = next(mark for mark, count in counts.items() if 2 * count >= most)
+            mark = mark if most > (0 if narrow else 2) else " "
             reader = csv.reader(itertools.chain(head, file), delimiter=mark, skipinitialspace=True)
             for cells in reader:
                 while cells and not cells[-1].strip():
@@ -55,7 +57,7 @@ def _header_and_body(rows: Iterator[Row]) -> tuple[Row | None, list[Row]]:
     width = max((len(cells) for _, cells in sample), default=1)
     for index, (line, cells) in enumerate(sample):
         if 2 * len(cells) > width and columns.is_header(cells):
-            header = line, cells
+            header = max((line, cells), header or (line, cells), key=lambda r: columns.naming(r[1]))
         elif 2 * len(cells) > width or all(map(is_number, cells)):
             return header, sample[index:]
     raise ValueError("it holds no images: no row of it is made of numbers")
@@ -68,7 +70,7 @@ def _numbers(line: int, cells: list[str], pixels: list[int]) -> np.ndarray:
     except ValueError:
         column = next(column for column in pixels if not is_number(cells[column]))
         place = f"line {line}, column {column + 1}"
-        raise ValueError(f"{place} holds {cells[column][:30]!r}, which is no pixel") from None
+        raise ValueError(f"{place} holds {cells[column][:30]!r}, which is no number") from None
     return small if np.array_equal(small := row.astype(np.uint8), row) else row
 
 
@@ -79,13 +81,34 @@ def _whole(rows: Iterable[Row], top: int, width: int) -> Iterator[Row]:
         yield line, cells
 
 
+def named_rows(path: Path) -> Iterator[tuple[str, np.ndarray]]:
+    """The name and the numbers of each row of a table whose first column names the rows."""
+    header, body = _header_and_body(rows := _rows(path, narrow=True))
+    top, first = header or body[0]
+    for line, cells in _whole(itertools.chain(body, rows), top, len(first)):
+        with np.errstate(invalid="ignore", over="ignore"):
+            numbers = _numbers(line, cells, list(range(1, len(cells))))
+        yield cells[0], numbers
+
+
 def find(path: Path, config: Config, row_sizes: tuple[int, ...]) -> Found:
     """Reads the whole file, since no header says how much it holds."""
     with files.reading(path), np.errstate(invalid="ignore"):
         header, body = _header_and_body(rows := _rows(path))
         top, first = header or body[0]
-        sample = [cells for _, cells in _whole(body, top, len(first))]
-        roles = columns.of(first if header else [], sample, config, row_sizes, str(path))
+        body = list(_whole(body, top, len(first)))
+
+        def values(wanted: list[int]) -> list[list[str]]:
+            """All rows count, since a sorted table begins with one label."""
+            again = _whole((row for row in _rows(path) if row[0] >= body[0][0]), top, len(first))
+            picked = [
+                [cells[column] for column in wanted]
+                for _, cells in itertools.islice(again, limits.MOST_IMAGES)
+            ]
+            return list(map(list, zip(*picked, strict=True)))
+
+        names = first if header else []
+        roles = columns.of(names, len(first), values, config, row_sizes, str(path))
         images, labels, sources = [], [], []
         for line, cells in _whole(itertools.chain(body, rows), top, len(first)):
             images.append(_numbers(line, cells, roles.pixels))
@@ -95,8 +118,8 @@ def find(path: Path, config: Config, row_sizes: tuple[int, ...]) -> Found:
         if cells[0].strip().lower() in TOTALS:
             raise ValueError(f"line {line} is a row of totals, and no image: delete it")
 
-    shape, names = (len(labels), len(roles.pixels)), sources if all(sources) else None
+    shape, named = (len(labels), len(roles.pixels)), sources if all(sources) else None
     blocks = functools.partial(stored.blocks_of, images)
-    part = Stored(str(path), shape, np.dtype("f4"), blocks, labels=labels, sources=names)
+    part = Stored(str(path), shape, np.dtype("f4"), blocks, labels=labels, sources=named)
     label = "no column" if roles.label is None else f"column {roles.label + 1}"
     return Found([part], [f"The images start on line {body[0][0]}, and {label} holds labels"])

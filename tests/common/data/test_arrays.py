@@ -82,7 +82,7 @@ def test_the_whole_input_decides_the_scale_and_the_depth(saved):
         ({"faces": GREY, "labels": np.where(LABELS == 3, "cat", "dog")}, ("cat", "dog")),
         ({"images": GREY, "target": np.eye(8)[LABELS], "ids": LABELS}, ("3", "7")),
         ({"x_test": GREY, "x_train": GREY, "y_train": LABELS, "y_test": LABELS}, ("3", "7")),
-        ({"train_images": GREY, "train_labels": LABELS, "val_images": COLOUR}, ("3", "7")),
+        ({"train_images": GREY, "train_labels": LABELS, "masks": LABELS}, ("3", "7")),
     ],
 )
 def test_an_npz_keeps_each_label_with_its_image(saved, named, classes):
@@ -92,6 +92,16 @@ def test_an_npz_keeps_each_label_with_its_image(saved, named, classes):
         rows = [int(source[-1]) for source in images.sources]
         np.testing.assert_array_equal(images.pixels, GREY[rows])
         np.testing.assert_array_equal(images.labels, LABELS[rows] == 7)
+
+
+def test_a_validation_split_is_scored_on_or_named(saved, caplog):
+    found = read(path := saved(x_train=GREY[:4], x_val=GREY[4:]))
+    np.testing.assert_array_equal(in_order(found.test), GREY[4:])
+    assert not caplog.records
+    assert not read(path, use_validation=False).held_out
+    caplog.clear()
+    assert len(read(saved(x_train=GREY[:3], x_val=GREY[3:5], x_test=GREY[5:])).test) == 1
+    assert "Left out 2 images outside the train and test splits: validation" in caplog.text
 
 
 def test_an_idx_file_finds_the_labels_beside_it(tmp_path):

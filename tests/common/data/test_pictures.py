@@ -1,11 +1,14 @@
 import logging
 import struct
+import tracemalloc
 import zlib
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
+from common.data import stored
 from common.errors import UserError
 from tests.helpers import in_order, pictures, read, write_pictures
 
@@ -28,6 +31,13 @@ SAVINGS = {
     "bmp": (Image.fromarray, "BMP", {}),
     "tiff": (Image.fromarray, "tif", {}),
     "webp": (Image.fromarray, "webp", {"lossless": True}),
+    "gif": (Image.fromarray, "gif", {}),
+    "a gif named jpg": (Image.fromarray, "jpg", {"format": "GIF"}),
+    "no suffix": (Image.fromarray, "001", {"format": "PNG"}),
+    "pgm": (Image.fromarray, "pgm", {}),
+    "16-bit pgm": (lambda x: Image.fromarray(x * np.uint16(257)), "pgm", {}),
+    "jpeg 2000": (Image.fromarray, "jp2", {}),
+    "damaged exif": (Image.fromarray, "png", {"exif": b"Exif\0\0nonsense"}),
     "rgb": (lambda x: Image.fromarray(x).convert("RGB"), "png", {}),
     "palette": (lambda x: Image.fromarray(x).convert("P"), "png", {}),
     "opaque": (lambda x: Image.fromarray(x).convert("LA"), "png", {}),
@@ -108,7 +118,11 @@ def test_subfolders_give_labels_and_splits_and_the_rest_is_counted(tmp_path, cap
         {"train/10/a.png": 1, "train/9/deep/b.png": 0, "train/cat/c.png": 2},
         {"Test/cat/d.png": 2, "Test/9/e.png": 0},
     ]
-    for note in ("4 hidden or non-image files", "1 images outside", "white is 255"):
+    for note in (
+        "4 hidden or non-image files",
+        "1 images outside the train and test splits: val/9",
+        "white is 255",
+    ):
         assert note in caplog.text
 
 
@@ -142,6 +156,93 @@ def test_a_damaged_or_huge_picture_is_named(tmp_path, damage, cause):
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(UserError, match=f"003.png.*{cause}"):
         read(tmp_path)
+
+
+@pytest.mark.parametrize("suffix", ["HEIC", "avif"])
+def test_a_phones_picture_is_read_upright(tmp_path, suffix):
+    image = np.zeros((64, 96), np.uint8)
+    image[:32, :32] = 255
+    convert, _, options = turned(6, suffix)
+    convert(image).convert("RGB").save(
+        tmp_path / f"a.{suffix}", exif=options["exif"].tobytes(), quality=100
+    )
+    np.testing.assert_allclose(read(tmp_path).train.pixels[0, ..., 0], image, atol=8)
+
+
+@pytest.mark.parametrize("compression", [None, "zlib"])
+@pytest.mark.parametrize(("kind", "top"), [("u1", 255), ("<u2", 65535), (">u2", 65535), ("f4", 1)])
+def test_white_is_zero_is_no_negative(tmp_path, kind, top, compression):
+    negative = ((255 - GREY[0, ..., 0]) * (top / 255)).astype(kind)
+    tifffile.imwrite(
+        tmp_path / "a.tif", negative, photometric="miniswhite", compression=compression
+    )
+    np.testing.assert_array_equal(read(tmp_path).train.pixels, GREY[:1])
+
+
+def test_an_animation_gives_its_first_frame_and_a_tiff_its_full_page(tmp_path, caplog):
+    first, second = (Image.fromarray(image[..., 0]) for image in GREY[:2])
+    first.save(tmp_path / "a.gif", save_all=True, append_images=[second])
+    with tifffile.TiffWriter(tmp_path / "b.tif") as tiff:
+        tiff.write(GREY[1, ..., 0])
+        tiff.write(GREY[1, ::2, ::2, 0], subfiletype=1)
+    np.testing.assert_array_equal(in_order(read(tmp_path).train), GREY[:2])
+    assert f"first frame of {tmp_path / 'a.gif'}\n" in caplog.text
+
+
+def test_a_png_with_a_bad_checksum_on_its_text_or_no_end_is_read(tmp_path):
+    whole = png(9, 6, 8, 0, map(np.ndarray.tobytes, GREY[0]))
+    (tmp_path / "a.png").write_bytes(whole[:33] + b"\0\0\0\3tEXta\0b1234" + whole[33:])
+    (tmp_path / "b.png").write_bytes(whole[:-12])
+    np.testing.assert_array_equal(read(tmp_path).train.pixels, GREY[[0, 0]])
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_jpeg_needs_no_end_marker_but_all_its_pixels(tmp_path, progressive):
+    Image.fromarray(pictures(1, (48, 48, 3))[0]).save(
+        path := tmp_path / "a.jpg", progressive=progressive
+    )
+    whole, digest = path.read_bytes(), read(tmp_path).digest
+    path.write_bytes(whole[:-2])
+    assert read(tmp_path).digest == digest
+    path.write_bytes(whole[:-200])
+    with pytest.raises(UserError, match=r"a.jpg.*truncated"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize("bad", [("001", "004"), ("001", "002", "004")])
+def test_one_message_names_every_bad_file_and_the_flag_that_skips_them(tmp_path, bad, caplog):
+    for name in bad:
+        path = write_pictures(tmp_path, [GREY[int(name)]], [f"{name}.png"]) / f"{name}.png"
+        path.write_bytes(b"<html>" if name == "002" else path.read_bytes()[:70])
+    good = [row for row in range(6) if f"{row:03}" not in bad]
+    write_pictures(tmp_path, GREY[good], [f"{row:03}.png" for row in good])
+    with pytest.raises(UserError, match=f"skip_bad_files would skip the {len(bad)} of 6") as error:
+        read(tmp_path)
+    found = read(tmp_path, skip_bad_files=True).train
+    np.testing.assert_array_equal(found.pixels[found.rows.argsort()], GREY[good])
+    assert all(f"{name}.png" in text for name in bad for text in (str(error.value), caplog.text))
+
+
+def test_a_large_jpeg_is_decoded_at_a_reduced_size(tmp_path):
+    image = Image.fromarray(pictures(1, (9, 9, 3))[0]).resize((1100, 1300))
+    image.save(tmp_path / "a.jpg")
+    Image.open(tmp_path / "a.jpg").save(tmp_path / "a.bmp")
+    exact = read(tmp_path / "a.bmp", image_size=32)
+    assert read(tmp_path / "a.jpg", image_size=32, reduced_decoding=False).digest == exact.digest
+    reduced = read(tmp_path / "a.jpg", image_size=32).train.pixels.astype(int)
+    assert 0 < np.abs(reduced - exact.train.pixels).max() <= 2
+
+
+def test_a_huge_picture_is_never_held_as_floats(tmp_path, monkeypatch):
+    image = pictures(1, (600, 600, 4))
+    settings = {"image_size": 8, "pixel_max": 300}
+    digest = read(write_pictures(tmp_path, image), **settings).digest
+    monkeypatch.setattr(stored, "BLOCK_VALUES", 10_000)
+    tracemalloc.start()
+    found, peak = read(tmp_path, **settings), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert found.digest == digest
+    assert peak < 6 * image.size
 
 
 def test_a_stack_of_pages_is_refused(tmp_path):

@@ -1,16 +1,18 @@
+import errno
 import gzip
 import http.server
 import shutil
 import threading
+from unittest import mock
 
 import numpy as np
 import pytest
 import tensorflow_datasets as tfds
-from tensorflow_datasets.core.download import checksums
+from tensorflow_datasets.core.download import checksums, download_manager, extractor
 
 from common import data
 from common.config import Config
-from common.data.readers import idx
+from common.data.readers import catalog, idx
 from common.errors import UserError
 from tests.helpers import dataset, idx_bytes, write_idx
 
@@ -90,9 +92,87 @@ def test_the_real_tfds_builder_gives_what_the_idx_files_give(folder, tmp_path, m
     )
     assert load(cache / "mnist").digest == load(folder).digest
 
+    config = Config()
+    by_tfds, by_idx = (
+        data.for_model(
+            lambda c, sizes, at=at: data.find("mnist", c, sizes, str(at)),
+            config,
+            config,
+            (28, 28, 1),
+        )
+        for at in (cache, tmp_path)
+    )
+    np.testing.assert_array_equal(by_tfds.pixels, by_idx.pixels)
+    np.testing.assert_array_equal(by_tfds.sources, by_idx.sources)
+    for rows in (by_idx.flat(), by_idx.flat()[:24]):
+        found = data.load(config, str(cache), features=rows)
+        np.testing.assert_array_equal(found.features, found.train.flat())
+
     next(cache.rglob("*train.tfrecord*")).write_bytes(b"damaged")
     with pytest.raises(UserError, match="is damaged: delete that folder"):
         load(cache / "mnist")
+
+
+def builder_of(splits, names=False):
+    class Counted(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+        VERSION, url_infos = tfds.core.Version("1.0.0"), None
+
+        def _info(self):
+            features = {"image": tfds.features.Image(shape=(2, 2, 1))}
+            features |= {"file_name": tfds.features.Text()} if names else {}
+            return tfds.core.DatasetInfo(
+                builder=self, features=tfds.features.FeaturesDict(features)
+            )
+
+        def _split_generators(self, _):
+            return {split: self._generate_examples() for split in splits}
+
+        def _generate_examples(self):
+            for i in range(80):
+                named = {"file_name": f"{i:02}.png"} if names else {}
+                yield named.get("file_name", i), {"image": np.full((2, 2, 1), i, np.uint8)} | named
+
+    Counted.name = "counted"
+    return Counted
+
+
+@pytest.mark.parametrize("names", [False, True])
+def test_shards_come_in_the_publishers_order_and_an_unused_split_is_named(
+    tmp_path, monkeypatch, caplog, names
+):
+    builder = builder_of(["train", "validation", "test"], names)(data_dir=tmp_path)
+    builder.download_and_prepare(
+        download_config=tfds.download.DownloadConfig(try_download_gcs=False, num_shards=3)
+    )
+    monkeypatch.setattr(catalog, "_builder", lambda *_: builder)
+    found = data.load(Config(dataset="counted"))
+    np.testing.assert_array_equal(found.train.pixels[:, 0, 0, 0], found.train.rows)
+    np.testing.assert_array_equal(found.test.pixels[:, 0, 0, 0] + 80, found.test.rows)
+    assert ("train/07.png" if names else "train/7") == found.train.sources[found.train.rows == 7]
+    assert "Left out the 80 images of counted's split validation" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("error", "cause"),
+    [
+        (
+            download_manager.NonMatchingChecksumError("Artifact a.gz\n* Got: 12"),
+            "wrong checksum.*a.gz",
+        ),
+        (extractor.ExtractError("Error while extracting a.gz"), "cannot be unpacked.*a.gz"),
+        (gzip.BadGzipFile("Not a gzipped file"), "cannot be unpacked"),
+        (tfds.download.DownloadError("HTTP code: 404"), "cannot download"),
+        (OSError(errno.ENOSPC, "No space left on device"), "No space left"),
+        (ValueError("cannot reshape\narray"), "cannot reshape array"),
+    ],
+)
+def test_a_failed_preparation_is_one_line_with_its_cause(tmp_path, monkeypatch, error, cause):
+    builder = builder_of(["train"])(data_dir=tmp_path)
+    monkeypatch.setattr(builder, "download_and_prepare", mock.Mock(side_effect=error))
+    monkeypatch.setattr(catalog, "_builder", lambda *_: builder)
+    with pytest.raises(UserError, match=cause) as refusal:
+        data.load(Config(dataset="counted"))
+    assert "\n" not in str(refusal.value)
 
 
 def test_a_failed_download_says_what_to_put_where(folder, monkeypatch):

@@ -52,6 +52,16 @@ LABELLED = {
     "sorted columns and notes": text(
         [*(row[i] for i in np.argsort(KAGGLE[0])), "notes"] for row in KAGGLE
     ),
+    "units": text([KAGGLE[0], ["", *["-"] * 16], *BODY]),
+    "groups, units and ranges": text(
+        [
+            ["about", *["image"] * 16],
+            KAGGLE[0],
+            ["class", *["[a.u.]"] * 16],
+            ["0-9", *["0-255"] * 16],
+            *BODY,
+        ]
+    ),
     "labels as floats": text([[f"{row[0]}.0", *row[1:]] for row in BODY]),
 }
 
@@ -81,6 +91,38 @@ def test_words_are_labels_at_either_end_and_an_id_names_the_image(table):
     assert table(text([*r, w] for r, w in zip(PIXELS, words, strict=True))).class_names[1] == "dog"
     found = table(text([["ID", *NAMES], *([w, *r] for r, w in zip(PIXELS, "abcdef", strict=True))]))
     assert sorted(found.train.sources) == list("abcdef")
+
+
+def test_a_row_of_units_hides_neither_names_nor_labels(table):
+    rows = [[f"{i}.png", ["cat", "dog"][i % 2], *row] for i, row in enumerate(PIXELS)]
+    found = table(text([["filename", "label", *NAMES], ["", "", *["-"] * 16], *rows]))
+    assert sorted(found.train.sources) == [f"{i}.png" for i in range(6)]
+    assert found.class_names == ("cat", "dog")
+
+
+@pytest.mark.parametrize(
+    ("written", "classes"),
+    [
+        (["cat", "dog", "Cat", "DOG", " cat", "dog "], ("cat", "dog")),
+        (["sea lion", "Sea_Lion", "sea-lion", "sea  lion", "sea lion", "eel"], ("eel", "sea lion")),
+        (["AA", "Aa", "aa", "-1", "1", "1"], ("-1", "1", "AA", "Aa", "aa")),
+    ],
+)
+def test_uneven_spellings_are_one_class_unless_case_may_be_the_meaning(
+    table, written, classes, caplog
+):
+    found = table(text([KAGGLE[0], *([w, *row] for w, row in zip(written, PIXELS, strict=True))]))
+    assert found.class_names == classes
+    assert repr(written[1]) in caplog.text
+
+
+@pytest.mark.parametrize("labels", [[0] * 59 + [1], [0] * 40 + [1] * 20, [0] * 30 + [3, 4] * 15])
+def test_labels_that_are_mostly_as_blank_as_the_border_are_found(table, labels):
+    rows = [[*row, str(label)] for row, label in zip(PIXELS * 10, labels, strict=True)]
+    with pytest.raises(UserError, match="label_column must be first or last"):
+        table(text(rows))
+    found = table(text([row[-1], *row[:-1]] for row in rows))
+    np.testing.assert_array_equal(in_order(found.train)[:6], IMAGES)
 
 
 def test_unnamed_numbers_at_the_end_need_the_flag(table):

@@ -1,0 +1,63 @@
+"""Matches the names in a file of embeddings to the names of images."""
+
+import collections
+import posixpath
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+
+from common.data.wording import some
+
+
+def _plain(name: str) -> str:
+    """One spelling for each system's paths, without the apostrophe that guards a spreadsheet."""
+    name = unicodedata.normalize("NFC", name).strip().removeprefix("'")
+    return posixpath.normpath(name.replace("\\", "/"))
+
+
+def _tails(name: str) -> list[str]:
+    """a/b/c, b/c and c."""
+    parts = name.split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]
+
+
+def _claims(names: list[str], sources: list[str]) -> dict[str, list[tuple[int, list[str]]]]:
+    """The rows whose name fits each image, and with each row all the images that it fits."""
+    known, ending = set(sources), collections.defaultdict(list)
+    for source in dict.fromkeys(sources):
+        for tail in _tails(source):
+            ending[tail].append(source)
+    exact, claims = known.intersection(names), collections.defaultdict(list)
+    for row, name in enumerate(names):
+        within = [tail for tail in _tails(name) if tail in known][:1]
+        fitted = within if name in known else ending.get(name, within)
+        for source in fitted:
+            if name == source or source not in exact:
+                claims[source].append((row, fitted))
+    return claims
+
+
+def rows(names: Sequence[str], sources: Sequence[str], wanted: np.ndarray) -> np.ndarray:
+    """The row of each image at the positions `wanted`.
+
+    A name fits an image if either path ends with the other. Where no name fits any image, the
+    images' suffixes are dropped.
+    """
+    written, images = list(map(_plain, names)), list(map(_plain, sources))
+    if not (claims := _claims(written, images)):
+        images = [posixpath.splitext(image)[0] for image in images]
+        claims = _claims(written, images)
+    if missing := [sources[i] for i in wanted if images[i] not in claims]:
+        raise ValueError(f"it has no row for {some(missing)}. Its names are {some(names)}")
+    owners: dict[str, str] = {}
+    for index in wanted:
+        (row, fitted), *more = claims[images[index]]
+        if more:
+            doubles = some([names[row], *(names[other] for other, _ in more)])
+            raise ValueError(f"it has several rows for {sources[index]}, named {doubles}")
+        if (owner := owners.setdefault(images[index], sources[index])) != sources[index]:
+            fitted = [owner, sources[index]]
+        if len(fitted) > 1:
+            raise ValueError(f"its name {names[row]} fits {some(fitted)}: give whole paths")
+    return np.array([claims[images[index]][0][0] for index in wanted])

@@ -1,0 +1,155 @@
+import collections
+import json
+
+import pytest
+
+from common import files
+from common.data.readers import hierarchy
+from common.errors import UserError
+from tests.helpers import SHARED, pictures, python, read, write_pictures
+
+IMAGES = pictures(12)
+
+# Each folder of pictures, with the split and the label that it gives them.
+TREES = [
+    "bus=train:bus car=train:car train=train:train",
+    "train=train:train truck=train:truck",
+    "test=train:test control=train:control",
+    "bullet_train=train:bullet_train test_tube=train:test_tube valley=train:valley",
+    "bus=train:bus car=train:car test=train:test train=train:train",
+    "bus/day=train:bus bus/night=train:bus car/day=train:car "
+    "train/day=train:train train/night=train:train",
+    "land/train=train:land land/bus=train:land lab/test=train:lab lab/flask=train:lab",
+    "train/train=train:train train/bus=train:bus test/train=test:train test/bus=test:bus",
+    "Training/a=train:a Training/b=train:b Testing/a=test:a",
+    "train_set/a=train:a TestData/a=test:a valid/a=validation:a",
+    "trainset=train: testset=test:",
+    "train2017=train: val2017=validation: annotations=other:",
+    "1-Train_Images/a=train:a 2-Test_Images/a=test:a",
+    "seg_train/seg_train/a=train:a seg_train/seg_train/b=train:b "
+    "seg_test/seg_test/a=test:a seg_pred/seg_pred=other:",
+    "Training/a=train:a PublicTest/a=test:a PrivateTest/a=test:a",
+    "download/a=train:a download/b=train:b",
+    "x/y/z/a=train:a x/y/z/b/deep=train:b",
+    "x/y/train/a=train:a x/y/train/b=train:b x/y/test/a=test:a",
+    "x/bus=train:bus x/train=train:train",
+    "=other: set/train/a=train:a set/train/b=train:b set/test/a=test:a",
+    "cat/train=train:cat cat/test=test:cat dog/train=train:dog dog/test=test:dog",
+    "cat_train=train:cat cat_test=test:cat dog_train=train:dog dog_test=test:dog",
+    "train=train: test=test: train_masks=other: test_masks=other:",
+    "train/a=train:a train/b=train:b test/a/deep=test:a",
+    "train/a=train:a train/b=train:b test=test:",
+    "train/a=train:a train/b=train:b new=other:",
+    "train/a=train:a train/b=train:b",
+    "train=train: unlabeled=other:",
+]
+
+
+@pytest.mark.parametrize("tree", TREES)
+def test_folders_give_splits_and_classes(tree):
+    given = dict(entry.split("=") for entry in tree.split())
+    expected = {tuple(filter(None, k.split("/"))): tuple(v.split(":")) for k, v in given.items()}
+    assert hierarchy.meanings(collections.Counter(list(expected))) == expected
+
+
+def test_a_validation_folder_is_scored_on_where_there_is_no_test_folder(tmp_path, caplog):
+    names = [f"set/{split}/{kind}/0.png" for split in ("train", "val") for kind in "ab"]
+    found = read(write_pictures(tmp_path, IMAGES[:4], names))
+    assert (found.class_names, sorted(found.test.sources)) == (("a", "b"), names[2:])
+    assert not read(tmp_path, use_validation=False).held_out
+    assert "Left out 2 images outside the train and test splits: set/val/a" in caplog.text
+
+
+@pytest.fixture
+def photos(tmp_path):
+    return write_pictures(tmp_path, IMAGES[:4], [f"set/{'ab'[i % 2]}/{i}.png" for i in range(4)])
+
+
+@pytest.mark.parametrize("place", ["", "set/", "set/a/"])
+def test_litter_changes_nothing_and_needs_no_warning(photos, place, caplog):
+    digest = read(photos).digest
+    folders = ["@eaDir/0.png", ".@__thumb", "__MACOSX", "#recycle", "$RECYCLE.BIN", "@Recycle"]
+    folders += [".thumbnails", ".Trash-1000", "System Volume Information", ".ipynb_checkpoints"]
+    write_pictures(photos, IMAGES[:10], [f"{place}{folder}/x.png" for folder in folders])
+    for name in ("._0.png", "Thumbs.db", "desktop.ini", ".DS_Store", "LICENSE", "labels.csv"):
+        (photos / place / name).write_bytes(b"junk")
+    assert read(photos).digest == digest
+    assert not caplog.records
+
+
+@pytest.mark.parametrize("place", ["", "runs/mine", "set", "set/a", "set/a/mine"])
+@pytest.mark.parametrize(
+    ("marker", "written"),
+    [
+        ("sweep.json", ["plot.png", "runs/one/figures/a.png"]),
+        ("study.json", ["figures/a.png", "runs/one/tensorboard/sprite.png"]),
+    ],
+)
+def test_a_sweep_or_a_study_among_the_pictures_is_no_data(photos, place, marker, written):
+    digest = read(photos).digest
+    files.write_json(write_pictures(photos / place, IMAGES[:2], written) / marker, {})
+    assert read(photos).digest == digest
+
+
+@pytest.mark.parametrize("place", ["", "run", "set/a/run"])
+@pytest.mark.parametrize("marker", ["config.json", "result.json"])
+def test_a_run_among_the_pictures_is_no_data(photos, place, marker):
+    digest = read(photos).digest
+    write_pictures(photos / place, IMAGES[:2], ["figures/a.png", "tensorboard/sprite.png"])
+    files.write_json(photos / place / marker, {"model": "cvl", "config": {}})
+    assert read(photos).digest == digest
+
+
+@pytest.mark.parametrize("content", [json.dumps({"format": "png", "config": 1}), "[1]", "{"])
+def test_another_programs_config_hides_no_pictures(photos, content):
+    (photos / "set" / "a" / "config.json").write_text(content)
+    assert len(read(photos).train) == 4
+
+
+def test_python_is_told_once_of_each_picture_that_is_left_out(photos):
+    write_pictures(photos, IMAGES[:2], ["set/.shy.png", ".private/deep/a.png"])
+    (photos / "set" / "raw.CR2").write_bytes(b"raw")
+    program = (
+        "import sys; from common import data; from common.config import Config\n"
+        "data.load(Config(dataset=sys.argv[1])); print('tensorflow' in sys.modules)"
+    )
+    result = python("-c", program, photos)
+    assert result.stdout.strip() == "False"
+    assert [result.stderr.count(name) for name in (".shy.png", ".private", "raw.CR2")] == [1, 1, 1]
+
+
+def test_a_folder_without_pictures_says_what_it_holds(tmp_path):
+    (tmp_path / "scan.dcm").write_bytes(b"")
+    with pytest.raises(UserError, match=r"holds no PNG.*scan.dcm"):
+        read(tmp_path)
+
+
+def case(name, **settings):
+    if not (path := SHARED.parent / "cases" / name).exists():
+        pytest.skip("the sample inputs are not beside this checkout")
+    return read(path, **settings)
+
+
+@pytest.mark.parametrize(
+    ("name", "counts", "classes"),
+    [
+        ("class-named-train", (12, 12), ("bus", "car", "train")),
+        ("split-names", (8, 4), ("one", "zero")),
+        ("wrapper", (8, 8), ("one", "zero")),
+        ("phone", (4, 4), ()),
+        ("thumbnails", (4, 4), ()),
+        ("units-row.csv", (12, 12), ("cat", "dog")),
+        ("label-spelling.csv", (12, 12), ("cat", "dog")),
+    ],
+)
+def test_sample_inputs(name, counts, classes):
+    found = case(name)
+    assert ((len(found.train), len(found.test)), found.class_names) == (counts, classes)
+
+
+def test_sample_inputs_that_are_damaged_inverted_or_ambiguous():
+    with pytest.raises(UserError, match=r"skip_bad_files.* 2 of 8 .*empty.jpg.*error-page.jpg"):
+        case("damaged")
+    with pytest.raises(UserError, match="label_column"):
+        case("label-last.csv")
+    assert case("white-is-zero.tif").digest == case("black-is-zero.tif").digest
