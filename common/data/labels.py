@@ -42,11 +42,19 @@ def as_column(labels: np.ndarray, count: int, origin: str) -> np.ndarray:
     return labels
 
 
+def _gist(name: str) -> str:
+    """A label without its case, width, spacing and full stop."""
+    plain = unicodedata.normalize("NFKC", name).casefold().strip().rstrip(".\0")
+    return re.sub(r"(?<=[^\W\d])[\s_-]+(?=[^\W\d])", " ", plain) or name.strip()
+
+
 def _respelt(written: list[str], found: Found) -> list[str]:
-    """Spellings that differ only in case and spacing become the commonest of them."""
+    """Spellings with one gist become the commonest of them."""
     counts, groups = collections.Counter(written), collections.defaultdict(list)
-    for name in sorted(counts, key=lambda name: (counts[name], name), reverse=True):
-        groups[re.sub(r"(?<=[^\W\d])[\s_-]+(?=[^\W\d])", " ", name.strip().casefold())].append(name)
+    for name in sorted(
+        counts, key=lambda name: (counts[name], name == _gist(name), name), reverse=True
+    ):
+        groups[_gist(name)].append(name)
     usual, merged, apart = dict[str, str](), list[str](), list[str]()
     for key, names in groups.items():
         words = len(key) > SHORT or key in ("no", "ok")
@@ -57,7 +65,9 @@ def _respelt(written: list[str], found: Found) -> list[str]:
     if merged:
         found.warnings.append(f"Took these spellings for one class each: {some(merged)}")
     if apart:
-        found.warnings.append(f"Kept these labels apart, which differ only in case: {some(apart)}")
+        found.warnings.append(
+            f"Kept these labels apart, though they are spelt alike: {some(apart)}"
+        )
     return [usual[name] for name in written]
 
 

@@ -71,9 +71,10 @@ def _splits(level: Level, top: bool) -> dict[str, Meaning]:
     if not splits or not others:
         return splits
     has_classes = all("" not in level[name] for name in splits)
-    if len({split for split, _ in splits.values()}) > 1:
+    kinds = {split for split, _ in splits.values()}
+    if len(kinds) > 1:
         unlike = [name for name in others if not _as_split(name)]
-        return splits if has_classes or len(unlike) < 2 else {}
+        return splits if has_classes or len(unlike) < (2 if TRAIN in kinds else 1) else {}
     classes = set().union(*(level[name] for name in splits))
     flat = all(level[name] == {""} for name in others)
     alike = len(others) == 1 and bool(level[others[0]] & classes)

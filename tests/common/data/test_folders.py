@@ -14,6 +14,7 @@ IMAGES = pictures(12)
 TREES = [
     "bus=train:bus car=train:car train=train:train",
     "train=train:train truck=train:truck",
+    "dev=train:dev test=train:test prod=train:prod",
     "test=train:test control=train:control",
     "bullet_train=train:bullet_train test_tube=train:test_tube valley=train:valley",
     "bus=train:bus car=train:car test=train:test train=train:train",

@@ -103,7 +103,7 @@ def test_a_row_of_units_hides_neither_names_nor_labels(table):
 @pytest.mark.parametrize(
     ("written", "classes"),
     [
-        (["cat", "dog", "Cat", "DOG", " cat", "dog "], ("cat", "dog")),
+        (["cat", "dog", "Cat", "DOG", " ｃａｔ", "dog."], ("cat", "dog")),
         (["sea lion", "Sea_Lion", "sea-lion", "sea  lion", "sea lion", "eel"], ("eel", "sea lion")),
         (["AA", "Aa", "aa", "-1", "1", "1"], ("-1", "1", "AA", "Aa", "aa")),
     ],
