@@ -114,7 +114,7 @@ class Config(Settings):
     dataset: str = option(
         "mnist",
         "mnist or fashion_mnist (CVL Section IV-A, B-Caps IV-C and IV-D); digits; a TFDS name; "
-        "a folder of pictures; or a .npy, .npz, .csv or IDX file.",
+        "a folder of pictures; or a .npy, .npz, .mat, .csv or IDX file.",
         Rule(bool, "a name or a path"),
     )
     image_shape: tuple[int, ...] | None = option(
@@ -128,6 +128,15 @@ class Config(Settings):
     )
     label_column: str | None = option(
         None, "A CSV's labels: first, last, or a name in its header. Unset: found by name or size."
+    )
+    skip_bad_files: bool = option(
+        False, "Leave out, and name, the pictures of a folder that cannot be read."
+    )
+    reduced_decoding: bool = option(
+        True, "Decode large JPEGs at a fraction of their size where they are resized anyway."
+    )
+    use_validation: bool = option(
+        True, "Score on the validation split of a folder or file that has no test split."
     )
     train_size: int | None = option(
         None, "Train on this many images. Unset: all, as in Section IV of both papers.", POSITIVE

@@ -1,17 +1,14 @@
-import dataclasses
 import gzip
-import math
+import zipfile
 
 import numpy as np
 import pytest
 import tensorflow_datasets as tfds
 
-from bcaps import BCaps, BCapsConfig
 from common import data
 from common.config import Config
 from common.data import limits, stored
 from common.errors import UserError
-from cvl import CVL, CVLConfig
 from tests.helpers import idx_bytes, in_order, pictures, read
 
 GREY, COLOUR = pictures(), pictures(shape=(5, 7, 3))
@@ -85,7 +82,7 @@ def test_the_whole_input_decides_the_scale_and_the_depth(saved):
         ({"faces": GREY, "labels": np.where(LABELS == 3, "cat", "dog")}, ("cat", "dog")),
         ({"images": GREY, "target": np.eye(8)[LABELS], "ids": LABELS}, ("3", "7")),
         ({"x_test": GREY, "x_train": GREY, "y_train": LABELS, "y_test": LABELS}, ("3", "7")),
-        ({"train_images": GREY, "train_labels": LABELS, "val_images": COLOUR}, ("3", "7")),
+        ({"train_images": GREY, "train_labels": LABELS, "masks": LABELS}, ("3", "7")),
     ],
 )
 def test_an_npz_keeps_each_label_with_its_image(saved, named, classes):
@@ -95,6 +92,16 @@ def test_an_npz_keeps_each_label_with_its_image(saved, named, classes):
         rows = [int(source[-1]) for source in images.sources]
         np.testing.assert_array_equal(images.pixels, GREY[rows])
         np.testing.assert_array_equal(images.labels, LABELS[rows] == 7)
+
+
+def test_a_validation_split_is_scored_on_or_named(saved, caplog):
+    found = read(path := saved(x_train=GREY[:4], x_val=GREY[4:]))
+    np.testing.assert_array_equal(in_order(found.test), GREY[4:])
+    assert not caplog.records
+    assert not read(path, use_validation=False).held_out
+    caplog.clear()
+    assert len(read(saved(x_train=GREY[:3], x_val=GREY[3:5], x_test=GREY[5:])).test) == 1
+    assert "Left out 2 images outside the train and test splits: validation" in caplog.text
 
 
 def test_an_idx_file_finds_the_labels_beside_it(tmp_path):
@@ -123,7 +130,7 @@ def spoiled(value):
         (np.zeros((3, 35)), "35 values"),
         (np.zeros((3, 5, 6, 7)), "1, 3 or 4 channels"),
         (np.zeros((32, 32, 3)), "one colour image"),
-        (np.array([[{}] * 4]), "type object"),
+        (np.array([[{}] * 4]), "objects"),
     ],
 )
 def test_what_is_no_images_is_refused_by_name(saved, array, cause):
@@ -152,33 +159,38 @@ def test_a_cut_file_is_named(saved, keep):
             read(path)
 
 
-@pytest.mark.parametrize("kind", [CVLConfig, BCapsConfig])
-def test_large_images_are_refused_from_the_header_with_a_size_that_fits(tmp_path, kind):
-    path = tmp_path / "header.npy"
-    with open(path, "wb") as file:
-        header = {"descr": "|u1", "fortran_order": False, "shape": (500, 224, 224, 3)}
-        np.lib.format.write_array_header_1_0(file, header)
-    with pytest.raises(UserError, match=r"--image_size=\d+ would fit") as refusal:
-        data.load(config := kind(dataset=str(path)))
-    side = int(str(refusal.value).split("=")[1].split()[0])
-    with pytest.raises(UserError, match="ends after 0 of 500"):
-        data.load(dataclasses.replace(config, image_size=(side,)))
+def test_a_model_is_sized_once_for_images_that_fit(saved):
+    shapes = []
+    data.load(Config(dataset=str(saved(GREY))), footprint=lambda s: shapes.append(s) or (1, 1))
+    assert shapes == [(6, 6, 1)]
 
 
 @pytest.mark.parametrize(
-    "config",
+    ("count", "each", "excess", "side"),
     [
-        CVLConfig(),
-        CVLConfig(routing_bias=False, num_clusters=3),
-        BCapsConfig(),
-        BCapsConfig(routing_bias=True, batch_norm="description"),
-        BCapsConfig(encoder="dense"),
+        (500, (1000, 0), "parameters", 140),
+        (500, (0, 8000), "values a batch", 100),
+        (20_000, (1, 1), "pixel values", 112),
     ],
 )
-def test_a_config_knows_its_parameters_without_building_the_model(config):
-    model = (CVL if config.model == "cvl" else BCaps)(config, (9, 14, 3))
-    count = sum(math.prod(weight.shape) for weight in model.trainable_weights)
-    assert config.footprint((9, 14, 3))[0] == count
+def test_large_images_are_refused_from_the_header_with_a_size_that_fits(
+    tmp_path, count, each, excess, side
+):
+    path, shapes = tmp_path / "header.npz", []
+    with zipfile.ZipFile(path, "w") as archive, archive.open("x.npy", "w") as file:
+        header = {"descr": "|u1", "fortran_order": False, "shape": (count, 224, 224, 3)}
+        np.lib.format.write_array_header_1_0(file, header)
+
+    def footprint(shape):
+        shapes.append(shape)
+        return tuple(factor * shape[0] * shape[1] for factor in each)
+
+    with pytest.raises(UserError, match=f"{excess}.*--image_size={side} would fit"):
+        data.load(Config(dataset=str(path)), footprint=footprint)
+    assert len(shapes) <= 7
+    assert all(count * np.prod(shape) <= limits.MOST_VALUES for shape in shapes)
+    with pytest.raises(UserError, match=f"ends after 0 of {count}"):
+        data.load(Config(dataset=str(path), image_size=(side,)), footprint=footprint)
 
 
 def test_a_large_set_is_trained_on_whole_and_scored_on_a_sample(saved, monkeypatch):

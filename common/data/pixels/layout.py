@@ -5,13 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from common.data.wording import in_words
 from common.errors import ConfigError
 
 CHANNELS = (1, 3, 4)  # Grey, colour, and colour with transparency.
-
-
-def in_words(shape: tuple[int, ...]) -> str:
-    return "×".join(map(str, shape))
 
 
 class Layout(NamedTuple):
@@ -19,9 +16,11 @@ class Layout(NamedTuple):
     channels_first: bool
     rank: int  # The axes of a stored image: 1 for a flat row.
 
-    def arrange(self, block: np.ndarray) -> np.ndarray:
+    def arrange(self, block: np.ndarray, by_columns: bool = False) -> np.ndarray:
         """Stored images as [count, H, W, C]."""
         height, width, channels = self.shape
+        if by_columns and self.rank == 1:
+            return block.reshape(-1, channels, width, height).transpose(0, 3, 2, 1)
         if self.channels_first:
             return np.moveaxis(block.reshape(-1, channels, height, width), 1, -1)
         return block if block.ndim == 4 else block.reshape(-1, *self.shape)
@@ -38,6 +37,10 @@ def flat_shape(size: int, image_shape: tuple[int, ...] | None) -> tuple[int, ...
     """The image that a row of `size` values holds, if any."""
     shape = image_shape or (math.isqrt(size),) * 2
     return shape if math.prod(shape) == size > 1 else None
+
+
+def holds_image(size: int, image_shape: tuple[int, ...] | None, row_sizes: tuple[int, ...]) -> bool:
+    return size in row_sizes or bool(flat_shape(size, image_shape))
 
 
 def not_an_image(size: int, image_shape: tuple[int, ...] | None, origin: str) -> ConfigError:
