@@ -1,7 +1,8 @@
 """The settings of B-Caps. The defaults are the paper's method; docs/readings.md gives reasons."""
 
 import dataclasses
-import math
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 from common.config import NON_NEGATIVE, POSITIVE, Rule, TrainingConfig, one_of, option
 
@@ -10,6 +11,13 @@ ENCODER_DEFAULTS = {
     "capsule": {"sampling": "data_driven", "sigma": "std"},
     "dense": {"sampling": "standard_normal", "sigma": "log_variance"},
 }
+# Where the paper's prose and its authors' code differ: each whole, and the default between them.
+READINGS: dict[str, dict[str, Any]] = {
+    "mixed": {"pixel_reduction": "sum", "amsgrad": True, "batch_norm": "capsule"},
+    "prose": {"pixel_reduction": "mean", "amsgrad": False, "batch_norm": "description"},
+    "code": {"pixel_reduction": "sum", "amsgrad": True, "batch_norm": "capsule"},
+}
+CODE_SAMPLING = {"sampling": "batch_statistics", "sigma": "log_variance"}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -17,9 +25,20 @@ class BCapsConfig(TrainingConfig):
     """B-Caps and its baseline VAE. Each field is also a flag of `experiments.train_bcaps`."""
 
     model = "bcaps"
+    parts: ClassVar = {
+        "model": "bcaps.model:BCaps",
+        "task": "bcaps.training:BCapsTask",
+        "views": "bcaps.evaluation.views:of_run",
+    }
 
+    reading: str = option(
+        "mixed",
+        "Fills unset fields: as the paper's prose has them, as its authors' code does, or mixed: "
+        "the paper's sampling (Eq. 4) with the code's loss, optimizer and batch norm.",
+        one_of(*READINGS),
+    )
     epochs: int = option(100, "Passes over the training set (Section IV-C).", POSITIVE)
-    amsgrad: bool = option(True, "Use AMSGrad, as the authors' code does; Section IV-C says Adam.")
+    amsgrad: bool = option(None, "Use AMSGrad, as the authors' code does; Section IV-C says Adam.")
 
     encoder: str = option(
         "capsule",
@@ -38,7 +57,7 @@ class BCapsConfig(TrainingConfig):
         one_of("he_normal", "glorot_uniform"),
     )
     batch_norm: str = option(
-        "capsule",
+        None,
         "One scale and offset per capsule (Table II) or per description element (Section IV-B).",
         one_of("capsule", "description"),
     )
@@ -48,7 +67,7 @@ class BCapsConfig(TrainingConfig):
         Rule(lambda value: 0 <= value < 1, "at least 0 and below 1"),
     )
     statistics_debias: bool = option(
-        True, "Leave the initial 0 and 1 out of those stored statistics (Section III-A)."
+        None, "Leave the initial 0 and 1 out of those statistics. Unset: yes, but not in the code."
     )
     hidden_units: int = option(512, "Units of the dense encoder (Section III-A).", POSITIVE)
     decoder_units: int = option(512, "Units of the decoder (Section III-A).", POSITIVE)
@@ -67,7 +86,7 @@ class BCapsConfig(TrainingConfig):
     noise_gradient: bool = option(True, "Let the gradient flow through ε's parameters (Eq. 4).")
     kl_weight: float = option(1.0, "Weight of the KL loss (Eq. 3).", NON_NEGATIVE)
     pixel_reduction: str = option(
-        "sum",
+        None,
         "Sum the squared error over pixels, as the authors' code does, or take its mean (Eq. 5).",
         one_of("sum", "mean"),
     )
@@ -80,24 +99,11 @@ class BCapsConfig(TrainingConfig):
         "macro", "How F1 is averaged over classes (Eq. 7).", one_of("macro", "micro", "weighted")
     )
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        for name, default in ENCODER_DEFAULTS[self.encoder].items():
-            if getattr(self, name) is None:
-                self._set(name, default)
-
-    def footprint(self, image_shape: tuple[int, ...]) -> tuple[int, int]:
-        pixels, heads = math.prod(image_shape), 2 * self.latent_dim
-        values = self.hidden_units
-        encoder = (pixels + 3) * values + (values + 1) * heads
-        if self.encoder == "capsule":
-            count, size = self.num_capsules, self.capsule_dim
-            values = count * (size + heads * self.head_dim)
-            encoder = count * size * (pixels + heads * self.head_dim)
-            encoder += self.routing_bias * count * (1 + heads)
-            encoder += 2 * (count if self.batch_norm == "capsule" else size)
-        decoder = (self.latent_dim + 3) * self.decoder_units + (self.decoder_units + 1) * pixels
-        return encoder + decoder, self.batch_size * (values + self.decoder_units + 2 * pixels)
+    def unset(self, image_shape: Sequence[int] | None) -> dict[str, Any]:
+        values = READINGS[self.reading] | ENCODER_DEFAULTS[self.encoder]
+        if self.reading == "code" and self.encoder == "capsule":
+            values |= CODE_SAMPLING
+        return super().unset(image_shape) | values | {"statistics_debias": self.reading != "code"}
 
     @property
     def svm_settings(self) -> tuple[float, float]:

@@ -1,6 +1,7 @@
 """B-Caps as a scikit-learn transformer."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -8,11 +9,9 @@ import numpy as np
 from keras import ops
 from sklearn.utils.validation import check_array, check_is_fitted
 
-from bcaps.model import BCaps
-from bcaps.task import BCapsTask
-from common import saving, stored_models
+from bcaps.config import BCapsConfig
+from common.backend.xla import Tensor
 from common.estimator import ImageEstimator
-from common.xla import Tensor
 
 
 class BCapsAutoencoder(ImageEstimator):
@@ -28,14 +27,14 @@ class BCapsAutoencoder(ImageEstimator):
         limits: refuses images and models that would take more than about 4 GB.
         settings: any other fields of the config, by name.
         folder: makes the fit a run in this folder. Without it, nothing is written.
+        model_fn: builds your own model, as model_fn(config, image_shape, **model_options).
 
     Attributes:
         model_: the `BCaps` model.
         history_: the losses of each epoch.
     """
 
-    _model_type = BCaps
-    _task_type = BCapsTask
+    _config_type = BCapsConfig
     _fields: ClassVar = {"n_components": "latent_dim", "encoder": "encoder"}
 
     def __init__(
@@ -53,6 +52,8 @@ class BCapsAutoencoder(ImageEstimator):
         limits: bool = True,
         settings: dict[str, Any] | None = None,
         folder: str | os.PathLike | None = None,
+        model_fn: Callable | None = None,
+        model_options: dict[str, Any] | None = None,
     ) -> None:
         self.n_components = n_components
         self.epochs = epochs
@@ -66,6 +67,8 @@ class BCapsAutoencoder(ImageEstimator):
         self.limits = limits
         self.settings = settings
         self.folder = folder
+        self.model_fn = model_fn
+        self.model_options = model_options
 
     @property
     def _n_features_out(self) -> int:
@@ -109,10 +112,10 @@ class BCapsAutoencoder(ImageEstimator):
         return {"source": images.names(), **columns, "error": errors}
 
 
-def load(run_or_name: str | os.PathLike) -> BCapsAutoencoder:
+def load(run_or_name: str | os.PathLike, model_fn: Callable | None = None) -> BCapsAutoencoder:
     """The fitted autoencoder of a run folder or a `.keras` file, or a shipped one.
 
     Those are "mnist", at L = 2, and "fashion_mnist", at L = 10.
+    A run of your own model needs its `model_fn`.
     """
-    path = stored_models.locate(run_or_name, stored_models.shipped(Path(__file__).parent))
-    return BCapsAutoencoder.from_model(saving.load_model(path, BCaps))
+    return BCapsAutoencoder._load(run_or_name, Path(__file__).parent, model_fn)

@@ -1,15 +1,17 @@
 """The two losses of Section II-C, each a mean over the batch."""
 
+import math
+
 from keras import ops
 
-from common.replicas import batch_mean
-from common.xla import Tensor, total
+from common.backend.replicas import batch_mean
+from common.backend.xla import Tensor
 
 
 def reconstruction_loss(images: Tensor, reconstructions: Tensor, reduction: str) -> Tensor:
-    """The squared error between flat images [B, N], summed over pixels or averaged (Eq. 5)."""
-    summed = batch_mean(total(ops.square(reconstructions - images), -1))
-    return summed if reduction == "sum" else summed / images.shape[-1]
+    """The squared error between images [B, ...], summed over pixels or averaged (Eq. 5)."""
+    squares = ops.reshape(ops.square(reconstructions - images), (-1, math.prod(images.shape[1:])))
+    return batch_mean((ops.sum if reduction == "sum" else ops.mean)(squares, axis=1))
 
 
 def kl_loss(mu: Tensor, sigma: Tensor) -> Tensor:

@@ -1,20 +1,28 @@
-"""B-Caps, or its baseline VAE, as a Keras model: the wiring of Fig. 1."""
+"""B-Caps, or its baseline VAE, as a Keras model: Section III of the paper, wired as in Fig. 1."""
 
-import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
 from keras import ops
 
-from bcaps import losses, networks
+from bcaps import fast, losses, networks
 from bcaps.config import BCapsConfig
 from bcaps.sampling import Sampler, standard_normal
-from common import replicas
-from common.layers import register
+from common.backend.xla import Tensor
+from common.layers.vectors import register
 from common.model import CapsuleModel, weight_seeds
-from common.xla import Tensor, barrier
+
+
+class Step(NamedTuple):
+    """What one batch gives. A function passed to `add_loss_term` takes it."""
+
+    images: Tensor  # [B, H, W, C]
+    mu: Tensor  # [B, L]
+    sigma: Tensor  # [B, L]
+    z: Tensor  # The sample [B, L] (Eq. 2, 4).
+    reconstructions: Tensor  # [B, H, W, C]
 
 
 @register
@@ -22,56 +30,74 @@ class BCaps(CapsuleModel):
     """The variational capsule encoder with its decoder.
 
     Calling it reconstructs images [B, H, W, C] from their expected z. `fit` takes images.
+
+    Args:
+        encoder: your own Keras model from images to the pair μ, σ, each [B, L].
+        decoder: your own from z [B, L] to images, flat or not.
     """
 
     config: BCapsConfig
     config_type = BCapsConfig
+    terms = ("reconstruction_loss", "kl_loss")
 
     def __init__(
         self,
         config: BCapsConfig | None = None,
         image_shape: Sequence[int] = (28, 28, 1),
+        encoder: keras.Model | None = None,
+        decoder: keras.Model | None = None,
         **kwargs: Any,
     ) -> None:
-        config = config or BCapsConfig()
-        super().__init__(config, image_shape, ["loss", "reconstruction_loss", "kl_loss"], **kwargs)
-        seeds = weight_seeds(config.seed)
+        super().__init__(config, image_shape, {"encoder": encoder, "decoder": decoder}, **kwargs)
+        config, shape, seeds = self.config, self.image_shape, weight_seeds(self.config.seed)
         # The decoder draws first, so that under one seed both encoders start with the same one.
-        self.decoder = networks.decoder(config, math.prod(image_shape), seeds)
-        self.encoder = networks.encoder(config, math.prod(image_shape), seeds)
+        self.decoder = decoder or networks.decoder(config, shape, seeds)
+        self.encoder = encoder or networks.encoder(config, shape, seeds)
+        self._check_network("encoder", shape, [(config.latent_dim,)] * 2)
+        self._check_network("decoder", (config.latent_dim,), *([s] for s in self.image_forms))
         self.sampler = Sampler(config, name="sampler")
         self.built = True
+
+    def moments(self, images: Tensor, training: bool = False) -> list[Tensor]:
+        """Fig. 1a: μ and σ [B, L]. In B-Caps they are the lengths of two layers of capsules."""
+        outputs = self.encoder(self.as_images(images), training=training)
+        return [ops.cast(x, "float32") for x in outputs]
+
+    def encode(self, images: Tensor, draws: Tensor = None) -> Tensor:
+        """z [B, L] for standard normal `draws` [B, L], or its expectation without them."""
+        mu, sigma = self.moments(images)
+        return self.sampler(mu, sigma, ops.zeros_like(mu) if draws is None else draws)
+
+    def decode(self, z: Tensor, training: bool = False) -> Tensor:
+        """Fig. 1b: z [B, L] to images [B, H, W, C]."""
+        return self.as_images(self.decoder(z, training=training))
 
     def call(self, images: Tensor) -> Tensor:
         return self.decode(self.encode(images))
 
-    def encode(self, images: Tensor, draws: Tensor = None) -> Tensor:
-        """z [B, L] for standard normal `draws` [B, L], or its expectation without them."""
-        mu, sigma = self.encoder(self._flatten(images), training=False)
-        return self.sampler(mu, sigma, ops.zeros_like(mu) if draws is None else draws)
+    def forward(self, data: Any, training: bool) -> Step:
+        images = fast.stored(self.as_images(self.unpack(data)))
+        uniform = self.draw((ops.shape(images)[0], self.config.latent_dim), training=training)
+        draws = fast.stored(standard_normal(uniform))
+        mu, sigma = self.moments(images, training)
+        z = self.sampler(mu, sigma, draws, training=training)  # Eq. 2 and 4
+        return Step(images, mu, sigma, z, fast.stored(self.decode(z, training)))
 
-    def decode(self, z: Tensor) -> Tensor:
-        """z [B, L] to images [B, H, W, C]."""
-        flat = ops.cast(self.decoder(z, training=False), "float32")
-        return ops.reshape(flat, (-1, *self.image_shape))
-
-    def _flatten(self, images: Tensor) -> Tensor:
-        return ops.reshape(ops.cast(images, "float32"), (-1, math.prod(self.image_shape)))
+    def loss_terms(self, step: Step) -> dict[str, Tensor]:
+        """Section II-C: the reconstruction error (Eq. 5), and Eq. 3."""
+        reduction, weight = self.config.pixel_reduction, self.config.kl_weight
+        error = losses.reconstruction_loss(step.images, step.reconstructions, reduction)
+        # Without its weight, nothing bounds σ, and 0 × exp(σ) could become NaN.
+        kl = weight * losses.kl_loss(step.mu, step.sigma) if weight else ops.zeros(())
+        return {"reconstruction_loss": error, "kl_loss": kl}
 
     def train_step(self, data: Any) -> dict[str, Tensor]:
-        config = self.config
-        images = barrier(self._flatten(keras.utils.unpack_x_y_sample_weight(data)[0]))
-        count = ops.shape(images)[0]
-        draws = barrier(standard_normal(self.draw((count, config.latent_dim))))
         with tf.GradientTape() as tape:
-            mu, sigma = (ops.cast(x, "float32") for x in self.encoder(images, training=True))
-            z = self.sampler(mu, sigma, draws, training=True)
-            reconstructions = ops.cast(self.decoder(z, training=True), "float32")
-            error = losses.reconstruction_loss(images, reconstructions, config.pixel_reduction)
-            # Without its weight, nothing bounds σ, and 0 × exp(σ) could become NaN.
-            kl = config.kl_weight * losses.kl_loss(mu, sigma) if config.kl_weight else 0.0
-            loss = error + kl
-        self.descend(tape, loss)
-        terms = {"loss": loss, "reconstruction_loss": error, "kl_loss": kl}
-        self.running.update_state(terms, replicas.batch_size(images))
-        return self.running.result()
+            step = self.forward(data, training=True)
+            terms = self.with_total(self.loss_terms(step), step)
+        self.descend(tape, terms["loss"])
+        return self.log(terms, step.images)
+
+    def test_step(self, data: Any) -> dict[str, Tensor]:
+        step = self.forward(data, training=False)
+        return self.log(self.with_total(self.loss_terms(step), step), step.images)

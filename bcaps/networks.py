@@ -1,26 +1,15 @@
 """The two encoders and the decoder of Fig. 1."""
 
+import math
 from collections.abc import Iterator
 
 import keras
 from keras import initializers, layers, ops
 
 from bcaps.config import BCapsConfig
-from bcaps.statistics import BatchNorm
-from common import routing
-from common.layers import DigitCaps
-from common.xla import Tensor
-
-
-class CapsuleLengths(DigitCaps):
-    """`DigitCaps` that returns only each capsule's length: [B, C, D] to [B, L]."""
-
-    def call(self, inputs: Tensor) -> Tensor:
-        lengths = routing.route_lengths(*self._operands(inputs), self.routings)
-        return ops.cast(ops.transpose(lengths), self.compute_dtype)
-
-    def compute_output_shape(self, input_shape: tuple) -> tuple:
-        return input_shape[0], self.num_capsules
+from bcaps.fast import BatchNorm
+from common.backend.xla import Tensor
+from common.layers import CapsuleLengths, DigitCaps
 
 
 def _dense(units: int, activation: str | None, seed: int, name: str) -> layers.Layer:
@@ -63,19 +52,20 @@ def _dense_heads(config: BCapsConfig, images: Tensor, seeds: Iterator[int]) -> l
     ]
 
 
-def encoder(config: BCapsConfig, pixels: int, seeds: Iterator[int]) -> keras.Model:
-    """Fig. 1a: flat images [B, N] to μ and σ, each [B, L]."""
-    images = keras.Input((pixels,))
+def encoder(config: BCapsConfig, shape: tuple[int, ...], seeds: Iterator[int]) -> keras.Model:
+    """Fig. 1a: images [B, H, W, C] to μ and σ, each [B, L]."""
+    images = keras.Input(shape)
     heads = _capsule_heads if config.encoder == "capsule" else _dense_heads
-    return keras.Model(images, heads(config, images, seeds), name="encoder")
+    flat = layers.Flatten("channels_last")(images)
+    return keras.Model(images, heads(config, flat, seeds), name="encoder")
 
 
-def decoder(config: BCapsConfig, pixels: int, seeds: Iterator[int]) -> keras.Model:
+def decoder(config: BCapsConfig, shape: tuple[int, ...], seeds: Iterator[int]) -> keras.Model:
     """Fig. 1b: z [B, L] to flat images [B, N]."""
     stack = [
         keras.Input((config.latent_dim,)),
         _dense(config.decoder_units, "relu", next(seeds), "hidden"),
         _batch_norm(config, axis=1),
-        _dense(pixels, "sigmoid", next(seeds), "pixels"),
+        _dense(math.prod(shape), "sigmoid", next(seeds), "pixels"),
     ]
     return keras.Sequential(stack, name="decoder")

@@ -8,8 +8,8 @@ from keras import ops
 
 from bcaps.config import BCapsConfig
 from bcaps.statistics import StoredMoments, moments
-from common.vectors import TINY
-from common.xla import Tensor
+from common.backend.xla import Tensor
+from common.layers.vectors import TINY
 
 
 def standard_normal(uniform: Tensor) -> Tensor:

@@ -1,15 +1,16 @@
 """Batch statistics in training, and their stored averages outside it."""
 
+from collections.abc import Callable
 from typing import Any
 
 import keras
 from keras import ops
 
-from common.replicas import SAME_ON_ALL, global_sum
-from common.xla import Tensor, barrier, total
+from common.backend.replicas import SAME_ON_ALL, global_sum
+from common.backend.xla import Tensor
 
 
-def moments(x: Tensor, axes: tuple[int, ...]) -> tuple[Tensor, Tensor]:
+def moments(x: Tensor, axes: tuple[int, ...], total: Callable = ops.sum) -> tuple[Tensor, Tensor]:
     """The mean and the variance over `axes`, which hold the batch and are kept with size 1."""
     sums = global_sum(total(x, axes, keepdims=True))
     share = ops.cast(ops.size(sums), x.dtype) / global_sum(ops.cast(ops.size(x), x.dtype))
@@ -60,26 +61,18 @@ class BatchNorm(keras.layers.Layer):
         self.stored = StoredMoments(momentum, debias, name="stored")
 
     def build(self, input_shape: tuple) -> None:
-        self._axes = tuple(axis for axis in range(len(input_shape)) if axis != self.axis)
+        self.axes = tuple(axis for axis in range(len(input_shape)) if axis != self.axis)
         shape = tuple(size if axis == self.axis else 1 for axis, size in enumerate(input_shape))
         self.scale = self.add_weight(shape, "ones", name="scale")
         self.offset = self.add_weight(shape, "zeros", name="offset")
         self.stored.build(shape)
 
     def call(self, x: Tensor, training: bool = False) -> Tensor:
-        # Capsules come and go with the batch on the last axis. So kept, the transposes cancel.
-        order = (1, 2, 0) if len(x.shape) == 3 else tuple(range(len(x.shape)))
-        back = tuple(map(order.index, range(len(order))))
-        x = barrier(ops.transpose(x, order))
+        mean, variance = self.stored.mean, self.stored.variance
         if training:
-            found = moments(x, tuple(back[axis] for axis in self._axes))
-            mean, variance = (ops.transpose(moment, back) for moment in found)
+            mean, variance = moments(x, self.axes)
             self.stored.update(mean, variance)
-        else:
-            mean, variance = self.stored.mean, self.stored.variance
-        factor = self.scale * ops.rsqrt(variance + self.EPSILON)
-        factor, shift = (ops.transpose(y, order) for y in (factor, self.offset - mean * factor))
-        return ops.transpose(barrier(x * factor + shift), back)
+        return (x - mean) * ops.rsqrt(variance + self.EPSILON) * self.scale + self.offset
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:
         return input_shape

@@ -1,11 +1,13 @@
 """Frozen settings. A `Config` defines a result; an `Execution` says where and how to get it."""
 
+import ast
 import dataclasses
 import math
 import numbers
+import pkgutil
 import types
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 from common.errors import ConfigError, UserError
@@ -37,6 +39,14 @@ def same_option(kind: type, name: str) -> Any:
     """Declares a field as another class does."""
     field = next(field for field in dataclasses.fields(kind) if field.name == name)
     return dataclasses.field(default=field.default, metadata=field.metadata)
+
+
+def literal(text: str) -> Any:
+    """The Python value that a text spells, or else that text."""
+    try:
+        return ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
+    except (ValueError, SyntaxError):
+        return text
 
 
 def item_type(field: dataclasses.Field) -> tuple[type, bool]:
@@ -89,27 +99,41 @@ class Settings:
         fields = dataclasses.asdict(self)
         return {k: list(v) if isinstance(v, tuple) else v for k, v in fields.items()}
 
-    def defaults(self) -> dict[str, Any]:
-        """What each field would be if it were not given."""
-        return {field.name: field.default for field in dataclasses.fields(self)}
+    @classmethod
+    def fields(cls) -> list[dataclasses.Field]:
+        """Those that the class can be called with."""
+        return list(dataclasses.fields(cls))
 
     @classmethod
     def names(cls) -> set[str]:
-        return {field.name for field in dataclasses.fields(cls)}
+        return {field.name for field in cls.fields()}
 
-    @classmethod
-    def from_dict(cls, values: Mapping[str, Any]) -> Self:
-        """Reads stored fields. A missing one takes its default, which is the old behaviour."""
-        if unknown := sorted(set(values) - cls.names()):
-            raise UserError(f"unknown settings {', '.join(unknown)}: is this from a newer release?")
-        return cls(**values)
+
+class _ByPreset(type):
+    """Calling a config class gives the subclass that its `preset` names."""
+
+    def __call__(cls: Any, **values: Any) -> Any:
+        kind = cls.presets.get(values.get("preset"), cls)
+        own = {field.name for field in dataclasses.fields(kind)}
+        for name in sorted(values.keys() & cls.names() - own):
+            if values.pop(name) is not None:
+                owner = next(k for k, each in cls.presets.items() if hasattr(each, name))
+                raise ConfigError(name, f"needs the preset {owner}")
+        return type.__call__(kind, **values)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Config(Settings):
-    """Everything that defines a result. It alone decides whether two runs are the same."""
+class Config(Settings, metaclass=_ByPreset):
+    """Everything that defines a result. It alone decides whether two runs are the same.
+
+    A field whose default depends on other fields, the images or the release is None until
+    `resolved` fills it in. Models and runs hold resolved configs.
+    """
 
     model: ClassVar[str]
+    presets: ClassVar[dict[str, type]] = {}
+    # What unset fields were in runs of that format.
+    format_1: ClassVar[dict[str, Any]] = {"reduced_decoding": False, "use_validation": False}
 
     dataset: str = option(
         "mnist",
@@ -133,10 +157,10 @@ class Config(Settings):
         False, "Leave out, and name, the pictures of a folder that cannot be read."
     )
     reduced_decoding: bool = option(
-        True, "Decode large JPEGs at a fraction of their size where they are resized anyway."
+        None, "Decode large JPEGs at a fraction of their size if they are resized. Unset: true."
     )
     use_validation: bool = option(
-        True, "Score on the validation split of a folder or file that has no test split."
+        None, "Score on the validation split of input that has no test split. Unset: true."
     )
     train_size: int | None = option(
         None, "Train on this many images. Unset: all, as in Section IV of both papers.", POSITIVE
@@ -158,14 +182,40 @@ class Config(Settings):
         if self.image_size:
             self._set("image_size", (self.image_size[0], self.image_size[-1]))
 
-    def footprint(self, image_shape: tuple[int, ...]) -> tuple[int, int]:
-        """The trainable parameters for such images, and the values that a batch computes."""
-        return 0, 0
+    @classmethod
+    def fields(cls) -> list[dataclasses.Field]:
+        found = (f for kind in (*cls.presets.values(), cls) for f in dataclasses.fields(kind))
+        return list({field.name: field for field in found}.values())
 
-    @property
-    def features_file(self) -> str | None:
-        """A file of embeddings to load with the images."""
-        return None
+    def unset(self, image_shape: Sequence[int] | None) -> dict[str, Any]:
+        """What the fields that are None become."""
+        return {"reduced_decoding": True, "use_validation": True}
+
+    def _filled(self, values: Mapping[str, Any]) -> Self:
+        unset = {name: value for name, value in values.items() if getattr(self, name) is None}
+        return dataclasses.replace(self, **unset)
+
+    def resolved(self, image_shape: Sequence[int] | None = None) -> Self:
+        """With unset fields filled in. Those that follow the images need their shape."""
+        return self._filled(self.unset(image_shape))
+
+    def as_of(self, version: int) -> Self:
+        """With the defaults of the release that wrote this format, so that its runs go on."""
+        return self._filled(self.format_1) if version == 1 else self
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> Self:
+        """Reads stored fields. A missing one takes the value that gives the old behaviour."""
+        if unknown := sorted(set(values) - cls.names()):
+            raise UserError(f"unknown settings {', '.join(unknown)}: is this from a newer release?")
+        config = cls(**values)
+        return config._filled({k: v for k, v in config.format_1.items() if k not in values})
+
+    def paths(self) -> dict[str, str]:
+        """The fields that name a user's own files, which may change, and not public data."""
+        from common.data import readers
+
+        return {"dataset": self.dataset} if readers.path_of(self.dataset) else {}
 
     def check_images(self, count: int) -> None:
         """Refuses a training set that is too small for these settings."""
@@ -175,15 +225,49 @@ class Config(Settings):
 class TrainingConfig(Config):
     """The config of a model that trains by gradient descent."""
 
+    # The "model", the "task" that trains it and its "views". They import TensorFlow, and so late.
+    parts: ClassVar[dict[str, str]]
+
     epochs: int = option(1, "Passes over the training set.", POSITIVE)
+    min_epoch_size: int = option(
+        0, "Ours: an epoch repeats a small set until it has this many images.", NON_NEGATIVE
+    )
     batch_size: int = option(128, "Images a step (CVL Section IV-B, B-Caps IV-C).", POSITIVE)
     learning_rate: float = option(
         1e-3, "Adam's initial learning rate (CVL Section IV-B, B-Caps IV-C).", POSITIVE
     )
+    model_fn: str | None = option(
+        None,
+        "Builds your own model, as function(config, image_shape, **options).",
+        Rule(lambda name: all(name.partition(":")), "written as module:function"),
+    )
+    model_option: tuple[str, ...] | None = option(
+        None,
+        "An option of model_fn. Give it once for each.",
+        Rule(lambda text: text.partition("=")[0].isidentifier() and "=" in text, "NAME=VALUE"),
+        repeated=True,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.model_option:
+            if not self.model_fn:
+                raise ConfigError("model_option", "needs a model_fn")
+            self._set("model_option", tuple(f"{k}={v!r}" for k, v in sorted(self.options.items())))
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The keywords of `model_fn`."""
+        pairs = (text.partition("=") for text in self.model_option or ())
+        return {name: literal(text) for name, _, text in pairs}
+
+    @classmethod
+    def part(cls, name: str) -> Any:
+        return pkgutil.resolve_name(cls.parts[name])
 
     def passes(self, images: int) -> int:
         """How often an epoch goes through a training set of this size."""
-        return 1
+        return max(1, math.ceil(self.min_epoch_size / images))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

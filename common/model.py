@@ -1,7 +1,11 @@
-"""What the two Keras models share: their config, their seeds and their running losses."""
+"""What the two Keras models share: their networks, draws, added losses and running means."""
 
+import inspect
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+import math
+import random
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import keras
@@ -9,9 +13,13 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
-from common import formats, replicas
+from common import files
+from common.backend import replicas, xla
+from common.backend.xla import Tensor
 from common.config import TrainingConfig
-from common.xla import Tensor, barrier
+from common.errors import ConfigError, UserError
+
+MOST_TERMS = 32
 
 
 def weight_seeds(seed: int) -> Iterator[int]:
@@ -20,64 +28,160 @@ def weight_seeds(seed: int) -> Iterator[int]:
         yield int(np.random.default_rng([seed, 0, index]).integers(2**30))
 
 
+def _refuse_weights(*weights: Any) -> None:
+    if any(each is not None for each in weights):
+        raise UserError(
+            "sample_weight and class_weight are not supported, because the losses rest on "
+            "statistics of the whole batch: repeat images instead"
+        )
+
+
 class RunningMeans(keras.metrics.Metric):
     """Means over the examples of an epoch, all in one variable so that a step updates them once."""
 
-    def __init__(self, names: Sequence[str]) -> None:
-        super().__init__(name="running_means")
-        self.names = tuple(names)
-        shape = (len(names) + 1,)  # The last is the count.
+    def __init__(self, capacity: int) -> None:
+        super().__init__(name="loss")  # By this name, `evaluate` lists the total first.
+        self.names: tuple[str, ...] = ()
+        shape = (capacity + 1,)  # The last is the count.
         self.sums = self.add_variable(shape, "zeros", "float32", replicas.SAME_ON_ALL, "sums")
 
     def update_state(self, values: Mapping[str, Tensor], count: Tensor) -> None:
-        means = ops.stack([*(values[name] for name in self.names), 1.0])
+        self.names = tuple(dict.fromkeys([*self.names, *values]))
+        unused = [0.0] * (self.sums.shape[0] - len(self.names) - 1)
+        means = ops.stack([*(values.get(name, 0.0) for name in self.names), *unused, 1.0])
         self.sums.assign_add(means * ops.cast(count, self.dtype))
 
     def result(self) -> dict[str, Tensor]:
         means = self.sums[:-1] / ops.maximum(self.sums[-1], 1.0)
-        return dict(zip(self.names, ops.unstack(means), strict=True))
+        return dict(zip(self.names, ops.unstack(means), strict=False))
 
     def to_floats(self) -> dict[str, float]:
         return {name: float(value) for name, value in self.result().items()}
 
 
 class CapsuleModel(keras.Model):
-    """A model of images [batch, height, width, channels] in [0, 1], built whole from its config."""
+    """A model of images [batch, height, width, channels] in [0, 1], with an encoder and a decoder.
+
+    Attributes:
+        config: the config, with every unset field at what it became.
+        notes: what the model keeps of its data beside its weights, as JSON holds it.
+    """
 
     config_type: ClassVar[type[TrainingConfig]]
+    terms: ClassVar[tuple[str, ...]]  # The names of its own losses.
+
+    def __new__(cls, config: Any = None, *args: Any, **kwargs: Any) -> Self:
+        """A preset's config gives that preset's subclass."""
+        kind = config.part("model") if isinstance(config, TrainingConfig) else cls
+        return super().__new__(kind if issubclass(kind, cls) else cls)
 
     def __init__(
-        self, config: Any, image_shape: Sequence[int], tracked: Sequence[str], **kwargs: Any
+        self, config: Any, image_shape: Sequence[int], own: Mapping[str, Any], **kwargs: Any
     ) -> None:
         # Under a mixed policy the networks compute in 16 bits, and the losses stay in float32.
         super().__init__(**{"autocast": False} | kwargs)
         if len(image_shape) != 3:
             raise ValueError(f"image_shape must be (height, width, channels), not {image_shape}")
-        self.config = config
         self.image_shape = tuple(int(size) for size in image_shape)
-        self.running = RunningMeans(tracked)
+        self.config = (config or self.config_type()).resolved(self.image_shape)
+        self.own_networks = tuple(name for name, network in own.items() if network is not None)
+        self.running = RunningMeans(MOST_TERMS + getattr(self.config, "num_clusters", 0))
+        self.notes: dict[str, Any] = {}
+        self._added: dict[str, Callable] = {}
+
+    @classmethod
+    def of(cls, config: Any, image_shape: Sequence[int], model_fn: Callable | None = None) -> Self:
+        """The model of a run. With `model_fn`, that builds it, under the config's seed."""
+        config = config.resolved(image_shape)
+        if not config.model_fn:
+            return cls(config, image_shape)  # type: ignore[call-arg]
+        if model_fn is None:
+            problem = f"must be given: this model was built by {config.model_fn!r}"
+            raise ConfigError("model_fn", f"{problem}, and opening it imports nothing")
+        try:
+            inspect.signature(model_fn).bind(config, image_shape, **config.options)
+        except TypeError as error:
+            raise ConfigError("model_fn", f"cannot take its options: {error}") from None
+        states = random.getstate(), np.random.get_state()
+        try:
+            random.seed(config.seed)  # Keras draws from it the seed of a layer that has none.
+            np.random.seed(config.seed)
+            model = model_fn(config, tuple(image_shape), **config.options)
+        finally:
+            random.setstate(states[0])
+            np.random.set_state(states[1])
+        kind = config.part("model")
+        if not isinstance(model, kind) or model.config != config or model.compiled:
+            problem = f"must return a {kind.__name__} of the config that it is given, not compiled"
+            raise ConfigError("model_fn", problem)
+        return model
+
+    def _check_network(self, name: str, takes: tuple, *gives: Any) -> None:
+        """Builds a network, and refuses it unless its outputs have one of the shapes."""
+        outputs = getattr(self, name)(keras.KerasTensor((None, *takes)))
+        shapes = [x.shape[1:] for x in keras.tree.flatten(outputs)]
+        if shapes not in gives:
+            raise UserError(f"the {name} must map {takes} to {gives[0]}, and it gives {shapes}")
 
     @property
-    def metrics(self) -> list[keras.metrics.Metric]:
-        return [self.running]
+    def image_forms(self) -> list[tuple[int, ...]]:
+        """The shapes that can only mean one of its images."""
+        grey = [self.image_shape[:2]] if self.image_shape[2] == 1 else []
+        return [self.image_shape, (math.prod(self.image_shape),), *grey]
 
-    def draw(self, shape: Sequence, stream: int = 0) -> Tensor:
-        """Uniform draws in [0, 1) for this step. They have no state, which makes resume exact.
+    def as_images(self, x: Tensor) -> Tensor:
+        """A batch as float32 [B, H, W, C]."""
+        if tuple(x.shape[1:]) not in self.image_forms and None not in x.shape[1:]:
+            raise UserError(f"the model takes images of {self.image_shape}, not {x.shape[1:]}")
+        return ops.reshape(ops.cast(x, "float32"), (ops.shape(x)[0], *self.image_shape))
 
-        They are made from Philox's raw bits, because only those are the same with and without XLA.
-        A replica takes its own rows of the whole batch's draws.
+    def unpack(self, data: Any) -> Any:
+        """The images of a batch from `fit` or `evaluate`. Any labels are never read."""
+        images, _, weights = keras.utils.unpack_x_y_sample_weight(data)
+        _refuse_weights(weights)
+        return images
+
+    # Without labels, Keras drops the weights before a step could see them.
+
+    def fit(self, *args: Any, **kwargs: Any) -> Any:
+        _refuse_weights(kwargs.get("sample_weight"), kwargs.get("class_weight"))
+        return super().fit(*args, **kwargs)
+
+    def evaluate(self, *args: Any, **kwargs: Any) -> Any:
+        _refuse_weights(kwargs.get("sample_weight"))
+        return super().evaluate(*args, **kwargs)
+
+    def draw(self, shape: Sequence, stream: int = 0, training: bool = True) -> Tensor:
+        """Uniform draws in [0, 1) for this step, or outside training the same at every step.
+
+        They have no state, which makes resume exact. A replica takes its rows of the whole batch's.
         """
         start, rows = replicas.place(shape[0])
-        step = tf.cast(self.optimizer.iterations, tf.int64)
-        bits = tf.raw_ops.StatelessRandomUniformFullIntV2(
-            shape=(rows, *shape[1:]),
-            key=tf.constant([self.config.seed + (stream << 32)], tf.uint64),
-            counter=tf.cast(tf.stack([0, step]), tf.uint64),
-            alg=tf.random.Algorithm.PHILOX.value,
-            dtype=tf.int32,
-        )
-        bits = bits[start : start + shape[0]] if replicas.count() > 1 else bits
-        return tf.cast(tf.bitwise.bitwise_and(bits, 2**23 - 1), tf.float32) * 2.0**-23
+        step = self.optimizer.iterations if training else -1
+        draws = xla.uniform((rows, *shape[1:]), self.config.seed + (stream << 32), step)
+        return draws[start : start + shape[0]] if replicas.count() > 1 else draws
+
+    def add_loss_term(self, name: str, function: Callable[[Any], Tensor]) -> None:
+        """Adds a term to the loss, which is logged as NAME_loss. Call it before training.
+
+        `function` takes the model's `Step`, and returns a number or one for each image.
+        """
+        key = name.removesuffix("_loss") + "_loss"
+        taken = (*self.terms, "regularisation_loss", *self._added)
+        if key in taken or not re.fullmatch(r"[A-Za-z]\w*", name) or len(taken) + 1 >= MOST_TERMS:
+            raise ValueError(f"{name!r} must be a word, and a new one beside {', '.join(taken)}")
+        self._added[key] = function
+        self.train_function = self.test_function = None
+
+    def with_total(self, terms: Mapping[str, Tensor], step: Any) -> dict[str, Tensor]:
+        """The paper's terms with the added ones and the layers' own, and first their sum."""
+        terms = dict(terms)
+        for name, function in self._added.items():
+            value = ops.cast(function(step), "float32")
+            terms[name] = ops.mean(replicas.batch_mean(value)) if len(value.shape) else value
+        if losses := self.losses:
+            terms["regularisation_loss"] = sum(ops.sum(ops.cast(x, "float32")) for x in losses)
+        return {"loss": sum(terms.values()), **terms}
 
     def descend(self, tape: tf.GradientTape, loss: Tensor) -> None:
         """Takes one optimizer step on the loss that the tape recorded.
@@ -89,18 +193,53 @@ class CapsuleModel(keras.Model):
         gradients = tape.gradient(
             loss, [w.value for w in weights], scale, unconnected_gradients="zero"
         )
-        self.optimizer.apply([barrier(gradient) for gradient in gradients], weights)
+        self.optimizer.apply([xla.barrier(tf.convert_to_tensor(g)) for g in gradients], weights)
+
+    def log(self, values: Mapping[str, Tensor], batch: Tensor) -> dict[str, Tensor]:
+        """Adds a batch's values to the epoch's means, and returns those."""
+        self.running.update_state(values, replicas.batch_size(batch))
+        return {name: mean for name, mean in self.running.result().items() if name in values}
+
+    @property
+    def metrics(self) -> list[keras.metrics.Metric]:
+        return [self.running]
+
+    def export(self, filepath: Any, format: str = "tf_saved_model", **kwargs: Any) -> Any:
+        """As in Keras. It serves batches of float32 images."""
+        kwargs.setdefault(
+            "input_signature", [tf.TensorSpec((None, *self.image_shape), name="images")]
+        )
+        return super().export(filepath, format, **kwargs)
 
     def get_config(self) -> dict[str, Any]:
+        """Of a model that a `model_fn` built, it holds nothing that the function makes again."""
+        own = {name: getattr(self, name) for name in self.own_networks} | {"added": self._added}
         return {
-            "format": formats.FORMAT,
+            "format": files.FORMAT,
+            "model": self.config.model,
             "name": self.name,
             "config": self.config.to_dict(),
             "image_shape": list(self.image_shape),
+            "notes": dict(self.notes),
+            "own": {} if self.config.model_fn else keras.saving.serialize_keras_object(own),
         }
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
-        formats.check(config.get("format"), "this model")
-        settings = cls.config_type.from_dict(config["config"])
-        return cls(settings, config["image_shape"], name=config["name"])  # type: ignore[call-arg]
+    def from_config(cls, config: dict[str, Any], model_fn: Callable | None = None) -> Self:
+        files.check_format(config.get("format"), "this model")
+        settings, shape = cls.config_type.from_dict(config["config"]), config["image_shape"]
+        if settings.model_fn:
+            model = cls.of(settings, shape, model_fn)
+        else:
+            own = keras.saving.deserialize_keras_object(config.get("own", {}))
+            added = own.pop("added", {})
+            model = cls(settings, shape, name=config["name"], **own)
+            model._added.update(added)
+        model.notes.update(config.get("notes", {}))
+        return model
+
+    def bare(self, model_fn: Callable | None = None) -> Self:
+        """A copy without the optimizer, which would triple its size."""
+        copy = type(self).from_config(self.get_config(), model_fn)
+        copy.set_weights(self.get_weights())
+        return copy

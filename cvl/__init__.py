@@ -1,6 +1,11 @@
 """Class-Variational Learning (Steur and Schwenker): one capsule per cluster, without labels."""
 
 from common import lazy
+from cvl.config import CVLConfig
+from cvl.guided.config import GuidedConfig
+
+# The one place where the paper's code meets ours.
+CVLConfig.presets = {"paper": CVLConfig, "guided": GuidedConfig}
 
 __all__, __getattr__ = lazy.exports(
     __name__,

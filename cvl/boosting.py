@@ -2,8 +2,8 @@
 
 from keras import ops
 
-from common import replicas
-from common.xla import Tensor
+from common.backend import replicas
+from common.backend.xla import Tensor
 
 
 def coefficients(logits: Tensor, epsilon: float) -> Tensor:

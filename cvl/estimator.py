@@ -1,20 +1,23 @@
 """CVL as a scikit-learn clusterer."""
 
 import os
+import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from keras import ops
 from scipy.special import softmax
 from sklearn.base import ClusterMixin
+from sklearn.exceptions import ConvergenceWarning
 
-from common import saving, stored_models
+from common.backend.xla import Tensor
+from common.data.images import Images
 from common.estimator import ImageEstimator
-from common.vectors import length
-from common.xla import Tensor
-from cvl import presets
-from cvl.guided import heads
-from cvl.model import CVL
+from common.layers import length
+from cvl.config import CVLConfig
+from cvl.evaluation import scores
 
 
 class CVLClusterer(ClusterMixin, ImageEstimator):
@@ -31,6 +34,7 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
         limits: refuses images and models that would take more than about 4 GB.
         settings: any other fields of the config, by name.
         folder: makes the fit a run in this folder. Without it, nothing is written.
+        model_fn: builds your own model, as model_fn(config, image_shape, **model_options).
 
     Attributes:
         labels_: the cluster of each image of X.
@@ -38,8 +42,7 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
         history_: the losses of each epoch.
     """
 
-    _model_type = CVL
-    _task_type = staticmethod(presets.task)
+    _config_type = CVLConfig
     _fields: ClassVar = {"n_clusters": "num_clusters", "preset": "preset", "alpha": "alpha"}
 
     def __init__(
@@ -58,6 +61,8 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
         limits: bool = True,
         settings: dict[str, Any] | None = None,
         folder: str | os.PathLike | None = None,
+        model_fn: Callable | None = None,
+        model_options: dict[str, Any] | None = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.preset = preset
@@ -72,55 +77,81 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
         self.limits = limits
         self.settings = settings
         self.folder = folder
+        self.model_fn = model_fn
+        self.model_options = model_options
 
     @property
     def _n_features_out(self) -> int:
         return self.model_.config.num_clusters
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        super().fit(X, y)
-        self.labels_ = self.predict(X)
+    def fit(self, X: Any, y: Any = None, features: Any = None) -> Self:
+        """Trains on X, and never reads y. `features` are embeddings for the guided preset."""
+        features = (self.settings or {}).get("features") if features is None else features
+        dataset = self._fit(X, features)
+        if dataset.held_out or self.model_.config.train_size:
+            self.labels_ = self.predict(X)
+        else:  # It has read every image already, in an order of its own.
+            self.labels_ = self.predict(dataset.train)[np.argsort(dataset.train.rows)]
+        if empty := scores.empty_clusters(np.bincount(self.labels_, minlength=self.n_clusters)):
+            warnings.warn(empty, ConvergenceWarning, stacklevel=2)
         return self
 
     def _activations(self, images: Tensor) -> Tensor:
         return length(self.model_(images))
 
     def _logits(self, images: Tensor) -> Tensor:
-        config, capsules = self.model_.config, self.model_(images)
-        return heads.logits(config, capsules) if config.preset == "guided" else length(capsules)
+        return self.model_.logits(self.model_(images))
 
-    def _errors(self, images: Tensor) -> Tensor:
-        return self.model_.errors(self.model_(images), images)
+    def _capsule(self, images: Tensor, clusters: Tensor) -> Tensor:
+        return ops.take_along_axis(self.model_(images), clusters[:, None, None], axis=1)[:, 0]
+
+    def _least_error(self, images: Tensor) -> Tensor:
+        decoded = self.model_.decode_each(self.model_(images))
+        flat = ops.reshape(images, (-1, 1, decoded.shape[2]))
+        return ops.min(ops.mean(ops.square(decoded - flat), axis=2), axis=1)
+
+    def _assign(self, images: Images) -> tuple[np.ndarray, np.ndarray]:
+        """The clusters [N], and the activations [N, m]."""
+        activations = self._batched(self._activations, images.pixels)
+        settled = self.model_.settled(images.pixels)
+        return np.where(settled < 0, activations.argmax(axis=1), settled), activations
 
     def transform(self, X: Any) -> np.ndarray:
         """Eq. 23: each capsule's activation [N, n_clusters], from 0 to 1."""
         return self._batched(self._activations, self._read(X).pixels)
 
     def predict(self, X: Any) -> np.ndarray:
-        """Eq. 25: the most active capsule [N]."""
-        return self._batched(self._activations, self._read(X).pixels).argmax(axis=1)
+        """Eq. 25: the most active capsule [N]. An image that a graph clustered keeps its answer."""
+        return self._assign(self._read(X))[0]
+
+    def embed(self, X: Any) -> np.ndarray:
+        """The vector [N, v] of the capsule that `predict` names."""
+        images = self._read(X)
+        return self._batched(self._capsule, images.pixels, self.predict(images))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The softmax that training fits. That of Eq. 11 is never far from uniform."""
-        return softmax(self._batched(self._logits, self._read(X).pixels), axis=1)
+        pixels = self._read(X).pixels
+        chances = softmax(self._batched(self._logits, pixels), axis=1)
+        settled = self.model_.settled(pixels)
+        chances[settled >= 0] = np.eye(chances.shape[1])[settled[settled >= 0]]
+        return chances
 
     def score(self, X: Any, y: Any = None) -> float:
         """Minus the squared error a pixel of each image's best reconstruction. It needs no y."""
-        pixels = self._read(X).pixels
-        return -float(self._batched(self._errors, pixels).min(axis=1).mean()) / pixels[0].size
+        return -float(self._batched(self._least_error, self._read(X).pixels).mean())
 
     def tabulate(self, X: Any) -> dict[str, np.ndarray]:
         """The columns that `experiments.predict` writes."""
-        images = self._read(X)
-        scores = self._batched(self._activations, images.pixels)
-        columns = {f"score_{index}": column for index, column in enumerate(scores.T)}
-        return {"source": images.names(), "cluster": scores.argmax(axis=1), **columns}
+        clusters, activations = self._assign(images := self._read(X))
+        columns = {f"score_{index}": column for index, column in enumerate(activations.T)}
+        return {"source": images.names(), "cluster": clusters, **columns}
 
 
-def load(run_or_name: str | os.PathLike) -> CVLClusterer:
+def load(run_or_name: str | os.PathLike, model_fn: Callable | None = None) -> CVLClusterer:
     """The fitted clusterer of a run folder or a `.keras` file, or a shipped one.
 
     Those are "mnist", by the paper's method, and "mnist-guided", by ours.
+    A run of your own model needs its `model_fn`.
     """
-    path = stored_models.locate(run_or_name, stored_models.shipped(Path(__file__).parent))
-    return CVLClusterer.from_model(saving.load_model(path, CVL))
+    return CVLClusterer._load(run_or_name, Path(__file__).parent, model_fn)

@@ -5,23 +5,19 @@ Sizes: B CV samples, k sources, m capsules of size v, d pixels.
 
 from keras import ops
 
-from common.replicas import batch_mean, batch_sum, global_sum
-from common.vectors import length
-from common.xla import Tensor, barrier, total
+from common.backend.replicas import batch_mean, batch_sum
+from common.backend.xla import Tensor
+from common.layers import length
 
 
-def reconstruction_errors(reconstructions: Tensor, sources: Tensor) -> Tensor:
-    """Eq. 8: ‖r − x‖² [B, k, m] between reconstructions [B, m, d] and sources [B, k, d].
+def squared_errors(reconstructions: Tensor, sources: Tensor) -> Tensor:
+    """Eq. 8: ‖r − x‖² [B, k, m] between reconstructions [B, m, d] and sources [B, k, d]."""
+    return ops.sum(ops.square(reconstructions[:, None] - sources[:, :, None]), axis=-1)
 
-    Expanding the square turns the k × m differences into one matrix product.
-    """
-    reconstructions = barrier(reconstructions)
-    products = ops.matmul(sources, ops.transpose(reconstructions, (0, 2, 1)))
-    return (
-        ops.sum(ops.square(sources), axis=-1)[:, :, None]
-        + ops.sum(ops.square(reconstructions), axis=-1)[:, None, :]
-        - 2.0 * products
-    )
+
+def winners(errors: Tensor, boost: Tensor) -> Tensor:
+    """Eq. 8 and 21: each source's capsule with the least boosted error, one-hot [B, k, m]."""
+    return ops.one_hot(ops.argmin(errors * boost, axis=-1), errors.shape[-1])
 
 
 def reconstruction_loss(errors: Tensor, weights: Tensor) -> Tensor:
@@ -31,7 +27,7 @@ def reconstruction_loss(errors: Tensor, weights: Tensor) -> Tensor:
 
 def target_distribution(wins: Tensor, alpha: Tensor) -> Tensor:
     """Eq. 12 and 13: one-hot winners [B, k, m] give each capsule its sources' α [B, m]."""
-    return total(wins * alpha[:, None], 1)
+    return ops.sum(wins * alpha[:, None], axis=1)
 
 
 def activation_loss(activations: Tensor, targets: Tensor) -> Tensor:
@@ -41,8 +37,7 @@ def activation_loss(activations: Tensor, targets: Tensor) -> Tensor:
 
 def batch_prototypes(capsules: Tensor, weights: Tensor, epsilon: float) -> Tensor:
     """Eq. 17: each capsule's mean [m, v] over the batch [B, m, v], under weights [B, m]."""
-    sums = global_sum(total(weights[:, :, None] * capsules, 0))
-    return sums / (batch_sum(weights)[:, None] + epsilon)
+    return batch_sum(weights[:, :, None] * capsules) / (batch_sum(weights)[:, None] + epsilon)
 
 
 def _directions(vectors: Tensor, epsilon: float) -> Tensor:
@@ -51,9 +46,9 @@ def _directions(vectors: Tensor, epsilon: float) -> Tensor:
 
 
 def soft_assignments(capsules: Tensor, prototypes: Tensor, epsilon: float) -> Tensor:
-    """Eq. 15: Q [B, m], from each capsule's distance (Eq. 19) to its own prototype."""
-    similarity = total(_directions(capsules, epsilon) * _directions(prototypes, epsilon), -1)
-    kernel = 1.0 / (1.0 + (1.0 - similarity) / 2.0)
+    """Eq. 15: Q [B, m], from each capsule's distance to its own prototype."""
+    similarity = ops.sum(_directions(capsules, epsilon) * _directions(prototypes, epsilon), axis=-1)
+    kernel = 1.0 / (1.0 + (1.0 - similarity) / 2.0)  # The distance is Eq. 19.
     return kernel / ops.sum(kernel, axis=1, keepdims=True)
 
 

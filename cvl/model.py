@@ -1,57 +1,73 @@
-"""CVL as a Keras model: the wiring of Fig. 2."""
+"""CVL as a Keras model: Section III of the paper, in the wiring of Fig. 2.
+
+Sizes: B CV samples, k sources, m capsules of size v, d pixels.
+"""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import keras
+import numpy as np
 import tensorflow as tf
 from keras import ops
 
-from common import replicas
-from common.layers import register
+from common.backend import replicas
+from common.backend.xla import Tensor
+from common.layers import length
+from common.layers.vectors import register
 from common.model import CapsuleModel, weight_seeds
-from common.vectors import length
-from common.xla import Tensor, barrier, total
-from cvl import boosting, losses, networks, sampling
+from cvl import boosting, fast, initial_weights, losses, networks, sampling
 from cvl.config import CVLConfig
 
-TERMS = ("reconstruction_loss", "activation_loss", "clustering_loss", "similarity_loss")
 
+class Step(NamedTuple):
+    """What one batch gives. A function passed to `add_loss_term` takes it."""
 
-def _rows(values: Tensor, chosen: Tensor) -> Tensor:
-    """From each sample's values [B, m, d], the chosen ones [B, k]: [B, k, d]."""
-    _, count, size = values.shape
-    first = ops.arange(ops.shape(chosen)[0], dtype=chosen.dtype)[:, None] * count
-    return ops.take(ops.reshape(values, (-1, size)), first + chosen, axis=0)
+    images: Tensor  # The CV samples [B, H, W, C] (Eq. 2).
+    sources: Tensor  # The images that they mix, flat [B, k, d].
+    capsules: Tensor  # [B, m, v] (Eq. 6)
+    activations: Tensor  # Their lengths [B, m].
+    wins: Tensor  # The capsule that reconstructs each source, one-hot [B, k, m] (Eq. 8).
+    errors: Tensor  # Its squared error [B, k].
+    targets: Tensor  # [B, m] (Eq. 12)
+    prototypes: Tensor  # [m, v] (Eq. 17)
 
 
 @register
 class CVL(CapsuleModel):
     """Class-Variational Learning. Calling it maps images [B, H, W, C] to capsules [B, m, v].
 
-    `fit` takes images, and draws the other sources of each CV sample from the same batch. It also
-    takes {"sources": [B, k, H, W, C]}, with or without the "picks" of `cvl.sampling.mix`.
+    `fit` and `evaluate` take images, and draw the other sources of each CV sample from the same
+    batch. They also take {"sources": [B, k, H, W, C]}, with or without the "picks" of `mix`.
+
+    Args:
+        encoder: your own Keras model from images to capsules [B, m, v], no longer than 1.
+        decoder: your own from single capsules [B, v] to images, flat or not.
     """
 
     config: CVLConfig
     config_type = CVLConfig
     make_encoder = staticmethod(networks.encoder)
-    terms: ClassVar[tuple[str, ...]] = TERMS
+    terms: ClassVar[tuple[str, ...]] = tuple(
+        f"{name}_loss" for name in ("reconstruction", "activation", "clustering", "similarity")
+    )
 
     def __init__(
         self,
         config: CVLConfig | None = None,
         image_shape: Sequence[int] = (28, 28, 1),
+        encoder: keras.Model | None = None,
+        decoder: keras.Model | None = None,
         **kwargs: Any,
     ) -> None:
-        config = config or CVLConfig()
-        ranks = [f"mean_rank_{i}" for i in range(config.num_clusters)]
-        super().__init__(config, image_shape, ["loss", *self.terms, *ranks], **kwargs)
-        seeds = weight_seeds(config.seed)
-        self.encoder = self.make_encoder(config, self.image_shape, seeds)
-        self.decoder = networks.decoder(config, self.image_shape, seeds)
-        self.boost_logits = self.add_weight(
+        super().__init__(config, image_shape, {"encoder": encoder, "decoder": decoder}, **kwargs)
+        config, shape, seeds = self.config, self.image_shape, weight_seeds(self.config.seed)
+        self.encoder = encoder or self.make_encoder(config, shape, seeds)
+        self.decoder = decoder or networks.decoder(config, shape, seeds)
+        self._check_network("encoder", shape, [(config.num_clusters, config.capsule_dim)])
+        self._check_network("decoder", (config.capsule_dim,), *([s] for s in self.image_forms))
+        self.boost_logits = self.add_weight(  # b of Eq. 21
             name="boost_logits",
             shape=(config.num_clusters,),
             initializer=keras.initializers.RandomUniform(0.0, float(config.boosting), next(seeds)),
@@ -59,112 +75,121 @@ class CVL(CapsuleModel):
             autocast=False,
             aggregation=replicas.SAME_ON_ALL,
         )
-        self.picks_shape = self.image_shape if config.mix_channels else (*self.image_shape[:2], 1)
+        self.picks_shape = shape if config.mix_channels else (*shape[:2], 1)
         self.built = True
 
-    def call(self, images: Tensor) -> Tensor:
-        return ops.cast(self.encoder(images), "float32")
+    def sample(self, data: Any, training: bool) -> tuple[Tensor, Tensor]:
+        """Section III-B1: the CV samples [B, H, W, C], and their flat sources [B, k, d]."""
+        alpha, data = self.config.alpha, self.unpack(data)
+        if not isinstance(data, dict):
+            uniform = self.draw((ops.shape(data)[0], len(alpha) - 1), 1, training)
+            data = {"sources": sampling.with_partners(self.as_images(data), uniform)}
+        sources, picks = ops.cast(data["sources"], "float32"), data.get("picks")
+        if picks is None:
+            uniform = self.draw((ops.shape(sources)[0], *self.picks_shape), 0, training)
+            picks = sampling.multinoulli(uniform, alpha)  # Eq. 3
+        flat = ops.reshape(sources, (-1, len(alpha), math.prod(self.image_shape)))
+        return fast.stored(sampling.mix(sources, picks)), fast.stored(flat)  # Eq. 2
 
-    def decode(self, capsules: Tensor) -> Tensor:
+    def call(self, images: Tensor, training: bool = False) -> Tensor:
+        """Eq. 6: the class capsules [B, m, v]."""
+        return ops.cast(self.encoder(self.as_images(images), training=training), "float32")
+
+    def decode(self, capsules: Tensor, training: bool = False) -> Tensor:
         """Eq. 7: single capsules [B, v] to images [B, H, W, C]."""
-        return ops.reshape(self.decode_each(ops.expand_dims(capsules, 1)), (-1, *self.image_shape))
+        return self.as_images(self.decoder(capsules, training=training))
 
-    def errors(self, capsules: Tensor, images: Tensor) -> Tensor:
-        """Eq. 8 without mixing: the error [B, m] of each capsule [B, m, v] on its own image."""
-        flat = ops.reshape(images, (-1, 1, math.prod(self.image_shape)))
-        return total(ops.square(self.decode_each(capsules) - flat), -1)
-
-    def decode_each(self, capsules: Tensor) -> Tensor:
+    def decode_each(self, capsules: Tensor, training: bool = False) -> Tensor:
         """Eq. 7 for all capsules [B, m, v]: flat images [B, m, d]."""
         _, count, size = capsules.shape
-        flat = ops.cast(self.decoder(ops.reshape(capsules, (-1, size))), "float32")
-        return ops.reshape(flat, (-1, count, math.prod(self.image_shape)))
+        images = self.decode(ops.reshape(capsules, (-1, size)), training)
+        return ops.reshape(images, (-1, count, math.prod(self.image_shape)))
 
-    def _sample(self, data: Any) -> tuple[Tensor, Tensor]:
-        """Returns the CV samples [B, H, W, C] and their flat sources [B, k, d]."""
-        alpha = self.config.alpha
-        data, _, _ = keras.utils.unpack_x_y_sample_weight(data)
-        if not isinstance(data, dict):
-            uniform = self.draw((ops.shape(data)[0], len(alpha) - 1), stream=1)
-            data = {"sources": sampling.with_partners(data, uniform)}
-        sources = ops.cast(data["sources"], "float32")
-        count, picks = ops.shape(sources)[0], data.get("picks")
-        if picks is None:
-            picks = sampling.multinoulli(barrier(self.draw((count, *self.picks_shape))), alpha)
-        flat = ops.reshape(sources, (-1, len(alpha), math.prod(self.image_shape)))
-        return barrier(sampling.mix(sources, picks)), barrier(flat)
+    def boost(self, training: bool) -> Tensor:
+        """Eq. 21: the factors [m] on the errors. Boosting is for training alone."""
+        if training and self.config.boosting:
+            return boosting.coefficients(self.boost_logits, self.config.epsilon)
+        return ops.ones_like(self.boost_logits)
 
-    def reconstruct(
-        self, capsules: Tensor, sources: Tensor, boost: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """Eq. 8 and 21: each source's winner, one-hot [B, k, m], and its plain error [B, k].
+    def reconstruct(self, capsules: Tensor, sources: Tensor, training: bool) -> tuple[Tensor, ...]:
+        """Eq. 8: each source's winner, one-hot [B, k, m], and its plain error [B, k]."""
+        decoded, boost = self.decode_each(capsules, training), self.boost(training)
+        if "decoder" not in self.own_networks:
+            return fast.winners_only(self.decoder, capsules, decoded, sources, boost)
+        errors = losses.squared_errors(decoded, sources)  # [B, k, m]
+        wins = losses.winners(errors, boost)
+        return wins, ops.sum(wins * errors, axis=-1)
 
-        Only a winner's error has a gradient. So all m capsules are decoded just to find the
-        winners, and the backward pass sees k capsules in place of m.
-        """
-        decoded = ops.stop_gradient(barrier(self.decode_each(capsules)))  # [B, m, d]
-        errors = losses.reconstruction_errors(decoded, sources)
-        winners = barrier(ops.argmin(errors * boost, axis=-1))  # [B, k]
-        wins = barrier(ops.one_hot(winners, self.config.num_clusters))
-        chosen = total(wins[..., None] * capsules[:, None], 2)  # [B, k, v]
-        best = networks.decode_known(self.decoder, chosen, _rows(decoded, winners))  # [B, k, d]
-        return wins, total(ops.square(best - sources), -1)
-
-    def _terms(
-        self, capsules: Tensor, sources: Tensor, reconstruct: Callable | None = None
-    ) -> tuple[dict[str, Tensor], Tensor]:
-        """Returns the four weighted losses, and the target distribution [B, m] of Eq. 12."""
+    def forward(self, images: Tensor, sources: Tensor, training: bool, **given: Any) -> Step:
+        """Fig. 2, from the CV samples to all that the losses need."""
         config = self.config
-        alpha = ops.convert_to_tensor(config.alpha, "float32")
-
-        boost = ops.ones_like(self.boost_logits)
-        if config.boosting:
-            boost = boosting.coefficients(self.boost_logits, config.epsilon)
-        wins, errors = (reconstruct or self.reconstruct)(capsules, sources, boost)
-        weights = alpha * ops.sum(wins * boost, axis=-1) if config.boost_loss else alpha
-        if config.pixel_reduction == "mean":
-            weights /= sources.shape[-1]
-
-        activations = length(capsules)
-        targets = losses.target_distribution(wins, alpha)
+        capsules = fast.stored(self(images, training=training))
+        activations = fast.stored(length(capsules))
+        wins, errors = self.reconstruct(capsules, sources, training, **given)
+        targets = losses.target_distribution(wins, ops.array(config.alpha, "float32"))  # Eq. 12
         uniform = config.prototype_weights == "uniform"
-        prototypes = losses.batch_prototypes(
-            capsules, ops.ones_like(activations) if uniform else activations, config.epsilon
-        )
+        weights = ops.ones_like(activations) if uniform else activations
+        prototypes = losses.batch_prototypes(capsules, weights, config.epsilon)  # Eq. 17
         if not config.prototype_gradient:
             prototypes = ops.stop_gradient(prototypes)
-        q = losses.soft_assignments(capsules, prototypes, config.epsilon)
-        p = losses.sharpened(q if config.target_gradient else ops.stop_gradient(q))
+        return Step(images, sources, capsules, activations, wins, errors, targets, prototypes)
 
-        similarity = losses.similarity_loss(prototypes, config.similarity_reduction, config.epsilon)
-        share = 1.0 / config.num_clusters if config.capsule_reduction == "mean" else 1.0
-        clustering = losses.clustering_loss(p, q, config.clustering_reduction)
-        values = (
-            config.lambda_reconstruction * losses.reconstruction_loss(errors, weights),
-            config.lambda_activation * share * losses.activation_loss(activations, targets),
-            config.lambda_clustering * share * clustering,
-            config.lambda_similarity * similarity,
+    def loss_terms(self, step: Step, training: bool) -> dict[str, Tensor]:
+        """Sections III-B3 to III-B6, each with its λ."""
+        config, alpha = self.config, ops.array(self.config.alpha, "float32")
+        if config.boost_loss:
+            alpha *= ops.sum(step.wins * self.boost(training), axis=-1)
+        reconstruction = losses.reconstruction_loss(step.errors, alpha)  # Eq. 10
+        activation = losses.activation_loss(step.activations, step.targets)  # Eq. 11
+        q = losses.soft_assignments(step.capsules, step.prototypes, config.epsilon)  # Eq. 15
+        p = losses.sharpened(q if config.target_gradient else ops.stop_gradient(q))  # Eq. 16
+        clustering = losses.clustering_loss(p, q, config.clustering_reduction)  # Eq. 14
+        similarity = losses.similarity_loss(  # Eq. 20
+            step.prototypes, config.similarity_reduction, config.epsilon
         )
-        return dict(zip(TERMS, values, strict=True)), targets
+        pixels = step.sources.shape[-1] if config.pixel_reduction == "mean" else 1
+        capsules = config.num_clusters if config.capsule_reduction == "mean" else 1
+        return {
+            "reconstruction_loss": config.lambda_reconstruction * reconstruction / pixels,
+            "activation_loss": config.lambda_activation * activation / capsules,
+            "clustering_loss": config.lambda_clustering * clustering / capsules,
+            "similarity_loss": config.lambda_similarity * similarity,
+        }
 
-    def _learn(
-        self, tape: tf.GradientTape, values: dict[str, Tensor], targets: Tensor
-    ) -> dict[str, Tensor]:
-        """Descends on values["loss"], and boosts by the target distribution [B, m]."""
-        self.descend(tape, values["loss"])
-        ranks = boosting.mean_ranks(targets)
+    def rebalance(self, step: Step) -> dict[str, Tensor]:
+        """Section III-B7: moves the boost logits. Returns the mean ranks, by name."""
+        ranks = boosting.mean_ranks(step.targets)  # Eq. 22
         if self.config.boosting:
             tolerance = self.config.boost_tolerance
             self.boost_logits.assign(boosting.updated_logits(self.boost_logits, ranks, tolerance))
-        named_ranks = {f"mean_rank_{i}": rank for i, rank in enumerate(ops.unstack(ranks))}
-        self.running.update_state(values | named_ranks, replicas.batch_size(targets))
-        return self.running.result()
+        return {f"mean_rank_{i}": rank for i, rank in enumerate(ops.unstack(ranks))}
 
     def train_step(self, data: Any) -> dict[str, Tensor]:
-        if self.config.preset != "paper":
-            raise ValueError("the guided preset needs all images at once: fit a CVLClusterer")
-        mixed, sources = self._sample(data)
+        images, sources = self.sample(data, training=True)
         with tf.GradientTape() as tape:
-            terms, targets = self._terms(barrier(self.call(mixed)), sources)
-            loss = sum(terms.values())
-        return self._learn(tape, {"loss": loss, **terms}, targets)
+            step = self.forward(images, sources, training=True)
+            terms = self.with_total(self.loss_terms(step, training=True), step)
+        self.descend(tape, terms["loss"])
+        return self.log(terms | self.rebalance(step), images)
+
+    def test_step(self, data: Any) -> dict[str, Tensor]:
+        step = self.forward(*self.sample(data, training=False), training=False)
+        return self.log(self.with_total(self.loss_terms(step, training=False), step), step.images)
+
+    def adapt(self, images: Any) -> None:
+        """Fits the initial weights to some images. It leaves a model that has trained as it is."""
+        initial_weights.fit(self, np.asarray(self.as_images(np.asarray(images))))
+
+    def fit(self, x: Any = None, *args: Any, **kwargs: Any) -> Any:
+        """As in Keras, after `adapt` on a sample of `x`."""
+        if (images := initial_weights.sample_of(x)) is not None:
+            self.adapt(images)
+        return super().fit(x, *args, **kwargs)
+
+    def logits(self, capsules: Tensor) -> Tensor:
+        """Those [B, m] whose softmax training fits: in Eq. 11, the activations."""
+        return length(capsules)
+
+    def settled(self, pixels: np.ndarray) -> np.ndarray:
+        """Each stored image's cluster [N], or −1 where Eq. 25 decides: in the paper, always."""
+        return np.full(len(pixels), -1)

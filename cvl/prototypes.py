@@ -1,40 +1,53 @@
 """Cluster assignments and prototypes (Eq. 23 to 26), from capsules [N, m, v]."""
 
+import dataclasses
+from collections.abc import Iterable
+from typing import Self
+
 import numpy as np
 
 TRANSITION_STEPS = 10
 
 
-def activations(capsules: np.ndarray) -> np.ndarray:
-    """Eq. 23: each capsule's length [N, m]."""
-    return np.linalg.norm(capsules, axis=-1)
+def _mean(sums: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """Zero for a capsule without weight."""
+    return (sums / np.maximum(totals, 1e-30)[:, None]).astype(np.float32)
 
 
-def assign(capsules: np.ndarray) -> np.ndarray:
-    """Eq. 25: the most active capsule [N]."""
-    return activations(capsules).argmax(axis=1)
+@dataclasses.dataclass(frozen=True)
+class Assignment:
+    """What the capsules say of N images. It holds one vector an image, and not all m."""
 
+    activations: np.ndarray  # Eq. 23: each capsule's length [N, m].
+    clusters: np.ndarray  # Eq. 25: the most active capsule [N].
+    winning: np.ndarray  # Its vector [N, v].
+    soft: np.ndarray  # Eq. 26: each capsule's mean [m, v], weighted by its activation.
 
-def winning(capsules: np.ndarray) -> np.ndarray:
-    """The vector [N, v] of each image's most active capsule."""
-    return capsules[np.arange(len(capsules)), assign(capsules)]
+    @classmethod
+    def of(cls, parts: Iterable[np.ndarray], settled: np.ndarray, weights: str) -> Self:
+        """From the capsules, some rows at a time. Where `settled` [N] is ≥ 0, it decides."""
+        rows, sums, totals, start = [], np.zeros(1), np.zeros(1), 0
+        for capsules in parts:
+            activations = np.linalg.norm(capsules, axis=-1)
+            given, start = settled[start : start + len(capsules)], start + len(capsules)
+            clusters = np.where(given < 0, activations.argmax(axis=1), given)
+            rows.append((activations, clusters, capsules[np.arange(len(capsules)), clusters]))
+            shares = activations if weights == "activation" else np.ones_like(activations)
+            sums = sums + np.einsum("nm,nmv->mv", shares, capsules, dtype=np.float64)
+            totals = totals + shares.sum(axis=0, dtype=np.float64)
+        activations, clusters, winning = map(np.concatenate, zip(*rows, strict=True))
+        return cls(activations, clusters, winning, _mean(sums, totals))
 
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.bincount(self.clusters, minlength=len(self.soft))
 
-def _weighted_mean(capsules: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    sums = np.einsum("nm,nmv->mv", weights, capsules, dtype=np.float64)
-    totals = weights.sum(axis=0, dtype=np.float64)[:, None]
-    return np.divide(sums, totals, out=np.zeros_like(sums), where=totals > 0).astype(np.float32)
-
-
-def hard(capsules: np.ndarray) -> np.ndarray:
-    """Eq. 24: each capsule's mean [m, v] over the images it wins, or zero if it wins none."""
-    return _weighted_mean(capsules, assign(capsules)[:, None] == np.arange(capsules.shape[1]))
-
-
-def soft(capsules: np.ndarray, weights: str = "activation") -> np.ndarray:
-    """Eq. 26: each capsule's mean [m, v] over all images, weighted by its activation."""
-    lengths = activations(capsules)
-    return _weighted_mean(capsules, lengths if weights == "activation" else np.ones_like(lengths))
+    @property
+    def hard(self) -> np.ndarray:
+        """Eq. 24: each capsule's mean [m, v] over the images that it wins."""
+        sums = np.zeros(self.soft.shape)
+        np.add.at(sums, self.clusters, self.winning)
+        return _mean(sums, self.sizes)
 
 
 def transitions(prototypes: np.ndarray, pairs: np.ndarray) -> np.ndarray:

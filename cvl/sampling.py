@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from keras import ops
 
-from common import replicas
-from common.xla import Tensor
+from common.backend import replicas
+from common.backend.xla import Tensor
 
 
 def multinoulli(uniform: Tensor, alpha: Sequence[float]) -> Tensor:

@@ -1,5 +1,6 @@
 """What every command does alike: flags in, progress on stderr, and one line for a user's error."""
 
+import io
 import logging
 import signal
 import sys
@@ -8,7 +9,7 @@ from typing import NoReturn
 
 from absl import flags as absl_flags
 
-from common import devices
+from common.backend import devices
 from common.config import Settings
 from common.errors import ConfigError, UserError
 from experiments import flags
@@ -46,6 +47,8 @@ def command(
 ) -> NoReturn:
     """Runs `body` on the flags that the fields of `kinds` define, and exits."""
     devices.quiet()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack α, or a file's name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     log_to_stderr()
     try:
         body(_parse(description or "", kinds))

@@ -28,28 +28,38 @@ class Placement(Settings):
     )
 
 
+def _described(model: str, field: dataclasses.Field) -> str:
+    default = "" if field.default is None else f" Unset: {field.default}."
+    return f"For {model}: {field.metadata['help']}{default}"
+
+
 def define(values: flags.FlagValues, *kinds: type[Settings]) -> None:
     """Adds the fields of `kinds`. A field that two of them share becomes one flag."""
-    for field in (field for kind in kinds for field in dataclasses.fields(kind)):
-        if field.name in values:
-            continue
+    shared: dict[str, dict[str, dataclasses.Field]] = {}
+    for each in kinds:
+        for field in each.fields():
+            shared.setdefault(field.name, {})[getattr(each, "model", "")] = field
+    for owners in shared.values():
+        field, *others = owners.values()
         kind, many = item_type(field)
-        description, rule = field.metadata["help"], field.metadata["rule"]
+        description, rule, default = field.metadata["help"], field.metadata["rule"], field.default
+        if any((f.metadata["help"], f.default) != (description, default) for f in others):
+            description, default = " ".join(map(_described, owners, owners.values())), None
         if rule:
             description += f" [{'each ' if many else ''}{rule.text}]"
         if field.metadata["repeated"]:
             flags.DEFINE_multi_string(field.name, None, description, values)
         elif many:
-            listed: Any = field.default and ",".join(map(str, field.default))  # type: ignore[arg-type]
+            listed: Any = default and ",".join(map(str, default))  # type: ignore[arg-type]
             flags.DEFINE_list(field.name, listed, description, values)
         else:
-            DEFINERS[kind](field.name, field.default, description, flag_values=values)
+            DEFINERS[kind](field.name, default, description, flag_values=values)
 
 
 def given(values: flags.FlagValues, *kinds: type[Settings]) -> dict[str, Any]:
     """The fields of `kinds` that the command line set."""
     found = {}
-    for field in (field for kind in kinds for field in dataclasses.fields(kind)):
+    for field in (field for kind in kinds for field in kind.fields()):
         flag: Any = values[field.name]
         kind, many = item_type(field)
         if flag.present:

@@ -9,14 +9,25 @@ python -m experiments.predict --model=runs/mine --dataset=photos --out=clusters.
 import csv
 import dataclasses
 import importlib
+import re
 from pathlib import Path
 from typing import Any
 
-from common.config import Config, Execution, Rule, Settings, one_of, option, same_option
+from common.config import (
+    Config,
+    Execution,
+    Rule,
+    Settings,
+    TrainingConfig,
+    one_of,
+    option,
+    same_option,
+)
 from common.errors import ConfigError
 from experiments import console, flags
 
-PACKAGES = {"CVL": "cvl", "BCaps": "bcaps"}
+PACKAGES = ("cvl", "bcaps")
+OUR_HEADER = re.compile(rb"source(,cluster(,score_\d+)+|(,z_\d+)+,error)\r?\n")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -28,37 +39,45 @@ class Options(Settings):
     )
     dataset: str | None = option(None, "The images: whatever training takes, or one picture.")
     out: str = option("predictions.csv", "The file to write.", Rule(bool, "a path"))
+    overwrite: bool = option(False, "Replace the file even if it holds no predictions.")
+    model_fn: str | None = same_option(TrainingConfig, "model_fn")
     split: str = option("all", "The images of which split.", one_of("all", "train", "test"))
     image_shape: tuple[int, ...] | None = same_option(Config, "image_shape")
     pixel_max: float | None = same_option(Config, "pixel_max")
+    skip_bad_files: bool = same_option(Config, "skip_bad_files")
     label_column: str | None = same_option(Config, "label_column")
     data_dir: str | None = same_option(Execution, "data_dir")
     limits: bool = same_option(Execution, "limits")
 
 
 def _model_file(name: str) -> Path:
-    from common import provenance, stored_models
+    from common.runs import model_file, provenance
 
     shipped = {
         name if "-" in name else f"{name}-{package}": path  # Ours are named for their method.
-        for package in PACKAGES.values()
-        for name, path in stored_models.shipped(provenance.ROOT / package).items()
+        for package in PACKAGES
+        for name, path in model_file.shipped(provenance.ROOT / package).items()
     }
-    return stored_models.locate(name, shipped)
+    return model_file.locate(name, shipped)
 
 
-def _check_out(out: Path, dataset: Path, model: Path) -> None:
-    from common import records
-
-    kept = [dataset, model, *(model.with_name(name) for name in (records.HISTORY, records.RESULT))]
-    if out.is_dir():
-        raise ConfigError("out", f"must name a file, and {out} is a folder")
-    if out.exists() and any(path.exists() and path.samefile(out) for path in kept):
+def _check_out(out: Path, inputs: list[Path], overwrite: bool) -> None:
+    if not out.exists():
+        return
+    if not out.is_file():
+        raise ConfigError("out", f"must name a file, and {out} is none")
+    if any(path.exists() and path.samefile(out) for path in inputs):
         raise ConfigError("out", f"would overwrite {out}, which is an input")
+    with open(out, "rb") as file:
+        header = file.readline(1 << 20)
+    if header and not OUR_HEADER.fullmatch(header) and not overwrite:
+        problem = f"would overwrite {out}, which holds something else than predictions"
+        raise ConfigError("out", f"{problem}: choose another file, or pass --overwrite")
 
 
 def _write(columns: dict[str, Any], out: Path) -> None:
-    from common import files, spreadsheets
+    from common import files
+    from common.runs import spreadsheets
 
     sources, *numbers = columns.values()
     out.parent.mkdir(parents=True, exist_ok=True)
@@ -77,15 +96,18 @@ def _predict(values: Any) -> None:
         if not getattr(options, name):
             raise ConfigError(name, "must be given")
     config = Config(**{name: getattr(options, name) for name in Config.names() & Options.names()})
-    from common import data, devices, stored_models
+    from common.backend import devices
     from common.data import readers
+    from common.runs import model_file
+    from experiments import run
 
     path, out = _model_file(options.model), Path(options.out).expanduser()
-    _check_out(out, Path(options.dataset).expanduser(), path)
-    package = PACKAGES.get(stored_models.class_name(path), "cvl")
-    devices.grow_gpu_memory()
+    _check_out(out, [Path(options.dataset).expanduser(), path], options.overwrite)
+    package = model_file.description(path)["model"]
     devices.tensorflow()
-    estimator = importlib.import_module(package).load(path)
+    from common.estimator import read_for
+
+    estimator = importlib.import_module(package).load(path, run.imported(options.model_fn))
 
     def find(config: Config, row_sizes: tuple[int, ...]) -> Any:
         found = readers.find(config, options.data_dir, row_sizes)
@@ -96,9 +118,7 @@ def _predict(values: Any) -> None:
             )
         return dataclasses.replace(found, parts=parts)
 
-    model = estimator.model_
-    images = data.for_model(find, config, model.config, model.image_shape, options.limits)
-    _write(estimator.tabulate(images), out)
+    _write(estimator.tabulate(read_for(estimator.model_, find, config, options.limits)), out)
     print(out)
 
 

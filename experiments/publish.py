@@ -10,15 +10,18 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from common import files, provenance, records
+from common import files
 from common.config import Settings, option
 from common.errors import UserError
-from common.runs import RunFolder
+from common.runs import provenance, record
+from common.runs.folder import RunFolder
 from experiments import console, flags, report
-from experiments.report import cvl_report
 from experiments.report.results import Results
-from experiments.studies import bcaps_study, cvl_study, guided_study
+from experiments.studies.bcaps import protocol as bcaps_study
+from experiments.studies.cvl import protocol as cvl_study
+from experiments.studies.cvl import report as cvl_report
 from experiments.studies.folder import StudyFolder
+from experiments.studies.guided import protocol as guided_study
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +34,7 @@ class Options(Settings):
     studies: tuple[str, ...] = option(("runs/cvl", "runs/bcaps"), "The folders of the studies.")
 
 
-def shipped_runs(results: Results) -> dict[str, records.Record | None]:
+def shipped_runs(results: Results) -> dict[str, record.Record | None]:
     """The run behind each model that a package ships."""
     if results.plan.study.name == "bcaps":
         sizes = {bcaps_study.MNIST: 2, bcaps_study.FASHION: 10}
@@ -62,7 +65,7 @@ def _copy_models(source: StudyFolder, found: Results, recorded: Results, root: P
             if shipped and run.metrics == shipped.metrics and source.run(name).model.exists():
                 target = RunFolder(root / run.model / "pretrained" / title)
                 target.path.mkdir(parents=True, exist_ok=True)
-                for file in (target.model.name, records.RESULT):
+                for file in (target.model.name, record.RESULT):
                     content = (source.run(name).path / file).read_bytes()
                     files.write_bytes(target.path / file, content)
 
@@ -72,6 +75,8 @@ def publish(source: StudyFolder, root: Path) -> Path:
     if not found.follows_protocol:
         raise UserError(f"{source.path} holds a quick study or one with overrides")
     target = StudyFolder(root / "docs" / "results" / found.plan.study.name)
+    if target.check(found.plan).version != found.plan.version:
+        raise UserError(f"{target.path} holds runs with other defaults: delete it first")
     with target.claim(found.plan):
         _copy_records(found, target)
         _copy_models(source, found, Results(target), root)

@@ -21,13 +21,14 @@ class Options(Settings):
 def _reproduce(
     plan: Plan, options: Options, execution: Execution, placement: flags.Placement
 ) -> None:
-    configs = plan.configs(options.extras)
+    plan.configs(options.extras)  # A bad override is refused before the slow imports.
     from experiments import report, runner
     from experiments.studies.folder import StudyFolder
 
     default = f"runs/{plan.study.name}{'-quick' if plan.quick else ''}"
     folder = StudyFolder(Path(options.out or default).expanduser())
-    folder.check(plan)
+    plan = folder.check(plan)
+    configs = plan.configs(options.extras)
     jobs = runner.missing(configs, folder, execution, plan.study.cost)
     with folder.claim(plan):
         failures = runner.run(jobs, placement.jobs, placement.scheduler)

@@ -6,7 +6,7 @@ python -m experiments.reproduce_bcaps --out=runs/mine --quick
 """
 
 from experiments import reproduce
-from experiments.studies import bcaps_study
+from experiments.studies.bcaps import protocol as bcaps_study
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ python -m experiments.reproduce_cvl --out=runs/mine --quick
 """
 
 from experiments import reproduce
-from experiments.studies import cvl_study
+from experiments.studies.cvl import protocol as cvl_study
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ python -m experiments.reproduce_guided --out=runs/mine --quick
 """
 
 from experiments import reproduce
-from experiments.studies import guided_study
+from experiments.studies.guided import protocol as guided_study
 
 
 def main() -> None:

@@ -1,41 +1,52 @@
 """One run: load, fit, evaluate, record."""
 
-import functools
 import logging
+import pkgutil
+import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import joblib
 
-from bcaps.config import BCapsConfig
-from common import data, devices, recording
+from common.backend import devices
 from common.config import Config, Execution, TrainingConfig
+from common.data import readers
 from common.data.images import Dataset
-from common.records import Record
-from common.runs import RunFolder
-from cvl.config import CVLConfig, KMeansConfig
+from common.errors import ConfigError
+from common.runs.folder import RunFolder
+from common.runs.record import Record
+from common.training import run as training
 
 log = logging.getLogger(__name__)
 
 
-def _task(config: Config, dataset: Dataset, svm: Path | None, xla: bool) -> Any:
-    if isinstance(config, CVLConfig):
-        from cvl import presets
+def imported(name: str | None, flag: str = "model_fn") -> Callable | None:
+    """What a flag names as module:function, here or installed. No stored name may come here."""
+    if not name:
+        return None
+    devices.tensorflow()
+    if str(Path.cwd()) not in sys.path:  # A console script does not look there.
+        sys.path.append(str(Path.cwd()))
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ConfigError(flag, f"cannot be imported: {error}") from error
 
-        return presets.task(config, dataset, xla)
-    from bcaps.svm import SVM
-    from bcaps.task import BCapsTask
 
-    assert isinstance(config, BCapsConfig)
-    return BCapsTask(config, dataset, xla, SVM.read(svm) if svm else None)
+def dataset_of(config: Config, execution: Execution) -> Dataset:
+    found = readers.find(config := config.resolved(), execution.data_dir)
+    model_fn = imported(getattr(config, "model_fn", None))
+    return training.dataset_of(found, config, execution.limits, model_fn)
 
 
-def _cluster(config: Config, dataset: Dataset, origin: dict) -> Record:
-    from cvl import kmeans
+def _kmeans(config: Config, dataset: Dataset, folder: RunFolder, threads: int) -> Record:
+    from cvl.evaluation import kmeans
 
-    assert isinstance(config, KMeansConfig)
-    metrics, arrays = kmeans.evaluate(config, dataset)
-    return Record(config.model, config.to_dict(), metrics, origin, [], arrays)
+    def compute(origin: dict) -> Record:
+        metrics, arrays = kmeans.evaluate(config, dataset)  # type: ignore[arg-type]
+        return Record(config.model, config.to_dict(), metrics, origin, [], arrays)
+
+    return training.record(config, dataset, folder, {"threads": threads, "device": "CPU"}, compute)
 
 
 def run(
@@ -52,23 +63,29 @@ def run(
     names a stored classifier, which adds F1 to the scores of B-Caps.
     """
     folder = RunFolder(path)
-    folder.check(config)
-    if folder.finished:
-        if data.may_change(config):
-            folder.check_data(data.load(config, execution.data_dir, execution.limits).digest)
+    config = folder.check(config).resolved()
+    if folder.finished and not folder.lacks_views:
+        if config.paths():
+            folder.check_data(dataset_of(config, execution).digest)
         log.info("%s is already finished", path)
         return Record.read(path)
-    if folder.config.exists():
+    if folder.begun:
         with folder.claim(config):  # Refuses a folder in use before any image is read.
             pass
     threads = execution.threads or folder.provenance().get("threads") or cores or joblib.cpu_count()
     devices.configure(threads)
     mirrors = devices.mirrored(execution.replicas) if execution.strategy == "mirrored" else None
-    dataset = data.load(config, execution.data_dir, execution.limits)
-    if isinstance(config, TrainingConfig):
-        make_task = functools.partial(_task, config, dataset, svm)
-        return recording.train(make_task, config, dataset, folder, threads, execution.xla, mirrors)
-    how = {"threads": threads, "device": "CPU"}
-    return recording.record(
-        config, dataset, folder, how, functools.partial(_cluster, config, dataset)
-    )
+    dataset = dataset_of(config, execution)
+    if not isinstance(config, TrainingConfig):
+        return _kmeans(config, dataset, folder, threads)
+    from bcaps.evaluation.svm import SVM
+    from common.views import run as views
+    from cvl.evaluation import scores
+
+    model_fn, more = imported(config.model_fn), {"svm": SVM.read(svm)} if svm else {}
+    how = threads, model_fn, execution.xla, mirrors
+    record = training.train(config, dataset, folder, *how, **more)
+    if empty := scores.empty_clusters(record.metrics.get("cluster_sizes", ())):
+        log.warning("%s", empty)
+    views.write(folder, config, dataset, model_fn)
+    return record

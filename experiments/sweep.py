@@ -7,7 +7,6 @@ python -m experiments.sweep --model=cvl --vary=boosting=true,false --vary=alpha=
 """
 
 import dataclasses
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +22,8 @@ class Options(Settings):
     model: str = option("cvl", "The model.", one_of(*PAPERS))
     vary: tuple[str, ...] | None = option(
         None,
-        "FIELD=A,B: a config field and its values. Join a list's items with colons, as in "
-        "alpha=0.7:0.3,0.5:0.5. Give it once for each field.",
+        "FIELD=A,B: a config field, or an option of --model_fn, and its values. Join a list's "
+        "items with colons, as in alpha=0.7:0.3,0.5:0.5. Give it once for each field.",
         repeated=True,
     )
     seeds: int = option(5, "Runs of each combination, with seeds from --seed upwards.", POSITIVE)
@@ -45,8 +44,9 @@ def _sweep(values: Any) -> None:
     from experiments.studies.folder import SweepFolder
 
     folder = SweepFolder(Path(options.out or f"runs/sweep-{options.model}").expanduser())
-    folder.check()
-    jobs = runner.missing(grid.configs(), folder, execution, study.cost)
+    version = folder.check()
+    configs = {name: config.as_of(version) for name, config in grid.configs().items()}
+    jobs = runner.missing(configs, folder, execution, study.cost)
     with folder.claim():
         failures = runner.run(jobs, placement.jobs, placement.scheduler)
         print(sweep_report.write(grid, folder, failures))
@@ -54,10 +54,7 @@ def _sweep(values: Any) -> None:
 
 
 def main() -> None:
-    # The two models share some fields, and --help shows the one that comes first.
-    named = " ".join(sys.argv).replace("=", " ")
-    studies = sorted(PAPERS.values(), key=lambda study: f"-model {study.name}" not in named)
-    kinds = [study.kinds[0] for study in studies]
+    kinds = [study.kinds[0] for study in PAPERS.values()]
     console.command(__doc__, [*kinds, Execution, flags.Placement, Options], _sweep)
 
 

@@ -5,12 +5,20 @@ import numpy as np
 
 from bcaps import losses as bcaps_losses
 from bcaps.config import BCapsConfig
-from bcaps.networks import CapsuleLengths
+from bcaps.fast import BatchNorm
 from bcaps.sampling import Sampler
-from bcaps.statistics import BatchNorm
-from common.convolution import Convolution
-from common.layers import DigitCaps, PrimaryCaps, squash
-from cvl import losses
+from common.layers import (
+    CapsuleLengths,
+    Convolution,
+    DigitCaps,
+    Length,
+    Mask,
+    PrimaryCaps,
+    dynamic_routing,
+    margin_loss,
+    squash,
+)
+from cvl import fast, losses
 
 LAYERS = {
     "squash": (lambda: keras.layers.Activation(squash), (4, 3, 5)),
@@ -18,12 +26,19 @@ LAYERS = {
     "PrimaryCaps": (lambda: PrimaryCaps(2, 4, activation="linear"), (4, 5, 6, 2)),
     "DigitCaps": (lambda: DigitCaps(3, 4, use_bias=True), (4, 6, 5)),
     "DigitCaps of one child": (lambda: DigitCaps(3, 4), (4, 1, 5)),
+    "DigitCaps, plain": (lambda: DigitCaps(3, 4, routing=dynamic_routing), (4, 6, 5)),
+    "Length": (Length, (4, 3, 5)),
+    "Mask": (Mask, (4, 3, 5)),
     "CapsuleLengths": (lambda: CapsuleLengths(3, 4), (4, 6, 5)),
     "BatchNorm": (lambda: BatchNorm(1, 0.9, True), (4, 3, 5)),
-    "Sampler": (lambda: Sampler(BCapsConfig(sampling="batch_statistics")), *[(4, 2)] * 3),
+    "Sampler": (
+        lambda: Sampler(BCapsConfig(sampling="batch_statistics").resolved()),
+        *[(4, 2)] * 3,
+    ),
 }
 LOSSES = {
-    "CVL Eq. 8": (losses.reconstruction_errors, (4, 3, 6), (4, 2, 6)),
+    "CVL Eq. 8": (fast.squared_errors, (4, 3, 6), (4, 2, 6)),
+    "Sabour Eq. 4": (lambda x, y: margin_loss(y, x), (4, 3), (4, 3)),
     "CVL Eq. 10": (losses.reconstruction_loss, (4, 2), (2,)),
     "CVL Eq. 11": (losses.activation_loss, (4, 3), (4, 3)),
     "CVL Eq. 12": (losses.target_distribution, (4, 2, 3), (2,)),

@@ -7,7 +7,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 import numpy as np
 import pytest
 
-from common import devices
+from common.backend import devices
 from tests.helpers import SHARED
 
 devices.configure(threads=1)  # The tests are tiny, and other test processes hold the other cores.

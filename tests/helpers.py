@@ -52,6 +52,12 @@ def dataset(count=24, shape=(8, 8, 1), classes=3, seed=0):
     return Dataset(images(), images(), tuple(map(str, range(classes))))
 
 
+def task(config, images, xla=False, folder=None):
+    from common.training import run
+
+    return run.task_of(config, images, None, xla, folder)
+
+
 def idx_bytes(array):
     header = struct.pack(f">{array.ndim + 1}I", 0x800 + array.ndim, *array.shape)
     return header + array.astype(np.uint8).tobytes()

@@ -6,9 +6,9 @@ import keras
 import numpy as np
 
 from bcaps import BCaps, BCapsConfig
-from common import devices, replicas, steps
+from common.backend import devices, replicas
+from common.training import steps
 from cvl import CVL, CVLConfig
-from cvl.guided.model import GuidedCVL
 from tests.helpers import TINY_BCAPS, TINY_CVL
 
 
@@ -17,11 +17,14 @@ def trained(name, mirrors):
     examples = images[:, 0]
     with replicas.scope(mirrors):
         if name == "cvl":
-            model = CVL(CVLConfig(**TINY_CVL, batch_size=7, lambda_clustering=100), (8, 8, 1))
+            model = CVL(
+                CVLConfig(**TINY_CVL, batch_size=7, lambda_clustering=100, pixel_reduction="sum"),
+                (8, 8, 1),
+            )
         elif name == "guided":
             # With longer capsules and a heavier loss, the decoder moves enough to compare.
             settings = {"batch_size": 7, "transform_std": 2, "lambda_reconstruction": 1}
-            model = GuidedCVL(CVLConfig(**TINY_CVL, preset=name, **settings), (8, 8, 1))
+            model = CVL(CVLConfig(**TINY_CVL, preset=name, **settings), (8, 8, 1))
             guide = {"backgrounds": images[:, 1:, 0, 0], "clusters": np.arange(15)[:, None] % 3}
             examples = {"sources": images[:, :1], **guide}
         else:

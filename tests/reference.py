@@ -95,6 +95,8 @@ def cvl_step(config, weights, sources, picks, logits, frozen=None):
     clustering = np.sum(p * np.log(p / q))  # Eq. 14
     matrix = np.array([[cosine(a, b) for a in prototypes] for b in prototypes])  # Eq. 20
     summed = config.similarity_reduction == "sum"
+    if config.capsule_reduction == "mean":
+        activation, clustering = activation / m, clustering / m
     losses = {
         "reconstruction_loss": config.lambda_reconstruction * reconstruction,
         "activation_loss": config.lambda_activation * activation,

@@ -104,6 +104,7 @@ np.savez(sys.argv[2], **found)
 """
 
 
+@pytest.mark.slow
 def test_the_layers_on_jax(tmp_path):
     layers = {name: built(name) for name in LAYERS}
     weights = {

@@ -8,7 +8,8 @@ from common import files
 from experiments import report
 from experiments.report import intervals, verdicts
 from experiments.report.tables import Column, percent
-from experiments.studies import bcaps_study, cvl_study
+from experiments.studies.bcaps import protocol as bcaps_study
+from experiments.studies.cvl import protocol as cvl_study
 
 FOLDER = report.RECORDED / "exploratory"
 PAGE = (FOLDER / "README.md").read_text(encoding="utf-8")

@@ -1,7 +1,7 @@
 """Folders that each format version wrote. Every release must open and resume them: never edit them.
 
-`cvl` and `bcaps` are finished runs, with the estimator's outputs on the first digits. `*-stopped`
-are the same runs after their first epoch.
+Each is a finished run, with the estimator's pickle and its outputs on the first digits. `*-stopped`
+is the same run after its first epoch.
 """
 
 import pickle
@@ -14,30 +14,84 @@ from sklearn.datasets import load_digits
 import bcaps
 import cvl
 from common.config import Execution
-from common.formats import FORMAT
-from common.records import Record
+from common.errors import UserError
+from common.files import FORMAT
+from common.runs.record import Record
 from experiments import run
-from tests.helpers import FIXTURES, close
+from experiments.studies import STUDIES
+from experiments.studies.folder import StudyFolder
+from experiments.studies.plan import Plan
+from tests.helpers import FIXTURES, close, untimed
 
-pytestmark = [
-    pytest.mark.parametrize("version", range(1, FORMAT + 1)),
-    pytest.mark.parametrize("package", [cvl, bcaps], ids=["cvl", "bcaps"]),
-]
-
-
-def test_a_stored_model_and_its_pickle_predict_as_they_did(version, package):
-    folder = FIXTURES / f"format-{version}" / package.__name__
-    pickled = pickle.loads(folder.with_suffix(".pickle").read_bytes())
-    for estimator in (package.load(folder), pickled):
-        outputs = estimator.transform(load_digits().images[:5] / 16)
-        close(outputs, np.loadtxt(folder.with_suffix(".txt")))
+STORED = sorted(path.with_suffix("") for path in FIXTURES.glob("format-*/*.pickle"))
+every_run = pytest.mark.parametrize("stored", STORED, ids=lambda p: f"{p.parent.name}/{p.name}")
 
 
-def test_a_stopped_run_resumes_to_the_same_result(version, package, tmp_path, monkeypatch):
+@pytest.fixture(autouse=True)
+def threads_and_views_left_alone(monkeypatch):
     monkeypatch.setattr(run.devices, "configure", lambda threads: None)
-    stored = FIXTURES / f"format-{version}" / package.__name__
-    whole, kind = Record.read(stored), cvl.CVLConfig if package is cvl else bcaps.BCapsConfig
-    folder = shutil.copytree(f"{stored}-stopped", tmp_path / "run")
-    resumed = run.run(kind.from_dict(whole.config), Execution(), folder)
+    monkeypatch.setattr("common.views.run.write", lambda *arguments: None)
+
+
+def config_of(record, **changes):
+    kind = cvl.CVLConfig if record.model == "cvl" else bcaps.BCapsConfig
+    return kind.from_dict(record.config | changes)
+
+
+def same_history(found, whole):
+    for ours, theirs in zip(found.history, whole.history, strict=True):
+        assert untimed(ours) == pytest.approx(untimed(theirs), rel=1e-3, abs=1e-5)
+
+
+def test_every_format_has_its_fixtures():
+    assert {path.parent.name for path in STORED} == {f"format-{n + 1}" for n in range(FORMAT)}
+
+
+@every_run
+def test_a_stored_model_and_its_pickle_predict_as_they_did(stored):
+    package = cvl if Record.read(stored).model == "cvl" else bcaps
+    pickled = pickle.loads(stored.with_suffix(".pickle").read_bytes())
+    for estimator in (package.load(stored), pickled):
+        outputs = estimator.transform(load_digits().images[:5] / 16)
+        close(outputs, np.loadtxt(stored.with_suffix(".txt")))
+
+
+@pytest.mark.slow
+@every_run
+def test_a_stopped_run_resumes_to_the_same_result(stored, tmp_path):
+    whole, folder = Record.read(stored), shutil.copytree(f"{stored}-stopped", tmp_path / "run")
+    resumed = run.run(config_of(whole), Execution(), folder)
     assert resumed.history[0] == whole.history[0]  # Its seconds too: it was not trained again.
-    close(resumed.curve("loss"), whole.curve("loss"), 1e-4)
+    same_history(resumed, whole)
+    scores = {name: value for name, value in whole.metrics.items() if isinstance(value, float)}
+    if whole.config.get("preset") != "guided":
+        assert {name: resumed.metrics[name] for name in scores} == pytest.approx(scores, rel=1e-3)
+
+
+@pytest.mark.slow
+@every_run
+def test_its_settings_train_to_the_same_history_today(stored, tmp_path):
+    whole = Record.read(stored)
+    same_history(run.run(config_of(whole), Execution(), tmp_path), whole)
+
+
+def test_the_command_that_began_a_run_goes_on_with_its_defaults(tmp_path):
+    stored = FIXTURES / "format-1" / "cvl"
+    whole, folder = Record.read(stored), shutil.copytree(f"{stored}-stopped", tmp_path / "run")
+    unset = ("pixel_reduction", "transform_std", "alpha", "boosting")
+    config = cvl.CVLConfig(**{k: v for k, v in whole.config.items() if k not in unset})
+    assert config.resolved().pixel_reduction != whole.config["pixel_reduction"]
+    same_history(run.run(config, Execution(), folder), whole)
+    assert run.run(config, Execution(), folder).config["pixel_reduction"] == "sum"
+    with pytest.raises(UserError, match="pixel_reduction is sum there and mean here"):
+        run.run(config_of(whole, pixel_reduction="mean"), Execution(), folder)
+
+
+def test_a_study_keeps_the_defaults_that_it_began_with(tmp_path):
+    folder, plan = StudyFolder(tmp_path), Plan(STUDIES["cvl"])
+    folder.write(Plan(STUDIES["cvl"], version=1), {})
+    shutil.copytree(FIXTURES / "format-1" / "cvl-stopped", folder.run("any").path)
+    kept = folder.check(plan)
+    folder.write(kept, {})
+    reductions = [p.config(p.study.runs[0]).pixel_reduction for p in (folder.read()[0], kept, plan)]
+    assert reductions == ["sum", "sum", "mean"]

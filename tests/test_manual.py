@@ -46,6 +46,7 @@ def test_links_and_flags_exist(page):
     assert [name for name in named if not {name, name.removeprefix("no")} & known] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("page", "written"),
     [

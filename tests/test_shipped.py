@@ -9,7 +9,7 @@ from sklearn.datasets import load_digits
 import bcaps
 import cvl
 from common import data, files
-from cvl.scores import accuracy
+from cvl.evaluation.scores import accuracy
 from experiments import report
 from experiments.publish import shipped_runs
 from experiments.report.results import Results
@@ -33,6 +33,7 @@ def test_a_shipped_model_is_the_recorded_run_that_the_manual_names(package, name
     assert config == type(config).from_dict(run.config)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("package", "name"), SHIPPED)
 def test_a_shipped_model_scores_as_its_record_says(package, name):
     if not (SHARED / name.partition("-")[0]).exists():
@@ -48,6 +49,7 @@ def test_a_shipped_model_scores_as_its_record_says(package, name):
         assert found == pytest.approx(result["metrics"]["mse_expected"], rel=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("flag", "name"), [("mnist-cvl", "mnist"), ("mnist-guided",) * 2])
 def test_predict_takes_a_shipped_models_name(tmp_path, flag, name):
     succeeds(forked("experiments.predict", f"--model={flag}", "--dataset=digits", cwd=tmp_path))

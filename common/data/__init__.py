@@ -22,17 +22,12 @@ from common.data.splitting import split
 from common.data.stored import Found
 from common.errors import UserError
 
-__all__ = ["find", "for_model", "key", "load", "may_change", "split"]
+__all__ = ["find", "for_model", "key", "load", "split"]
 
 
 def key(config: Config) -> tuple:
     """Equal for two configs that load the same images."""
     return tuple(getattr(config, name) for name in sorted(Config.names() - {"seed"}))
-
-
-def may_change(config: Config) -> bool:
-    """Whether the config reads a user's own files, and not just a public data set."""
-    return bool(readers.path_of(config.dataset))
 
 
 def find(
@@ -55,6 +50,7 @@ def load(
     features: Features | None = None,
 ) -> Dataset:
     """Reads `config.dataset`: a path, the IDX files in `data_dir`/NAME, or else a TFDS name."""
+    config = config.resolved()
     return split(readers.find(config, data_dir), config, limited, footprint, features)
 
 

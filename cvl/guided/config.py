@@ -1,11 +1,28 @@
-"""The settings that only the guided preset has, and its defaults."""
+"""The settings of the guided preset: the paper's with other defaults, and its own."""
 
 import dataclasses
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
-from common.config import NON_NEGATIVE, POSITIVE, Rule, Settings, one_of, option
+from common.config import POSITIVE, Rule, one_of, option
+from common.errors import ConfigError
+from cvl.config import CVLConfig
 
 DEFAULTS: dict[str, Any] = {
+    "epochs": 12,
+    "min_epoch_size": 12_800,
+    "learning_rate": 3e-3,
+    "alpha": (1.0,),
+    "encoder_start": "drawn",
+    "decoder_start": "grey",
+    "lambda_reconstruction": 0.01,
+    "lambda_activation": 0.0,
+    "lambda_clustering": 0.0,
+    "lambda_similarity": 0.0,
+    "pixel_reduction": "sum",
+    "capsule_reduction": "sum",
+    "boosting": False,
+    "plateau": False,
     "graph_features": "gradients",
     "neighbours": 20,
     "partitions": 11,
@@ -14,7 +31,6 @@ DEFAULTS: dict[str, Any] = {
     "warp": 1.0,
     "sharpness": 10.0,
     "head": "capsules",
-    "min_epoch_size": 12_800,
 }
 
 
@@ -24,13 +40,19 @@ def _guided(name: str, description: str, rule: Rule) -> Any:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class GuidedOptions(Settings):
-    """Each is None under the paper's preset."""
+class GuidedConfig(CVLConfig):
+    """What `CVLConfig(preset="guided")` gives."""
+
+    parts: ClassVar = CVLConfig.parts | {
+        "model": "cvl.guided.model:GuidedCVL",
+        "task": "cvl.guided.training:GuidedTask",
+    }
+    format_1: ClassVar = CVLConfig.format_1 | {"min_epoch_size": DEFAULTS["min_epoch_size"]}
 
     features: str | None = option(
         None,
         "Ours, for the guided preset: build the graph from these embeddings, a row an image.",
-        Rule(lambda path: path.lower().endswith(".npy"), "a .npy file"),
+        Rule(bool, "a .npy, .npz or .csv file"),
     )
     graph_features: str | None = _guided(
         "graph_features", "what the graph compares, without a file", one_of("gradients", "pixels")
@@ -54,6 +76,19 @@ class GuidedOptions(Settings):
     head: str = _guided(
         "head", "capsules, or a plain convolutional head as a control", one_of("capsules", "plain")
     )
-    min_epoch_size: int = _guided(
-        "min_epoch_size", "an epoch repeats a small set until it has this many images", NON_NEGATIVE
-    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.features and self.graph_features:
+            raise ConfigError("graph_features", "cannot be given with features, which replace them")
+
+    def unset(self, image_shape: Sequence[int] | None) -> dict[str, Any]:
+        replaced = {"graph_features": None} if self.features else {}
+        return super().unset(image_shape) | DEFAULTS | replaced
+
+    def paths(self) -> dict[str, str]:
+        return super().paths() | ({"features": self.features} if self.features else {})
+
+    def check_images(self, count: int) -> None:
+        if count < self.num_clusters:
+            raise ConfigError("num_clusters", f"must not exceed the {count} training images")

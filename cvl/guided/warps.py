@@ -5,7 +5,8 @@ import math
 import numpy as np
 from keras import ops
 
-from common.xla import Tensor, barrier
+from common.backend.xla import Tensor
+from cvl import fast
 from cvl.guided import cells
 
 # The most that a warp of strength 1 does, either way.
@@ -43,7 +44,9 @@ def positions(amounts: Tensor, height: int, width: int) -> tuple[Tensor, Tensor]
 
     def along(axis: int, side: int) -> Tensor:
         moves = centre[axis] + SHIFT * side * shifts[axis], BEND * side * knots[axis]
-        return barrier(ops.matmul(barrier(ops.concatenate([*matrix[axis], *moves], 1)), basis))
+        return fast.stored(
+            ops.matmul(fast.stored(ops.concatenate([*matrix[axis], *moves], 1)), basis)
+        )
 
     return along(0, width), along(1, height)
 
@@ -53,15 +56,15 @@ def resample(images: Tensor, columns: Tensor, rows: Tensor) -> Tensor:
     _, height, width, channels = images.shape
     # A frame of zeros takes every position outside, and the pixel after it.
     framed = ops.pad(images, ((0, 0), (1, 2), (1, 2), (0, 0)))
-    framed, line = barrier(ops.reshape(framed, (-1, channels))), width + 3
+    framed, line = fast.stored(ops.reshape(framed, (-1, channels))), width + 3
     x, y = ops.clip(columns + 1, 0, width + 1), ops.clip(rows + 1, 0, height + 1)
     left, top = ops.floor(x), ops.floor(y)
     first = ops.arange(ops.shape(images)[0], dtype="int32")[:, None] * (line * (height + 3))
-    corner = barrier(first + ops.cast(top, "int32") * line + ops.cast(left, "int32"))
+    corner = fast.stored(first + ops.cast(top, "int32") * line + ops.cast(left, "int32"))
     a, b, c, d = (ops.take(framed, corner + step, axis=0) for step in (0, 1, line, line + 1))
     right, below = (x - left)[..., None], (y - top)[..., None]
     upper, lower = a + (b - a) * right, c + (d - c) * right
-    return ops.reshape(barrier(upper + (lower - upper) * below), (-1, height, width, channels))
+    return ops.reshape(fast.stored(upper + (lower - upper) * below), (-1, height, width, channels))
 
 
 def warp(images: Tensor, background: Tensor, amounts: Tensor) -> Tensor:

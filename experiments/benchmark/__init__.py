@@ -36,18 +36,21 @@ class Options(Settings):
 
 def _benchmark(values: Any) -> None:
     options = flags.read(values, Options)
-    from common import data, devices, files, plotting, provenance
+    from common import data, files
+    from common.backend import devices
     from common.config import Config
+    from common.runs import provenance
+    from common.views import plots
 
     threads = options.threads or joblib.cpu_count()
     devices.configure(threads)
     if set(options.only) != {"layers"}:
         data.load(Config(dataset=options.dataset), options.data_dir)  # Bad data stops it here.
     devices.tensorflow().get_logger().setLevel(logging.ERROR)
-    from experiments.benchmark import comparisons, output, sides
+    from experiments import run
+    from experiments.benchmark import comparisons, output
 
-    if options.baseline:
-        sides.outside_layer(options.baseline)
+    run.imported(options.baseline, "baseline")
     out = Path(options.out).expanduser()
     out.mkdir(parents=True, exist_ok=True)
     options, rows = dataclasses.replace(options, threads=threads), []
@@ -63,7 +66,7 @@ def _benchmark(values: Any) -> None:
         **{name: getattr(options, name) for name in ("threads", "rounds", "dataset", "baseline")},
     }
     files.write_json(out / "benchmark.json", setting | {"rows": [row.to_dict() for row in rows]})
-    files.write_bytes(out / "benchmark.png", plotting.to_png(output.plot(rows)))
+    files.write_bytes(out / "benchmark.png", plots.to_png(output.plot(rows)))
     print(f"{output.table(rows)}\n\n{out}")
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from common.errors import UserError
-from common.records import Record
+from common.runs.record import Record
 from experiments.benchmark import timing
 
 EPOCHS = 11  # The first compiles. The other ten hold one with histograms and pictures.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.svm import SVC
 
-from bcaps.svm import SVM
+from bcaps.evaluation.svm import SVM
 from common import data
 from common.config import Config
 from common.errors import UserError

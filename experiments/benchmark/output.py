@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
-from common import plotting
+from common.views import plots
 from experiments.benchmark.timing import Measure
 from experiments.report.tables import ABSENT, Table
 
@@ -72,16 +72,14 @@ def table(rows: Sequence[Row]) -> Table:
 
 
 def plot(rows: Sequence[Row]) -> Figure:
-    figure, (axes,) = plotting.panels(size=(10, 1 + 0.42 * len(rows)))
-    shades = [plotting.BLUE if row.reaches(row.must) else plotting.RED for row in rows]
+    figure, (axes,) = plots.panels(size=(10, 1 + 0.42 * len(rows)))
+    shades = [plots.BLUE if row.reaches(row.must) else plots.RED for row in rows]
     places = range(len(rows))
     axes.barh(places, [row.ratio for row in rows], 0.5, color=shades)
     axes.plot([row.must for row in rows], places, "k|", markersize=16, label="must")
-    axes.plot(
-        [row.aim or math.nan for row in rows], places, "d", color=plotting.ORANGE, label="aim"
-    )
+    axes.plot([row.aim or math.nan for row in rows], places, "d", color=plots.ORANGE, label="aim")
     names = (f"{row.title}\nagainst {row.against}: {_ratio(row)}" for row in rows)
-    axes.set_yticks(places, list(map(plotting.literal, names)), fontsize=8)
+    axes.set_yticks(places, list(map(plots.literal, names)), fontsize=8)
     axes.set(xscale="log", xlabel="ratio: higher is better where it says faster, else lower")
     axes.invert_yaxis()
     axes.legend(frameon=False)

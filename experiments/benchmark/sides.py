@@ -1,6 +1,5 @@
 """The things that are timed. Each function builds one, and returns a call that does it once."""
 
-import importlib
 import math
 from collections.abc import Callable
 from typing import Any
@@ -10,36 +9,31 @@ import numpy as np
 import tensorflow as tf
 
 from bcaps.config import BCapsConfig
-from bcaps.task import BCapsTask
+from bcaps.model import BCaps
+from bcaps.training import BCapsTask
 from common import data
 from common.config import Config
 from common.data.images import Dataset
-from common.errors import ConfigError
 from common.layers import DigitCaps
-from common.steps import Stepper
+from common.training.steps import Stepper
 from cvl.config import CVLConfig
-from cvl.task import CVLTask
-from experiments.benchmark.textbook import TextbookCaps, TextbookCVL
+from cvl.model import CVL
+from cvl.training import CVLTask
+from experiments import run
+from experiments.benchmark import textbook
 
 BATCH = 128
 STEPS = 20  # Training steps in one call.
 SQUARE = 2048  # The side of the matrices that give the machine's rate.
-LAYERS = {"ours": DigitCaps, "textbook": TextbookCaps}
-
-
-def outside_layer(name: str) -> Any:
-    module, _, attribute = name.partition(":")
-    try:
-        return getattr(importlib.import_module(module), attribute)
-    except (ImportError, AttributeError) as error:
-        raise ConfigError("baseline", f"cannot be imported: {error}") from error
+LAYERS = {"ours": DigitCaps, "textbook": textbook.capsules}
 
 
 def layer(kind: str, shape: tuple[int, int, int, int], xla: bool) -> Callable:
     """Forward and backward, to the inputs and the weights, for (N, d, M, D)."""
     children, child_dim, parents, dim = shape
     keras.utils.set_random_seed(0)
-    capsules = (LAYERS.get(kind) or outside_layer(kind))(parents, dim, 3)
+    make: Any = LAYERS.get(kind) or run.imported(kind, "baseline")
+    capsules = make(parents, dim, 3)
     inputs = 0.3 * tf.random.normal((BATCH, children, child_dim))
     cotangent = tf.random.normal((BATCH, parents, dim))
     capsules(inputs)
@@ -74,17 +68,15 @@ def _steps(model: Any, examples: Any, xla: bool) -> Callable:
 
 
 def cvl_steps(kind: str, dataset: str, data_dir: str | None, xla: bool) -> Callable:
-    task = CVLTask(CVLConfig(), _images(dataset, data_dir))
-    model = task.model
-    if kind == "textbook":
-        model = TextbookCVL(task.config, model.image_shape)
-        model.compile(keras.optimizers.Adam(task.config.learning_rate))
-    return _steps(model, list(task.examples(0)), xla)
+    images = _images(dataset, data_dir)
+    model = (CVL if kind == "ours" else textbook.cvl)(CVLConfig(epochs=1), images.train.shape)
+    return _steps(model, list(CVLTask(model, images).examples(0)), xla)
 
 
 def bcaps_steps(encoder: str, size: int, dataset: str, data_dir: str | None, xla: bool) -> Callable:
-    task = BCapsTask(BCapsConfig(encoder=encoder, latent_dim=size), _images(dataset, data_dir))
-    return _steps(task.model, list(task.examples(0)), xla)
+    images = _images(dataset, data_dir)
+    model = BCaps(BCapsConfig(encoder=encoder, latent_dim=size), images.train.shape)
+    return _steps(model, list(BCapsTask(model, images).examples(0)), xla)
 
 
 def square_product(xla: bool) -> Callable:
@@ -95,7 +87,7 @@ def square_product(xla: bool) -> Callable:
 
 def cvl_multiply_adds(shape: tuple[int, ...]) -> int:
     """Those of one step of ours. A product counts once forwards and once for each gradient."""
-    config, (height, width, channels), count = CVLConfig(), shape, 0
+    config, (height, width, channels), count = CVLConfig().resolved(shape), shape, 0
     for filters, kernel, stride in zip(
         config.filters, config.kernel_sizes, config.strides, strict=True
     ):

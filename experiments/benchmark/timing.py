@@ -1,7 +1,6 @@
 """Interleaved timings, and peak memory in a process of its own."""
 
 import concurrent.futures
-import multiprocessing
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -9,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import psutil
 
-from common import devices
+from common.backend import devices
+from experiments.runner import processes
 
 POLL_SECONDS = 0.01
 
@@ -66,10 +66,7 @@ def _exercise(build: Callable, xla: bool) -> None:
 
 def _added_mb(build: Callable, xla: bool) -> float:
     """What building, compiling and running a side adds to a fresh process with TensorFlow."""
-    multiprocessing.set_forkserver_preload(["experiments.runner.preload"])
-    with concurrent.futures.ProcessPoolExecutor(
-        1, multiprocessing.get_context("forkserver")
-    ) as pool:
+    with concurrent.futures.ProcessPoolExecutor(1, processes.context()) as pool:
         pid, before = pool.submit(_ready).result()
         job = pool.submit(_exercise, build, xla)
         peak = peak_mb(pid, lambda: not job.done())

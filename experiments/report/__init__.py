@@ -1,27 +1,16 @@
 """A study's report, built from its records alone."""
 
+import importlib
 from pathlib import Path
 
-from common import files, plotting, provenance
-from experiments.report import (
-    bcaps_claims,
-    bcaps_report,
-    cvl_claims,
-    cvl_report,
-    guided_claims,
-    guided_report,
-    inventory,
-    pages,
-)
+from common import files
+from common.runs import provenance
+from common.views import plots
+from experiments.report import inventory, pages
 from experiments.report.results import Results
 from experiments.studies.folder import StudyFolder
 
 RECORDED = provenance.ROOT / "docs" / "results"
-CONTENTS = {
-    "cvl": (cvl_report, cvl_claims),
-    "bcaps": (bcaps_report, bcaps_claims),
-    "guided": (guided_report, guided_claims),
-}
 
 
 def _recorded(folder: StudyFolder) -> Results | None:
@@ -35,15 +24,18 @@ def _recorded(folder: StudyFolder) -> Results | None:
 def write(folder: StudyFolder) -> Path:
     """Writes report.md with its figures, report.html and runs.csv. Returns the HTML file."""
     results = Results(folder, _recorded(folder))
-    content, claims = CONTENTS[results.plan.study.name]
+    package = f"experiments.studies.{results.plan.study.name}"
+    content, claims = (
+        importlib.import_module(f"{package}.{name}") for name in ("report", "claims")
+    )
     images = {
-        f"figures/{name}.png": plotting.to_png(figure) for name, figure in content.figures(results)
+        f"figures/{name}.png": plots.to_png(figure) for name, figure in content.figures(results)
     }
     (folder.path / "figures").mkdir(exist_ok=True)
     for name, image in images.items():
         files.write_bytes(folder.path / name, image)
     markdown = pages.render(
-        f"{results.plan.study.name}.md",
+        f"{results.plan.study.name}/template.md",
         results=results,
         images=images,
         facts=inventory.facts(results),

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable
 
-from common import spreadsheets
-from common.records import Record
+from common.runs import spreadsheets
+from common.runs.record import Record
 from experiments.report.results import Results
 from experiments.report.tables import Table, commit
 from experiments.runner.progress import duration

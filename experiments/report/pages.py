@@ -6,11 +6,13 @@ from typing import Any
 import jinja2
 from markdown_it import MarkdownIt
 
-from common import pages
+from common.views import pages
 from experiments.report import tables
 
 _TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("experiments.report"),
+    loader=jinja2.ChoiceLoader(
+        [jinja2.PackageLoader("experiments.report"), jinja2.PackageLoader("experiments", "studies")]
+    ),
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from common.records import Record
+from common.runs.record import Record
 from experiments.studies.folder import StudyFolder
 from experiments.studies.plan import Run
 

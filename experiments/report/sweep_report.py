@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
-from common import files, plotting, spreadsheets
-from common.records import Record
+from common import files
+from common.runs import spreadsheets
+from common.runs.record import Record
+from common.views import plots
 from experiments.report import intervals, pages
 from experiments.report.tables import Column, Table, percent
 from experiments.studies.folder import SweepFolder
@@ -87,19 +89,19 @@ def _csv(grid: Grid, rows: Sequence[Row]) -> str:
 
 
 def _plot(grid: Grid, rows: Sequence[Row], metrics: Sequence[str]) -> Figure:
-    figure, panels = plotting.panels(1, len(metrics), (4, 1.3 + 0.35 * len(rows)), sharey=True)
+    figure, panels = plots.panels(1, len(metrics), (4, 1.3 + 0.35 * len(rows)), sharey=True)
     for axes, metric in zip(panels, metrics, strict=True):
         scale = COLUMNS[metric].scale
         for place, row in enumerate(rows):
             if interval := row.interval(metric):
                 scores = [scale * score for score in row.scores(metric)]
-                axes.plot(scores, [place + 0.2] * len(scores), ".", color=plotting.GREY)
+                axes.plot(scores, [place + 0.2] * len(scores), ".", color=plots.GREY)
                 half = scale * (interval.half or 0)
-                axes.errorbar(scale * interval.centre, place, None, half, "o", color=plotting.BLUE)
+                axes.errorbar(scale * interval.centre, place, None, half, "o", color=plots.BLUE)
         axes.set(xlabel=COLUMNS[metric].title, ylim=(len(rows) - 0.4, -0.6))
         axes.grid(axis="x", alpha=0.25)
     names = (", ".join(map("=".join, zip(grid.fields, row.values, strict=True))) for row in rows)
-    panels[0].set_yticks(range(len(rows)), list(map(plotting.literal, names)), fontsize=9)
+    panels[0].set_yticks(range(len(rows)), list(map(plots.literal, names)), fontsize=9)
     figure.suptitle("Means with 95% intervals; each seed in grey", fontsize=10)
     return figure
 
@@ -119,7 +121,7 @@ def write(grid: Grid, folder: SweepFolder, failures: Mapping[str, str]) -> Path:
     metrics = [metric for metric in COLUMNS if any(row.scores(metric) for row in rows)]
     table = _table(grid, rows, metrics)
     if metrics:
-        plot = plotting.to_png(_plot(grid, rows, metrics[:PLOTTED]))
+        plot = plots.to_png(_plot(grid, rows, metrics[:PLOTTED]))
         files.write_bytes(folder.path / "plot.png", plot)
     files.write_text(folder.path / "table.csv", _csv(grid, rows))
     files.write_text(folder.path / "table.tex", _latex(table))

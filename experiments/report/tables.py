@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from common.records import Record
+from common.runs.record import Record
 from experiments.report.results import Results
 from experiments.studies.plan import Run
 

@@ -42,10 +42,12 @@ def run(waiting: list[Job], count: int | None, scheduler: str | None) -> dict[st
     """Runs the jobs, `count` at a time, here or on a cluster. Returns each failed run's error."""
     if not waiting:
         return {}
-    size = len(waiting)
+    size, data = len(waiting), max(job.data_bytes for job in waiting)
     if waiting[0].execution.strategy == "mirrored" and not scheduler:
         count = count or 1  # Each run takes every device.
-    with cluster.Pool(scheduler, count, size) if scheduler else local.Pool(count, size) as pool:
+    with (
+        cluster.Pool(scheduler, count, size) if scheduler else local.Pool(count, size, data) as pool
+    ):
         failures = finish(waiting, pool)
     svms = {job.name for job in waiting if isinstance(job, SVMJob)}  # Their runs give the cause.
     return {name: error for name, error in failures.items() if name not in svms}

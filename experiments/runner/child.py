@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import filelock
 
-from common import devices
+from common.backend import devices
 from common.errors import UserError
 from experiments import console
 from experiments.runner.jobs import Job

@@ -15,8 +15,8 @@ import uuid
 from pathlib import Path
 from typing import Any, Self
 
-from common import provenance
 from common.errors import ConfigError
+from common.runs import provenance
 from experiments.runner.jobs import Job
 
 log = logging.getLogger(__name__)

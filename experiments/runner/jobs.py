@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,12 @@ from typing import Any
 import numpy as np
 
 from bcaps.config import BCapsConfig
-from common import data, devices
+from common import data
+from common.backend import devices
 from common.config import Config, Execution
-from common.runs import RunFolder
+from common.runs.folder import RunFolder
+from experiments import console
+from experiments.runner import processes
 from experiments.studies.folder import RunsFolder
 
 log = logging.getLogger(__name__)
@@ -27,6 +31,7 @@ class Job:
     cost: float
     svm: Path | None = None
     needs: str | None = None
+    data_bytes: int = 0
 
     def execute(self, cores: int) -> None:
         from experiments.run import run
@@ -42,7 +47,7 @@ class SVMJob(Job):
     config: BCapsConfig
 
     def execute(self, cores: int) -> None:
-        from bcaps.svm import SVM
+        from bcaps.evaluation.svm import SVM
 
         if self.path.exists():
             return
@@ -63,13 +68,22 @@ class _Facts:
     digest: str
     images: int
     classes: int
+    size: int  # In bytes.
 
-    @classmethod
-    def of(cls, config: Config, execution: Execution) -> "_Facts":
-        dataset = data.load(config, execution.data_dir, execution.limits)
-        labels = dataset.train.labels
-        classes = 0 if labels is None else len(np.unique(labels))
-        return cls(dataset.digest, len(dataset.train), classes)
+
+def _facts(config: Config, execution: Execution) -> _Facts:
+    """Runs in a process of its own, since TFDS and a model's size need TensorFlow.
+
+    In the study's process, that would keep GPU memory from the runs.
+    """
+    from experiments import run
+
+    console.log_to_stderr()
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    dataset = run.dataset_of(config, execution)
+    train, size = dataset.train, dataset.train.pixels.nbytes + dataset.test.pixels.nbytes
+    classes = 0 if train.labels is None else len(np.unique(train.labels))
+    return _Facts(dataset.digest, len(train), classes, size)
 
 
 def _svm_job(config: BCapsConfig, execution: Execution, folder: RunsFolder, facts: _Facts) -> Job:
@@ -90,16 +104,18 @@ def missing(
     known: dict[Any, _Facts] = {}
     for name, config in configs.items():
         run = folder.run(name)
-        run.check(config)
-        if run.finished and not data.may_change(config):
+        config = run.check(config).resolved()
+        if run.finished and not config.paths():
             continue
-        key = data.key(config)
-        facts = known[key] = known.get(key) or _Facts.of(config, execution)
+        key = data.key(config), *config.paths().items()
+        facts = known[key] = known.get(key) or processes.call(_facts, config, execution)
         run.check_data(facts.digest)
         if run.finished:
             continue
         seconds = cost(dataclasses.replace(config, train_size=facts.images))
-        job = Job(name, config, execution, run.path, folder.log(name), seconds)
+        job = Job(
+            name, config, execution, run.path, folder.log(name), seconds, data_bytes=facts.size
+        )
         if isinstance(config, BCapsConfig) and facts.classes > 1:
             svm = _svm_job(config, execution, folder, facts)
             if not svm.path.exists():

@@ -8,22 +8,14 @@ from multiprocessing import connection
 from typing import Any, Self
 
 import joblib
-import psutil
 
-from common import devices
-from experiments.runner import child
+from common.backend import devices
+from experiments.runner import child, memory, processes
 from experiments.runner.jobs import Job
 
 log = logging.getLogger(__name__)
 
-BYTES_PER_RUN = 2 << 30
-
-
-def _context() -> Any:
-    if "forkserver" not in multiprocessing.get_all_start_methods():
-        return multiprocessing.get_context("spawn")
-    multiprocessing.set_forkserver_preload(["experiments.runner.preload"])
-    return multiprocessing.get_context("forkserver")
+BYTES_PER_RUN = 2 << 30  # Beside its images, of which it holds up to three copies.
 
 
 def _work(job: Job, cores: int, gpu: str | None, outcome: Any) -> None:
@@ -34,36 +26,22 @@ def _work(job: Job, cores: int, gpu: str | None, outcome: Any) -> None:
     outcome.send(child.attempt(job, cores))
 
 
-def _send_gpu_count(outcome: Any) -> None:
-    outcome.send(devices.gpu_count())
-
-
 class Pool:
     """Runs `size` jobs at once: by default one a GPU, or else one a core as memory allows."""
 
-    def __init__(self, size: int | None, jobs: int) -> None:
-        self._context = _context()
+    def __init__(self, size: int | None, jobs: int, data_bytes: int) -> None:
+        self._context = processes.context()
         self._running: dict[Any, tuple[str, Any, str | None]] = {}
         self._gpus = self._find_gpus()
         cores = joblib.cpu_count()
-        fitting = max(1, psutil.virtual_memory().available // BYTES_PER_RUN)
+        fitting = max(1, memory.available() // (BYTES_PER_RUN + 3 * data_bytes))
         self.size = min(jobs, size or len(self._gpus) or min(cores, fitting))
         self._cores = max(1, cores // self.size)
         where = f"{len(self._gpus)} GPUs" if self._gpus else "the CPU"
         log.info("Running %d jobs, %d at a time, on %s", jobs, self.size, where)
 
-    def _spawn(self, target: Any, *arguments: Any) -> tuple[Any, Any]:
-        outcome, sender = self._context.Pipe(duplex=False)
-        process = self._context.Process(target=target, args=(*arguments, sender))
-        with sender:
-            process.start()
-        return outcome, process
-
     def _find_gpus(self) -> list[str]:
-        outcome, process = self._spawn(_send_gpu_count)
-        with outcome:
-            count = outcome.recv()
-        process.join()
+        count = processes.call(devices.gpu_count)
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         return visible.split(",")[:count] if visible else [str(index) for index in range(count)]
 
@@ -71,7 +49,10 @@ class Pool:
         busy = [gpu for _, _, gpu in self._running.values()]
         gpu = min(self._gpus, key=busy.count, default=None)
         gpu = None if job.execution.strategy == "mirrored" else gpu
-        outcome, process = self._spawn(_work, job, self._cores, gpu)
+        outcome, sender = self._context.Pipe(duplex=False)
+        process = self._context.Process(target=_work, args=(job, self._cores, gpu, sender))
+        with sender:
+            process.start()
         self._running[outcome] = job.name, process, gpu
 
     def wait(self, seconds: float) -> dict[str, str | None]:

@@ -3,12 +3,20 @@
 It computes nothing, so each job still sets its own threads and GPU.
 """
 
+import contextlib
 import gc
 import importlib
 
-from common import devices
+from common.backend import devices
+from common.errors import UserError
 
-devices.tensorflow()
-for module in ("bcaps.task", "common.training", "cvl.presets"):
-    importlib.import_module(module)
+with contextlib.suppress(UserError):  # A job meets it again, and can report it.
+    devices.tensorflow()
+    for module in (
+        "bcaps.training",
+        "cvl.guided.training",
+        "common.training.loop",
+        "common.views.run",
+    ):
+        importlib.import_module(module)
 gc.freeze()  # The collector would otherwise walk, and so copy, all of this in every job.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from common import files
 from common.errors import UserError
-from common.runs import RunFolder
+from common.runs.folder import RunFolder
 from experiments.studies import STUDIES
 from experiments.studies.plan import Plan
 
@@ -16,6 +16,14 @@ from experiments.studies.plan import Plan
 def _describe(plan: Plan) -> dict:
     overrides = json.loads(json.dumps(plan.overrides))  # Tuples become lists, as they are stored.
     return {"study": plan.study.name, "quick": plan.quick, "overrides": overrides}
+
+
+def _identity(plan: Plan) -> dict:
+    """A path counts by its last name alone: each run checks the hash of the images."""
+    described = _describe(plan)
+    for name in described["overrides"].keys() & {"dataset", "features"}:
+        described["overrides"][name] = Path(described["overrides"][name]).name
+    return described
 
 
 def _in_words(plan: Plan) -> str:
@@ -34,6 +42,10 @@ class RunsFolder:
     def log(self, name: str) -> Path:
         return self.path / "logs" / f"{name}.log"
 
+    @property
+    def begun(self) -> bool:
+        return any(RunFolder(path).begun for path in self.path.glob("runs/*/"))
+
     def _refuse_files(self, kind: str, *written: str) -> None:
         """Refuses a folder that is not yet ours, if it has files that we would overwrite."""
         for name in ("runs", "logs", "svm", *written):
@@ -48,17 +60,18 @@ class SweepFolder(RunsFolder):
     def manifest(self) -> Path:
         return self.path / "sweep.json"
 
-    def check(self) -> None:
+    def check(self) -> int:
+        """Returns the format whose defaults its runs have."""
         if self.manifest.exists():
-            files.read_json(self.manifest)
-        else:
-            self._refuse_files("sweep", "table.md", "table.csv", "table.tex", "plot.png")
+            return files.read_json(self.manifest)["format"]
+        self._refuse_files("sweep", "table.md", "table.csv", "table.tex", "plot.png")
+        return files.FORMAT
 
     @contextlib.contextmanager
     def claim(self) -> Iterator[None]:
-        self.check()
+        version = self.check()
         with files.locked(self.path):
-            files.write_json(self.manifest, {})
+            files.write_json(self.manifest, {"format": version})
             yield
 
 
@@ -71,22 +84,34 @@ class StudyFolder(RunsFolder):
         """The plan, and the error of each run that failed when it was last tried."""
         stored = files.read_json(self.manifest)
         with files.reading(self.manifest):
-            plan = Plan(STUDIES[stored["study"]], stored["quick"], dict(stored["overrides"]))
+            plan = Plan(
+                STUDIES[stored["study"]],
+                stored["quick"],
+                dict(stored["overrides"]),
+                stored["format"],
+            )
             return plan, dict(stored["failures"])
 
     def write(self, plan: Plan, failures: dict[str, str]) -> None:
-        files.write_json(self.manifest, _describe(plan) | {"failures": failures})
+        files.write_json(
+            self.manifest, _describe(plan) | {"format": plan.version, "failures": failures}
+        )
 
-    def check(self, plan: Plan) -> None:
-        """Refuses a folder with another study, or with files that this one would overwrite."""
-        if self.manifest.exists():
-            if _describe(stored := self.read()[0]) != _describe(plan):
+    def check(self, plan: Plan) -> Plan:
+        """Refuses a folder with another study, or with files that this one would overwrite.
+
+        Returns the plan to go on with. Until a run has begun, the folder is bound to none.
+        """
+        if not self.manifest.exists():
+            self._refuse_files("study", "report.md", "report.html", "runs.csv", "figures")
+        elif self.begun:
+            if _identity(stored := self.read()[0]) != _identity(plan):
                 raise UserError(
                     f"{self.path} holds {_in_words(stored)}, and this is {_in_words(plan)}: "
                     "choose another folder with --out (to make: OUT=)"
                 )
-        else:
-            self._refuse_files("study", "report.md", "report.html", "runs.csv", "figures")
+            return dataclasses.replace(plan, version=stored.version)
+        return plan
 
     @contextlib.contextmanager
     def claim(self, plan: Plan) -> Iterator[None]:
@@ -94,6 +119,6 @@ class StudyFolder(RunsFolder):
         self.check(plan)
         with files.locked(self.path):
             self.check(plan)
-            if not self.manifest.exists():
+            if not self.manifest.exists() or _identity(self.read()[0]) != _identity(plan):
                 self.write(plan, {})
             yield

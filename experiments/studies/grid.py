@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 
 from absl import flags
 
-from common.config import Config, item_type
+from common.config import Config, item_type, literal
 from common.errors import ConfigError
 
 MOST_RUNS = 10_000
@@ -23,7 +23,10 @@ def shown(value: Any) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _parse(field: dataclasses.Field, text: str) -> Any:
+def _parse(field: dataclasses.Field | None, text: str) -> Any:
+    """A value of a config's field, or else of an option of `model_fn`."""
+    if field is None:
+        return tuple(map(literal, text.split(":"))) if ":" in text else literal(text)
     kind, many = item_type(field)
     parse: Any = flags.BooleanParser().parse if kind is bool else kind
     try:
@@ -61,15 +64,16 @@ class Grid:
     def of(
         cls, kind: type[Config], vary: Sequence[str], seeds: int, settings: Mapping[str, Any]
     ) -> Self:
-        known = {field.name: field for field in dataclasses.fields(kind)}
+        known = {field.name: field for field in kind.fields()}
         axes: dict[str, list] = {}
+        fixed = settings.get("model_option", ())
         for name, _, values in (each.partition("=") for each in vary):
-            if name not in known or not values:
+            if not values or not (name in known or "model_fn" in settings):
                 raise ConfigError("vary", f"must be FIELD=A,B for a field of {kind.model}: {name}")
-            if name in (*axes, *settings, "seed"):
+            if name in (*axes, *settings, *(text.partition("=")[0] for text in fixed), "seed"):
                 setter = "--seeds" if name == "seed" else "another flag"
                 raise ConfigError("vary", f"cannot take {name}, which {setter} sets")
-            axes[name] = [_parse(known[name], value.strip()) for value in values.split(",")]
+            axes[name] = [_parse(known.get(name), value.strip()) for value in values.split(",")]
         if seeds * math.prod(map(len, axes.values())) > MOST_RUNS:
             raise ConfigError("vary", f"and --seeds make over {MOST_RUNS:,} runs, the limit")
 
@@ -77,9 +81,12 @@ class Grid:
         defaults = {"tsne_images": 0} if "tsne_images" in known else {}  # It costs a minute a run.
         for combination in itertools.product(*axes.values()):
             chosen = dict(zip(axes, combination, strict=True))
+            fields = {name: value for name, value in chosen.items() if name in known}
+            if options := [f"{k}={v!r}" for k, v in chosen.items() if k not in known]:
+                fields["model_option"] = (*fixed, *options)
             configs = {
                 f"{_folder_name(dict(sorted(chosen.items())))}-seed{seed}": kind(
-                    **{**defaults, **settings, **chosen, "seed": seed}
+                    **{**defaults, **settings, **fields, "seed": seed}
                 )
                 for seed in range(first, first + seeds)
             }

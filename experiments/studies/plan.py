@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
+from common import files
 from common.config import Config
 from common.errors import ConfigError
 
@@ -35,6 +36,7 @@ class Plan:
     study: Study
     quick: bool = False
     overrides: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    version: int = files.FORMAT  # A study keeps the defaults of the release that began it.
 
     def config(self, run: Run) -> Config:
         """The run's config, with each change for which it has a field."""
@@ -44,8 +46,8 @@ class Plan:
         if run.config.train_size and "train_size" in changes:
             changes["train_size"] = min(changes["train_size"], run.config.train_size)
         changes |= self.overrides
-        known = run.config.names()
-        return dataclasses.replace(run.config, **{k: changes[k] for k in known & changes.keys()})
+        changes = {name: changes[name] for name in run.config.names() & changes.keys()}
+        return dataclasses.replace(run.config, **changes).as_of(self.version).resolved()
 
     def name(self, run: Run) -> str:
         """The run's folder. Runs that the changes make equal share it."""
@@ -64,7 +66,8 @@ class Plan:
                 "The guided preset's study is reproduce-guided, and the paper's is reproduce-cvl",
             )
         for field in sorted(self.overrides.keys() - REPLACEABLE):
-            if len({getattr(r.config, field) for r in runs if field in r.config.names()}) > 1:
+            configs = (run.config.resolved() for run in runs if hasattr(run.config, field))
+            if len({getattr(config, field) for config in configs}) > 1:
                 raise ConfigError(
                     field,
                     "is varied by this study, so it cannot be overridden. "

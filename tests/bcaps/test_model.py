@@ -1,3 +1,4 @@
+import dataclasses
 import math
 
 import keras
@@ -5,11 +6,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bcaps import BCaps, BCapsConfig
+from bcaps import BCaps, BCapsConfig, fast, statistics
 from bcaps.sampling import standard_normal
-from bcaps.statistics import BatchNorm
-from experiments.report.bcaps_report import printed_count
-from experiments.studies import bcaps_study
+from experiments.studies.bcaps import protocol as bcaps_study
+from experiments.studies.bcaps.report import printed_count
 from tests import reference
 from tests.gradients import check_gradients, randomised, steps_taken
 from tests.helpers import MODES, TINY_BCAPS, close, in_mode
@@ -27,8 +27,8 @@ CASES = [
 
 @pytest.mark.parametrize(("mode", "settings"), CASES)
 def test_a_step_matches_the_equations_in_value_and_gradient(random, mode, settings):
-    config = BCapsConfig(**TINY_BCAPS, **settings)
-    model = BCaps(config, (3, 4, 1))
+    model = BCaps(BCapsConfig(**TINY_BCAPS, **settings), (3, 4, 1))
+    config = model.config
     before = randomised(random, model)
     images = random.random((9, 12), np.float32)
     draws = stats.norm.ppf(model.draw((9, 2)))
@@ -58,16 +58,28 @@ def test_explicit_settings_override_an_encoders_defaults():
         BCapsConfig(encoder="dense"),
         BCapsConfig(encoder="dense", sigma="std"),
     ]
-    assert [(config.sampling, config.sigma) for config in readings] == [
+    assert [(config.sampling, config.sigma) for config in map(BCapsConfig.resolved, readings)] == [
         ("data_driven", "std"),
         ("standard_normal", "log_variance"),
         ("standard_normal", "std"),
     ]
 
 
+def test_a_reading_fills_what_is_unset_and_replace_switches_it():
+    def fields(config):
+        config = config.resolved()
+        return config.pixel_reduction, config.amsgrad, config.batch_norm, config.sampling
+
+    prose = BCapsConfig(reading="prose")
+    assert fields(prose) == ("mean", False, "description", "data_driven")
+    code = dataclasses.replace(prose, reading="code", amsgrad=False)
+    assert fields(code) == ("sum", False, "capsule", "batch_statistics")
+    assert fields(BCapsConfig(reading="code", encoder="dense"))[-1] == "standard_normal"
+
+
 def test_the_expected_z_of_eq_4_is_mu_times_one_plus_sigma(random):
     model, images = BCaps(BCapsConfig(**TINY_BCAPS), (3, 4, 1)), 9 * random.random((5, 12))
-    mu, sigma = model.encoder(images)
+    mu, sigma = model.moments(images)
     np.testing.assert_allclose(model.encode(images), mu * (1 + sigma), rtol=1e-6)
 
 
@@ -91,9 +103,10 @@ def test_draws_are_normal_fresh_at_each_step_and_finite_at_both_ends():
     assert np.isfinite(standard_normal(np.float32([0, 1 - 2**-23]))).all()
 
 
-def test_without_debiasing_batch_norm_is_that_of_keras(random):
-    ours, theirs = BatchNorm(1, 0.9, debias=False), keras.layers.BatchNormalization(1, 0.9)
-    debiased = BatchNorm(1, 0.9, debias=True)
+@pytest.mark.parametrize("kind", [statistics.BatchNorm, fast.BatchNorm], ids=["plain", "fast"])
+def test_without_debiasing_batch_norm_is_that_of_keras(random, kind):
+    ours, theirs = kind(1, 0.9, debias=False), keras.layers.BatchNormalization(1, 0.9)
+    debiased = kind(1, 0.9, debias=True)
     x = random.normal(3, 2, (8, 3, 4)).astype(np.float32)
     for _ in range(3):
         close(ours(x, training=True), theirs(x, training=True))

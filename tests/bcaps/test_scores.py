@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.svm import SVC
 
-from bcaps import scores
-from bcaps.svm import SVM
+from bcaps.evaluation import scores
+from bcaps.evaluation.svm import SVM
 from tests import reference
 from tests.helpers import close, read
 
@@ -15,19 +15,19 @@ def test_mse_and_ssim_match_the_loops(random):
     expected = np.zeros((2, 3))
     for r, i, c in np.ndindex(2, 3, 2):
         expected[r, i] += reference.ssim(a[i, ..., c], b[i, ..., c], r + 1) / 2
-    close(scores.ssim(a, b, [1, 2]), expected)
+    close([scores.ssim(a, b, span) for span in (1, 2)], expected)
 
 
 @pytest.mark.parametrize("side", [1, 4, 28])
 def test_an_image_is_perfectly_like_itself(random, side):
     images = random.random((2, side, side, 1), np.float32)
-    close(scores.ssim(images, images), [[1, 1]])
+    close(scores.ssim(images, images), [1, 1])
 
 
 def test_ssim_with_range_2_matches_the_authors_call(reference_vectors):
     a, b = (reference_vectors[f"ssim/{name}"] for name in ("original", "reconstruction"))
     a, b = (x.reshape(-1, 28, 28, 1) for x in (a, b))
-    close(scores.ssim(a, b, [2]).ravel(), reference_vectors["ssim/value"].ravel())
+    close(scores.ssim(a, b, 2), reference_vectors["ssim/value"].ravel())
 
 
 @pytest.mark.parametrize("classes", [(3, 8), tuple(range(10))])

@@ -12,7 +12,7 @@ from sklearn.utils import estimator_checks
 import bcaps
 import cvl
 from common.errors import UserError
-from common.records import Record
+from common.runs.record import Record
 from tests.helpers import TINY_BCAPS, TINY_CVL, pictures, python, succeeds, write_pictures
 
 X = pictures(20, (8, 8, 1)).reshape(20, 64)
@@ -55,6 +55,7 @@ def test_images_are_converted_to_the_models_size_and_channels(fitted, tmp_path):
     np.testing.assert_array_equal(estimator.transform(write_pictures(tmp_path, flat)), expected)
 
 
+@pytest.mark.slow
 def test_a_pickle_and_a_run_predict_the_same_in_a_new_process(fitted, tmp_path):
     package, estimator = fitted
     (tmp_path / "pickle").write_bytes(pickle.dumps((estimator, X)))
@@ -113,6 +114,7 @@ def test_any_shape_trains_and_comes_back(shape, random):
     assert -estimator.score(images) == pytest.approx(np.mean((decoded - images) ** 2), rel=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(32, 32, 3), (40, 56, 1), (15, 15, 1)])
 def test_any_shape_clusters_and_is_drawn(shape, tmp_path):
     estimator = make(cvl, folder=tmp_path).fit(pictures(129, shape))

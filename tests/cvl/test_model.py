@@ -2,14 +2,15 @@ import keras
 import numpy as np
 import pytest
 
-from cvl import CVL, CVLConfig, boosting, sampling, schedule
+from cvl import CVL, CVLConfig, boosting, sampling, training
 from tests import reference
 from tests.gradients import check_gradients, randomised, steps_taken
 from tests.helpers import MODES, TINY_CVL, close, in_mode
 
 OTHER_READINGS = {
     "alpha": (0.5, 0.3, 0.2),
-    "pixel_reduction": "mean",
+    "pixel_reduction": "sum",
+    "capsule_reduction": "sum",
     "clustering_reduction": "sum",
     "similarity_reduction": "sum",
     "prototype_weights": "uniform",
@@ -29,8 +30,8 @@ CASES = [
 
 @pytest.mark.parametrize(("mode", "settings"), CASES)
 def test_a_step_matches_the_equations_in_value_and_gradient(random, mode, settings):
-    config = CVLConfig(**TINY_CVL, **settings)
-    model = CVL(config, (7, 6, 2))
+    model = CVL(CVLConfig(**TINY_CVL, **settings), (7, 6, 2))
+    config = model.config
     before, logits = randomised(random, model), model.boost_logits.numpy()
     sources = random.random((6, len(config.alpha), 7, 6, 2), np.float32)
     picks = random.integers(len(config.alpha), size=(6, *model.picks_shape))
@@ -71,9 +72,9 @@ def test_the_schedule_is_that_of_keras(random):
     callback.set_model(model)
     for epoch, loss in enumerate(losses):
         callback.on_epoch_end(epoch, {"loss": loss})
-        rate = schedule.learning_rate(CVLConfig(), losses[: epoch + 1])
+        rate = training.plateau_rate(CVLConfig().resolved(), losses[: epoch + 1])
         assert rate == pytest.approx(float(model.optimizer.learning_rate), rel=1e-5)
-    assert rate < 1e-3 == schedule.learning_rate(CVLConfig(plateau=False), losses)
+    assert rate < 1e-3 == training.plateau_rate(CVLConfig(plateau=False).resolved(), losses)
 
 
 def test_keras_fit_takes_plain_images_and_a_last_batch_of_one(random):

@@ -3,38 +3,21 @@
 import numpy as np
 import pytest
 
-from common.layers import DigitCaps
 from cvl import CVL, CVLConfig
-from experiments.benchmark import output, sides
-from experiments.benchmark.textbook import TextbookCaps, TextbookCVL
+from experiments.benchmark import output, textbook
 from experiments.benchmark.timing import Measure, interleaved
 from tests.gradients import randomised, steps_taken
 from tests.helpers import TINY_CVL, close
 
 
-def test_the_textbook_layer_gives_our_outputs(random):
-    layers, transforms = (DigitCaps(2, 5), TextbookCaps(2, 5)), random.normal(size=(2, 4, 5, 3))
-    inputs = random.standard_normal((6, 4, 3), np.float32)
-    for layer in layers:
-        layer.set_transforms(transforms)
-    close(*(layer(inputs) for layer in layers))
-
-
 def test_the_textbook_step_is_our_step(random):
     images, steps = random.random((6, 8, 8, 1), np.float32), []
-    for kind in (CVL, TextbookCVL):
+    for kind in (CVL, textbook.cvl):
         model = kind(CVLConfig(**TINY_CVL), (8, 8, 1))
         before = randomised(np.random.default_rng(1), model)
         model.train_step(images)
         steps.append(np.concatenate([step.ravel() for step in steps_taken(model, before)]))
     close(*steps, 1e-4)
-
-
-def test_the_multiply_adds_of_a_cvl_step_on_mnist():
-    convolutions = 2 * 196 * 16 * 25 + 3 * 49 * 32 * 144 + 3 * 16 * 64 * 288
-    routing = 3 * 128 * 120 * (8 + 5)
-    decoder = (10 + 2 * 2) * 512 * (12 + 784) + 10 * 2 * 784
-    assert sides.cvl_multiply_adds((28, 28, 1)) == 128 * (convolutions + routing + decoder)
 
 
 def test_sides_take_turns_after_their_warm_up():

@@ -8,8 +8,8 @@ import subprocess
 import psutil
 import pytest
 
-from common.records import Record
-from common.runs import RunFolder
+from common.runs.folder import RunFolder
+from common.runs.record import Record
 from tests.helpers import (
     TINY_BCAPS,
     as_flags,
@@ -20,6 +20,8 @@ from tests.helpers import (
     wait_for,
     write_pictures,
 )
+
+pytestmark = pytest.mark.slow
 
 LOOPBACK = ("--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0")
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}

@@ -8,7 +8,7 @@ import pytest
 
 import bcaps
 import cvl
-from common.records import Record
+from common.runs.record import Record
 from tests.forks import forked
 from tests.helpers import (
     TINY_BCAPS,
@@ -20,6 +20,8 @@ from tests.helpers import (
     succeeds,
     write_pictures,
 )
+
+pytestmark = pytest.mark.slow
 
 CLASSES = ("$a_b$", "<b>x", "=1+1")
 NAMES = sorted(f"{CLASSES[index % 3]}/{index}.png" for index in range(6))

@@ -8,20 +8,23 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bcaps import evaluate as bcaps_scores
-from bcaps.svm import SVM
-from common import provenance
+from bcaps.evaluation import metrics as bcaps_scores
+from bcaps.evaluation.svm import SVM
 from common.errors import ConfigError
-from common.records import Record
-from cvl import evaluate as cvl_scores
-from cvl import kmeans
+from common.runs import provenance
+from common.runs.record import Record
 from cvl.config import CVLConfig, KMeansConfig
+from cvl.evaluation import kmeans
+from cvl.evaluation import metrics as cvl_scores
+from cvl.prototypes import Assignment
 from experiments import report
 from experiments.report import intervals, inventory, verdicts
 from experiments.report.intervals import Interval
 from experiments.report.results import Results
 from experiments.report.tables import Column
-from experiments.studies import PAPERS, STUDIES, bcaps_study, cvl_study
+from experiments.studies import PAPERS, STUDIES
+from experiments.studies.bcaps import protocol as bcaps_study
+from experiments.studies.cvl import protocol as cvl_study
 from experiments.studies.folder import StudyFolder
 from experiments.studies.plan import Plan
 from tests.helpers import dataset
@@ -35,9 +38,9 @@ def cvl_record(config, random):
     if isinstance(config, KMeansConfig):
         small = dataclasses.replace(config, kmeans_starts=1, tsne_images=0)
         return *kmeans.evaluate(small, DATA), []
-    encoded = cvl_scores.Encoded(random.random((100, 10, 12)), random.random((100, 10)))
+    found = Assignment.of([random.random((100, 10, 12))], np.full(100, -1), "activation")
     metrics, arrays = cvl_scores.evaluate(
-        CVLConfig(tsne_images=0), DATA, encoded, lambda v: np.zeros((len(v), 8, 8, 1))
+        CVLConfig(tsne_images=0), DATA, found, found.clusters, lambda v: np.zeros((len(v), 8, 8, 1))
     )
     # The run with the lowest loss is the least accurate, and each ablation costs 10 points.
     accuracy = 0.5 + config.seed / 100 - (config.epochs == cvl_study.ABLATION_EPOCHS) / 10
@@ -63,7 +66,9 @@ def bcaps_record(config, random):
     noisy = DATA.test.flat() + random.normal(
         0, 0.1 if config.encoder == "capsule" else 0.2, (100, 64)
     )
-    decoded = bcaps_scores.Reconstructed(random.random((100, 2)), noisy.reshape(-1, 8, 8, 1))
+    decoded = bcaps_scores.Reconstructed(
+        random.random((100, 2)), noisy.reshape(-1, 8, 8, 1), None, None
+    )
     metrics, arrays = bcaps_scores.evaluate(config, DATA, decoded, decoded, svm)
     return metrics | {"loss": 1.0, "encoder_parameters": 405_000}, arrays, [{"epoch": 1}]
 

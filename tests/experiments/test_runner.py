@@ -3,7 +3,7 @@ import pytest
 
 from common import files
 from common.errors import ConfigError
-from common.records import Record
+from common.runs.record import Record
 from experiments.studies import STUDIES
 from experiments.studies.folder import StudyFolder
 from experiments.studies.plan import Plan
@@ -18,7 +18,9 @@ def test_the_protocols_have_their_runs(study, paper, in_all):
     plan = Plan(STUDIES[study])
     assert [len(plan.configs(extras)) for extras in (False, True)] == [paper, in_all]
     assert len(set(plan.configs(True).values())) == in_all
-    assert all(plan.configs(True)[plan.name(run)] == run.config for run in plan.study.runs)
+    assert all(
+        plan.configs(True)[plan.name(run)] == run.config.resolved() for run in plan.study.runs
+    )
 
 
 @pytest.mark.parametrize(("study", "count"), [("cvl", 6), ("bcaps", 55)])
@@ -38,6 +40,7 @@ def test_an_override_reaches_every_run_unless_the_study_varies_it():
         plan.configs(extras=True)
 
 
+@pytest.mark.slow
 def test_a_study_survives_a_kill_and_a_failure_and_repeats_nothing(tmp_path):
     folder = StudyFolder(tmp_path / "my study")
     flags = (*FLAGS, f"--out={folder.path}")

@@ -5,7 +5,7 @@ from scipy import stats
 
 from bcaps import BCapsConfig
 from common.errors import ConfigError
-from common.records import Record
+from common.runs.record import Record
 from cvl import CVLConfig
 from experiments.report import sweep_report
 from experiments.studies.folder import SweepFolder
@@ -26,7 +26,7 @@ def test_a_grid_is_every_combination_with_every_seed():
 
 def test_an_unset_field_follows_each_encoder():
     configs = Grid.of(BCapsConfig, ["encoder=capsule,dense"], 1, {}).configs().values()
-    assert [config.sampling for config in configs] == ["data_driven", "standard_normal"]
+    assert [config.resolved().sampling for config in configs] == ["data_driven", "standard_normal"]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,3 @@
-import dataclasses
 import json
 import shutil
 
@@ -7,9 +6,9 @@ import pytest
 
 from bcaps import BCapsConfig
 from common import files
-from common.checkpoints import Checkpoint
-from common.records import Record
-from common.runs import RunFolder
+from common.runs.checkpoint import Checkpoint
+from common.runs.folder import RunFolder
+from common.runs.record import Record
 from cvl import CVLConfig
 from tests.forks import forked
 from tests.helpers import (
@@ -47,13 +46,14 @@ def runs(tmp_path_factory):
     return root
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", FLAGS)
 def test_a_killed_run_resumes_to_the_same_bits(runs, model, tmp_path):
     whole, killed = RunFolder(runs / model), RunFolder(tmp_path / "moved")
     shutil.copytree(runs / f"killed-{model}", killed.path)
     assert 2 <= killed.epochs_done() < SMALL["epochs"]
     succeeds(forked(f"experiments.train_{model}", *FLAGS[model], f"--out={killed.path}"))
-    a, b = (Checkpoint.read(run.checkpoint).variables for run in (whole, killed))
+    a, b = (Checkpoint.read(run.checkpoint).arrays.values() for run in (whole, killed))
     assert [x.tobytes() for x in a] == [x.tobytes() for x in b]
     a, b = (Record.read(run.path) for run in (whole, killed))
     assert a.metrics == b.metrics
@@ -61,6 +61,7 @@ def test_a_killed_run_resumes_to_the_same_bits(runs, model, tmp_path):
     assert b.provenance["threads"] == 1
 
 
+@pytest.mark.slow
 def test_a_run_folder_holds_what_the_manual_says(runs):
     names = {"config.json", "history.csv", "arrays.npz", "checkpoint.npz", "model.keras"}
     names |= {"tensorboard", "figures", "gallery.html", "explorer.html", "result.json"}
@@ -70,6 +71,7 @@ def test_a_run_folder_holds_what_the_manual_says(runs):
     assert Record.read(runs / "cvl").curve("learning_rate")[-1] < 1e-3
 
 
+@pytest.mark.slow
 def test_the_saved_models_give_the_recorded_scores_in_a_new_process(runs):
     program = """
 import keras, numpy as np
@@ -89,6 +91,7 @@ for name in ("cvl", "bcaps"):
     assert np.mean(np.load(runs / "bcaps.npy") ** 2) == pytest.approx(mse, rel=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", ["cvl", "killed-cvl"])
 def test_another_config_is_refused_and_the_folder_untouched(runs, folder):
     before, out = snapshot(runs / folder), f"--out={runs / folder}"
@@ -97,6 +100,7 @@ def test_another_config_is_refused_and_the_folder_untouched(runs, folder):
     assert snapshot(runs / folder) == before
 
 
+@pytest.mark.slow
 def test_a_folder_in_use_is_refused_and_untouched(runs):
     folder = runs / "killed-cvl"
     with files.locked(folder):
@@ -111,6 +115,7 @@ def test_a_folder_of_other_files_is_refused(tmp_path):
     assert list(snapshot(tmp_path).values()) == [b"mine"]
 
 
+@pytest.mark.slow
 def test_a_record_alone_is_a_finished_run_and_a_newer_format_is_refused(runs, tmp_path):
     Record.read(runs / "cvl").write(tmp_path)
     flags = (*FLAGS["cvl"], f"--out={tmp_path}")
@@ -149,4 +154,4 @@ def test_a_bad_flag_is_named_before_tensorflow_loads(tmp_path, module, flag):
 @pytest.mark.parametrize("kind", [CVLConfig, BCapsConfig])
 def test_help_lists_every_field(kind):
     shown = succeeds(command(f"train_{kind.model}", "--help")).replace("[no]", "")
-    assert [f.name for f in dataclasses.fields(kind) if f"--{f.name}:" not in shown] == []
+    assert [f.name for f in kind.fields() if f"--{f.name}:" not in shown] == []

@@ -20,7 +20,7 @@ import tensorflow_datasets as tfds
 from tensorflow_datasets.core import hashing
 from tensorflow_datasets.core.download import download_manager, extractor
 
-from common import devices
+from common.backend import devices
 from common.data import stored
 from common.data.readers import idx
 from common.data.stored import TEST, TRAIN, Found, Stored

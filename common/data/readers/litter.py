@@ -20,7 +20,7 @@ PLAIN = {
 }
 PLAIN_NAMES = {"readme", "license", "licence", "copying", "makefile"}
 # The file that marks each kind of folder of ours, and what we write beside it.
-RUN = {"figures", "tensorboard", "arrays.npz", "checkpoint.npz"}
+RUN = {"figures", "tensorboard", "arrays.npz", "originals.npz", "partition.npz", "checkpoint.npz"}
 OUTPUTS = {
     "config.json": RUN,
     "result.json": RUN,

@@ -9,21 +9,22 @@ from scipy import ndimage, sparse
 from sklearn.datasets import load_digits, make_blobs
 
 from cvl import CVLConfig
-from cvl.guided import features, graph, partition
-from cvl.scores import accuracy
+from cvl.evaluation.scores import accuracy
+from cvl.guided import partition
+from cvl.guided.partition import cut, embed, graph
 from tests.helpers import close, pictures
 
 
 def clusters_of(vectors, count, seed=0, **settings):
     config = CVLConfig(preset="guided", num_clusters=count, **settings)
-    edges = graph.of_vectors(np.asarray(vectors, np.float32), config.neighbours)
-    return partition.of_graph(edges, config, np.random.default_rng(seed))
+    vectors = np.asarray(vectors, np.float32)
+    return partition.of_vectors(vectors, config.resolved(), np.random.default_rng(seed))
 
 
 @pytest.mark.parametrize("channels", [1, 3])
 def test_two_adjacent_directions_add_up_to_the_steepest_channels_gradient(random, channels):
     images = random.random((2, 5, 7, channels), np.float32)
-    found = features.directions(images)
+    found = embed.directions(images)
     units = np.array([(1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (1, -1), (-1, 1), (-1, -1)], float)
     units /= np.linalg.norm(units, axis=1, keepdims=True)
     assert found.min() == 0
@@ -41,14 +42,14 @@ def test_two_adjacent_directions_add_up_to_the_steepest_channels_gradient(random
 def test_gradients_ignore_contrast_and_brightness():
     images = pictures(30, (9, 12, 1)) // 4
     altered = images * np.arange(30, dtype=np.uint8).reshape(-1, 1, 1, 1).clip(1, 3) + 20
-    a, b = (features.of_images(x, "gradients", np.random.default_rng(0)) for x in (images, altered))
+    a, b = (embed.of_images(x, "gradients", np.random.default_rng(0)) for x in (images, altered))
     close(np.linalg.norm(a, axis=1), np.ones(30))
     close(a @ a.T, b @ b.T, 1e-3)
 
 
 def test_images_outside_the_fitted_sample_are_projected_alike(monkeypatch, random):
-    monkeypatch.setattr(features, "FITTED_VALUES", 1)
-    vectors = features.of_images(np.tile(pictures(5), (70, 1, 1, 1)), "pixels", random)
+    monkeypatch.setattr(embed, "FITTED_VALUES", 1)
+    vectors = embed.of_images(np.tile(pictures(5), (70, 1, 1, 1)), "pixels", random)
     close(vectors, np.tile(vectors[:5], (70, 1)), 1e-3)
 
 
@@ -73,7 +74,7 @@ def test_the_spectrum_has_the_leading_eigenvectors(random, size, islands):
     edges = graph.of_vectors(points.astype(np.float32), 6)
     degrees = edges.toarray().sum(axis=1)
     matrix = edges.toarray() / np.sqrt(np.outer(degrees, degrees))
-    vectors = partition.spectrum(edges, 8, random)
+    vectors = cut.spectrum(edges, 8, random)
     close(vectors.T @ vectors, np.eye(8), 1e-3)
     close(matrix @ vectors, vectors * np.linalg.eigvalsh(matrix)[::-1][:8], 1e-2)
 
@@ -92,7 +93,7 @@ def test_merging_matches_a_loop(random, balance):
     while len(groups) > 3:
         a, b = max(itertools.combinations(groups, 2), key=score)
         groups = [group for group in groups if group not in (a, b)] + [a + b]
-    found = partition.merged(sparse.csr_array(weights), parts, 3, balance)
+    found = cut.merged(sparse.csr_array(weights), parts, 3, balance)
     assert {frozenset(np.flatnonzero(found == c)) for c in range(3)} == set(map(frozenset, groups))
 
 
@@ -102,7 +103,7 @@ def test_the_vote_corrects_each_partition_whatever_its_numbering(random):
         clusters = truth.copy()
         clusters[wrong] = (clusters[wrong] + 1) % 4
         partitions.append(random.permutation(4)[clusters])
-    assert accuracy(truth, partition.vote(partitions, 4)) == 1
+    assert accuracy(truth, cut.vote(partitions, 4)) == 1
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -118,7 +119,7 @@ def test_separate_groups_of_unequal_size_are_found_exactly(seed):
     ids=["one a cluster", "blank", "one pixel"],
 )
 def test_poor_images_still_get_clusters(random, images, kind):
-    vectors = features.of_images(images, kind, random)
+    vectors = embed.of_images(images, kind, random)
     assert np.isfinite(vectors).all()
     assert set(clusters_of(vectors, 3)) == {0, 1, 2}
 
@@ -138,5 +139,5 @@ def test_memory_grows_linearly_with_the_images(random):
 def test_the_partition_of_small_digits_is_far_above_k_means(random):
     digits = load_digits()  # k-means on their pixels reaches about 0.79.
     pixels = (digits.images[..., None] * 15).astype(np.uint8)
-    vectors = features.of_images(pixels, "gradients", random)
+    vectors = embed.of_images(pixels, "gradients", random)
     assert accuracy(digits.target, clusters_of(vectors, 10)) > 0.88

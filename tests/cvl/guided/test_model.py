@@ -6,8 +6,7 @@ import pytest
 from scipy import ndimage, special
 
 from cvl import CVL, CVLConfig
-from cvl.guided import heads, warps
-from cvl.guided.model import GuidedCVL
+from cvl.guided import warps
 from tests.helpers import MODES, TINY_CVL, close, in_mode
 
 
@@ -49,8 +48,8 @@ def test_the_background_is_the_borders_usual_colour():
 
 def step(random, **settings):
     """Returns the model as it was before a step, the batch, and that step's losses."""
-    config = CVLConfig(**TINY_CVL, preset="guided", warp=0, **settings)
-    model, sources = GuidedCVL(config, (6, 6, 1)), len(config.alpha)
+    config = CVLConfig(**TINY_CVL, preset="guided", warp=0, **settings).resolved()
+    model, sources = CVL(config, (6, 6, 1)), len(config.alpha)
     model.compile(keras.optimizers.SGD(0.0))
     batch = {
         "sources": random.random((5, sources, 6, 6, 1), np.float32),
@@ -80,7 +79,10 @@ def test_the_losses_match_a_loop(random, alpha):
 def test_the_papers_losses_come_back_as_they_are(random):
     names = ("reconstruction", "activation", "clustering", "similarity")
     _, batch, found = step(random, boosting=True, **{f"lambda_{name}": 1.0 for name in names})
-    paper = CVL(CVLConfig(**TINY_CVL, alpha=(1.0,)), (6, 6, 1))
+    paper = CVL(
+        CVLConfig(**TINY_CVL, alpha=(1.0,), pixel_reduction="sum", capsule_reduction="sum"),
+        (6, 6, 1),
+    )
     paper.compile(keras.optimizers.SGD(0.0))
     expected = paper.train_step(batch)
     for name in names:
@@ -91,7 +93,7 @@ def test_the_plain_head_is_a_softmax_classifier_of_the_capsules_size(random):
     config = CVLConfig(preset="guided", head="plain")
     model, images = CVL(config), random.random((2, 28, 28, 1), np.float32)
     linear = keras.Sequential(model.encoder.layers[:-1])(images).numpy()[..., 0]
-    close(heads.logits(config, model(images)), special.log_softmax(linear, axis=1))
+    close(model.logits(model(images)), special.log_softmax(linear, axis=1))
     assert model.encoder.count_params() == pytest.approx(CVL().encoder.count_params(), rel=0.1)
 
 

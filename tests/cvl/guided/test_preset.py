@@ -7,26 +7,31 @@ import numpy as np
 import pytest
 
 import cvl
-from common import pages, records, training
-from common.checkpoints import Checkpoint
 from common.errors import ConfigError
-from common.runs import RunFolder
-from cvl import CVLConfig, presets
+from common.runs.checkpoint import Checkpoint
+from common.runs.folder import RunFolder
+from common.runs.record import Record
+from common.training import loop
+from common.views import pages
+from cvl import CVLConfig
+from cvl.evaluation.scores import accuracy
 from cvl.guided import partition
-from cvl.scores import accuracy
+from tests import helpers
 from tests.helpers import TINY_CVL, dataset, pictures, untimed
 
 TINY = CVLConfig(**TINY_CVL, preset="guided", epochs=2, batch_size=16, min_epoch_size=40)
 
 
 def test_an_unset_field_takes_its_presets_default():
-    paper, guided = CVLConfig(), CVLConfig(preset="guided", lambda_activation=2)
-    assert (paper.epochs, paper.alpha, paper.boosting, paper.warp) == (50, (0.7, 0.3), True, None)
+    paper = CVLConfig(lambda_activation=2)
+    guided = dataclasses.replace(paper, preset="guided")
+    assert dataclasses.replace(guided, preset="paper") == paper
+    assert [CVLConfig.from_dict(each.to_dict()) for each in (paper, guided)] == [paper, guided]
+    paper, guided = paper.resolved(), guided.resolved()
+    assert (paper.epochs, paper.alpha, paper.boosting) == (50, (0.7, 0.3), True)
     assert (guided.epochs, guided.alpha, guided.boosting, guided.warp) == (12, (1,), False, 1)
     assert guided.lambda_activation == 2
     assert "warp" not in paper.to_dict()
-    assert [CVLConfig.from_dict(each.to_dict()) for each in (paper, guided)] == [paper, guided]
-    assert cvl.load("mnist").settings is None
 
 
 @pytest.mark.parametrize(
@@ -34,7 +39,6 @@ def test_an_unset_field_takes_its_presets_default():
     [
         ({"features": "a.npy"}, "features needs the preset guided"),
         ({"warp": 0}, "warp needs the preset guided"),
-        ({"preset": "guided", "features": "a.csv"}, "features must be a .npy file"),
         ({"preset": "guided", "features": "a.npy", "graph_features": "pixels"}, "replace them"),
     ],
 )
@@ -47,7 +51,7 @@ def test_settings_that_would_do_nothing_are_refused(settings, words):
     ("preset", "method"), [("paper", "CVL"), ("guided", "Guided clustering (ours, not CVL)")]
 )
 def test_a_page_names_the_method(preset, method):
-    run = records.Record("cvl", CVLConfig(preset=preset).to_dict(), {}, {}, [], {})
+    run = Record("cvl", CVLConfig(preset=preset).to_dict(), {}, {}, [], {})
     assert pages.heading(run, dataset())["title"] == f"{method} on mnist"
 
 
@@ -57,14 +61,14 @@ def test_more_clusters_than_images_are_refused():
 
 
 def test_a_small_set_is_repeated_to_fill_an_epoch():
-    rows = np.concatenate(list(presets.task(TINY, dataset()).chunks(0)))
+    rows = np.concatenate(list(helpers.task(TINY, dataset()).chunks(0)))
     assert np.bincount(rows).tolist() == [2] * 24
 
 
 @pytest.fixture(scope="module")
 def whole():
-    task = presets.task(TINY, dataset())
-    return task, training.fit(task)
+    task = helpers.task(TINY, dataset())
+    return task, loop.fit(task)
 
 
 def assert_same_training(a, b):
@@ -76,21 +80,22 @@ def assert_same_training(a, b):
 def test_shuffled_labels_and_other_test_images_give_the_same_weights(whole, random):
     data = dataset()
     train = dataclasses.replace(data.train, labels=random.permutation(data.train.labels))
-    task = presets.task(TINY, dataclasses.replace(data, train=train, test=dataset(seed=1).test))
-    training.fit(task)
+    task = helpers.task(TINY, dataclasses.replace(data, train=train, test=dataset(seed=1).test))
+    loop.fit(task)
     assert_same_training(task, whole[0])
 
 
 def test_a_resumed_run_keeps_its_partition_and_ends_with_the_same_bits(
     whole, tmp_path, monkeypatch
 ):
-    folder, stopped = RunFolder(tmp_path), presets.task(TINY, dataset())
-    stopped.learning_rate = lambda history: TINY.learning_rate / (1 - len(history))
+    folder = RunFolder(tmp_path)
+    stopped = helpers.task(TINY, dataset(), folder=folder)
+    stopped.learning_rate = lambda history: stopped.config.learning_rate / (1 - len(history))
     with pytest.raises(ZeroDivisionError):
-        training.fit(stopped, folder)
-    monkeypatch.delattr(partition, "of_graph")
-    resumed = presets.task(TINY, dataset())
-    history = training.fit(resumed, resume=Checkpoint.read(folder.checkpoint))
+        loop.fit(stopped)
+    monkeypatch.delattr(partition, "of_vectors")
+    resumed = helpers.task(TINY, dataset(), folder=folder)
+    history = loop.fit(resumed, resume=Checkpoint.read(folder.checkpoint))
     assert_same_training(resumed, whole[0])
     assert list(map(untimed, history)) == list(map(untimed, whole[1]))
 

@@ -1,0 +1,79 @@
+"""B-Caps for the trainer: its optimizer and its scores (Section IV-C)."""
+
+import math
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from bcaps import fast
+from bcaps.config import BCapsConfig
+from bcaps.evaluation import metrics
+from bcaps.evaluation.svm import SVM
+from bcaps.model import BCaps
+from common.backend.xla import Tensor
+from common.data.images import Dataset, to_bytes, to_unit
+from common.runs.folder import RunFolder
+from common.training.steps import Batched
+from common.training.task import PROJECTED, SHOWN, Snapshot, Task
+
+
+class BCapsTask(Task):
+    model: BCaps
+    config: BCapsConfig
+
+    def __init__(
+        self,
+        model: BCaps,
+        data: Dataset,
+        xla: bool = False,
+        folder: RunFolder | None = None,
+        svm: SVM | None = None,
+    ) -> None:
+        super().__init__(model, data, xla, folder)
+        config, self._svm = self.config, svm
+        model.compile(keras.optimizers.Adam(config.learning_rate, amsgrad=config.amsgrad))
+        # One draw for each test image, the same at every epoch.
+        shape = (len(data.test), config.latent_dim)
+        self._draws = self.random(2).standard_normal(shape, np.float32)
+        self._reconstruct = Batched(self._reconstruct_batch, 2 * config.batch_size)
+        self._errors = Batched(self._squared_errors, 2 * config.batch_size, xla)
+
+    def _reconstruct_batch(self, images: Tensor, draws: Tensor) -> metrics.Reconstructed:
+        mu, sigma = self.model.moments(images)
+        z = self.model.sampler(mu, sigma, draws)
+        return metrics.Reconstructed(z, self.model.decode(z), mu, sigma)
+
+    def _squared_errors(self, images: Tensor, draws: Tensor) -> Tensor:
+        squares = fast.stored(ops.square(self._reconstruct_batch(images, draws).images - images))
+        return ops.sum(squares, (1, 2, 3))
+
+    def _expected(self, count: int | None = None) -> metrics.Reconstructed:
+        return self._reconstruct(self.data.test.pixels[:count], np.zeros_like(self._draws[:count]))
+
+    def monitor(self) -> dict[str, float]:
+        test = self.data.test
+        if self.xla:
+            errors = self._errors(test.pixels, self._draws)
+        else:  # A short run saves a trace by using the function that it needs at its end anyway.
+            images = self._reconstruct(test.pixels, self._draws).images
+            errors = np.square(images - to_unit(test.pixels)).sum(axis=(1, 2, 3))
+        return {"test_mse": float(errors.mean(dtype=np.float64)) / math.prod(test.shape)}
+
+    def snapshot(self, whole: bool) -> Snapshot:
+        expected = self._expected(PROJECTED if whole else 2 * self.config.batch_size)
+        histograms = {"activations/mu": expected.mu, "activations/sigma": expected.sigma}
+        pictures, pixels = {}, self.data.test.pixels[:SHOWN]
+        if whole:
+            decoded = self._reconstruct(pixels, self._draws[:SHOWN]).images
+            pictures["reconstructions"] = to_bytes(np.stack([to_unit(pixels), decoded]))
+        return Snapshot({}, histograms, pictures, expected.z)
+
+    def evaluate(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        sampled = self._reconstruct(self.data.test.pixels, self._draws)
+        found, arrays = metrics.evaluate(
+            self.config, self.data, sampled, self._expected(), self._svm
+        )
+        parameters = sum(math.prod(w.shape) for w in self.model.encoder.trainable_weights)
+        return {"encoder_parameters": parameters, **found}, arrays

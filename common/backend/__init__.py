@@ -1,0 +1,1 @@
+"""All that knows of hardware: devices and threads, XLA, and replicas."""

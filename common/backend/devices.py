@@ -1,0 +1,73 @@
+"""Sets TensorFlow's threads and GPU memory, and names the device."""
+
+import importlib
+import os
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from common.errors import ConfigError, UserError
+
+
+def grow_gpu_memory() -> None:
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+
+
+def configure(threads: int) -> None:
+    """Takes effect if TensorFlow has computed nothing yet. It does not import TensorFlow."""
+    os.environ["TF_NUM_INTRAOP_THREADS"] = str(threads)
+    os.environ["TF_NUM_INTEROP_THREADS"] = str(min(threads, 2))
+    grow_gpu_memory()
+    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):  # For libraries yet to be loaded.
+        os.environ[name] = str(threads)
+    threadpool_limits(threads)
+
+
+def quiet() -> None:
+    """Keeps TensorFlow's notices off stderr, unless the user asked for them."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # oneDNN's notice ignores that level. XLA, which compiles every long run, does without it.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+
+
+def tensorflow() -> Any:
+    """Imports TensorFlow, which takes seconds, for code that trains or runs a whole model."""
+    grow_gpu_memory()
+    backend = os.environ.get("KERAS_BACKEND") or importlib.import_module("keras").backend.backend()
+    if backend != "tensorflow":
+        raise UserError(
+            f"Keras is set to {backend}, and the models need TensorFlow: "
+            "set KERAS_BACKEND=tensorflow"
+        )
+    return importlib.import_module("tensorflow")
+
+
+def gpu_count() -> int:
+    tf = tensorflow()
+    return len(tf.config.list_physical_devices("GPU"))
+
+
+def mirrored(count: int | None) -> list[str]:
+    """The devices of a mirrored run: GPUs, or else parts of the CPU. Call it before any compute."""
+    tf, gpus = tensorflow(), gpu_count()
+    if gpus and (count or 0) > gpus:
+        raise ConfigError("replicas", f"must not exceed the {gpus} GPUs")
+    if not gpus:
+        parts = [tf.config.LogicalDeviceConfiguration()] * (count or 2)
+        tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], parts)
+    return [each.name for each in tf.config.list_logical_devices("GPU" if gpus else "CPU")[:count]]
+
+
+def name() -> str:
+    """The device on which TensorFlow places a model."""
+    tf = tensorflow()
+    for gpu in tf.config.get_visible_devices("GPU"):
+        return f"GPU ({tf.config.experimental.get_device_details(gpu).get('device_name', '?')})"
+    return "CPU"
+
+
+def arithmetic() -> dict[str, bool]:
+    """Whether a GPU may round the factors of a matrix product to TF32, as recent ones do."""
+    tf = tensorflow()
+    allowed = tf.config.experimental.tensor_float_32_execution_enabled()
+    return {"tf32": bool(tf.config.get_visible_devices("GPU")) and allowed}

@@ -1,0 +1,28 @@
+"""Length and squash of capsule vectors, finite in value and gradient from 0 to float32's limit."""
+
+import keras
+from keras import ops
+
+from common.backend.xla import Tensor
+
+register = keras.saving.register_keras_serializable(package="variational_capsules")
+
+# Keeps a square root's slope finite at zero. It is below float32's resolution for lengths > 1e-8.
+TINY = 1e-24
+
+
+def length(x: Tensor, axis: int = -1, keepdims: bool = False) -> Tensor:
+    """The Euclidean length along `axis`: a capsule's activation."""
+    # Any constant scale gives the same length, and under this one no square overflows.
+    scale = ops.stop_gradient(ops.maximum(ops.max(ops.abs(x), axis, keepdims=True), 1.0))
+    lengths = scale * ops.sqrt(ops.sum(ops.square(x / scale), axis, keepdims=True) + TINY)
+    return lengths if keepdims else ops.squeeze(lengths, axis)
+
+
+@register
+def squash(x: Tensor, axis: int = -1) -> Tensor:
+    """Keeps each vector's direction, and maps its length r to r² / (1 + r²) (Sabour, Eq. 1)."""
+    x = ops.convert_to_tensor(x)
+    wide = ops.cast(x, keras.backend.result_type(x.dtype, "float32"))
+    r = length(wide, axis, keepdims=True)
+    return ops.cast(wide / (r + 1.0 / r), x.dtype)

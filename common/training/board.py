@@ -1,0 +1,137 @@
+"""What a run shows in TensorBoard."""
+
+import inspect
+import math
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import keras
+import numpy as np
+import tensorflow as tf
+from scipy import stats
+from tensorboard.plugins import projector
+from tensorboard.plugins.hparams import api as hparams
+
+from common.data.images import to_bytes, to_unit
+from common.data.pixels import sheets
+from common.layers import DigitCaps, dynamic_routing
+from common.training.task import SHOWN, Snapshot, Task
+
+SLOW_EVERY = 10  # Epochs between weights' histograms and pictures. The last epoch has them too.
+HISTOGRAM_VALUES = 50_000  # A sample this large stands for an array: a value costs 240 bytes.
+THUMBNAIL = 32  # The longest side of an image in the projector.
+
+
+def _tag(column: str) -> str:
+    """Groups the history's columns into TensorBoard's sections."""
+    if column.endswith("loss"):
+        return "loss/" + (column.removesuffix("loss").rstrip("_") or "total")
+    return re.sub(r"^(test|boost_logit|mean_rank)_", r"\1/", column)
+
+
+def _histogram(name: str, values: np.ndarray) -> None:
+    values = values.ravel()
+    if len(values) > HISTOGRAM_VALUES:
+        values = np.random.default_rng(0).choice(values, HISTOGRAM_VALUES)
+    tf.summary.histogram(name, values)
+
+
+def _couplings(encoder: keras.Model) -> tf.types.experimental.PolymorphicFunction:
+    """From images to the couplings of each `DigitCaps` that the encoder lists, by its name."""
+
+    def tells(routing: object) -> bool:
+        call = routing.call if isinstance(routing, keras.Layer) else routing
+        return "return_couplings" in inspect.signature(call).parameters  # type: ignore[arg-type]
+
+    layers = [
+        layer
+        for layer in (encoder.layers if hasattr(encoder, "inputs") else ())
+        if isinstance(layer, DigitCaps) and tells(layer.routing or dynamic_routing)
+    ]
+    inputs = layers and keras.Function(encoder.inputs[0], [layer.input for layer in layers])
+
+    def couplings(images: np.ndarray) -> dict[str, tf.Tensor]:
+        pairs = zip(layers, inputs(images) if inputs else (), strict=True)
+        return {each.name: DigitCaps.call(each, x, return_couplings=True)[1] for each, x in pairs}
+
+    return tf.function(couplings, autograph=False)
+
+
+class Board:
+    def __init__(self, folder: Path, task: Task) -> None:
+        self._folder = folder
+        self._task = task
+        self._couplings = _couplings(task.model.encoder)
+        self._writer = tf.summary.create_file_writer(str(folder), max_queue=1000)
+
+    def _gradient_norms(self) -> Iterator[tuple[str, float]]:
+        """Root mean squares over about the last 1,000 steps, which Adam keeps anyway."""
+        model, adam = self._task.model, self._task.model.optimizer
+        seen = 1 - adam.beta_2 ** int(adam.iterations.numpy())
+        squares = dict(zip(map(id, model.trainable_weights), adam._velocities, strict=True))
+        for name in ("encoder", "decoder"):
+            weights = getattr(model, name).trainable_weights
+            yield name, math.sqrt(sum(squares[id(w)].numpy().sum() for w in weights) / seen)
+
+    def log_epoch(self, row: dict[str, float]) -> None:
+        task, epoch = self._task, int(row["epoch"])
+        slow = epoch % SLOW_EVERY == 0 or epoch == task.config.epochs
+        seen = task.snapshot(slow)
+        scalars = {_tag(column): value for column, value in row.items() if column != "epoch"}
+        scalars |= {f"gradient_norm/{name}": norm for name, norm in self._gradient_norms()}
+        with self._writer.as_default(step=epoch):
+            for name, found in self._couplings(to_unit(task.data.test.pixels[:SHOWN])).items():
+                couplings = np.array(found, np.float32)
+                _histogram(f"couplings/{name}", couplings)
+                scalars[f"coupling_entropy/{name}"] = stats.entropy(couplings, axis=1).mean()
+            for name, value in (scalars | seen.scalars).items():
+                tf.summary.scalar(name, value)
+            for name, values in seen.histograms.items():
+                _histogram(name, values)
+            if slow:
+                self._log_weights()
+                for name, images in seen.pictures.items():
+                    tf.summary.image(name, sheets.tile(images)[None])
+        self._writer.flush()
+
+    def _log_weights(self) -> None:
+        for name in ("encoder", "decoder"):
+            for layer in getattr(self._task.model, name).layers:
+                for weight in layer.trainable_weights:
+                    _histogram(f"{name}/{layer.name}/{weight.name}", weight.numpy())
+
+    def close(self, last_row: dict[str, float]) -> None:
+        """Adds the projector and the hparams."""
+        self._write_projector(self._task.snapshot(True))
+        config = self._task.config
+        settings = {  # The plugin takes no lists and no None.
+            name: value if isinstance(value, bool | int | float | str) else str(value)
+            for name, value in (config.options | config.to_dict()).items()
+        }
+        with self._writer.as_default(step=int(last_row["epoch"])):
+            hparams.hparams(settings, trial_id=str(self._folder.parent))
+        self._writer.close()
+
+    def _write_projector(self, seen: Snapshot) -> None:
+        data = self._task.data
+        images = data.test.take(slice(len(seen.vectors)))
+        np.savetxt(self._folder / "embeddings.tsv", seen.vectors, fmt="%.5g", delimiter="\t")
+        labels = None if images.labels is None else np.array(data.class_names)[images.labels]
+        named = {"label": labels, "cluster": seen.clusters, "source": images.names()}
+        columns = [[name, *values] for name, values in named.items() if values is not None]
+        rows = list(zip(*columns, strict=True))[len(columns) == 1 :]  # One column has no header.
+        text = "".join("\t".join(" ".join(str(x).split()) for x in row) + "\n" for row in rows)
+        (self._folder / "labels.tsv").write_text(text, "utf-8", "backslashreplace")
+
+        stride = math.ceil(max(images.shape[:2]) / THUMBNAIL)
+        thumbnails = to_bytes(to_unit(images.pixels[:, ::stride, ::stride]))
+        (self._folder / "sprite.png").write_bytes(sheets.to_png(sheets.sprite(thumbnails)))
+
+        config = projector.ProjectorConfig()
+        embedding = config.embeddings.add(
+            tensor_name="test_images", tensor_path="embeddings.tsv", metadata_path="labels.tsv"
+        )
+        embedding.sprite.image_path = "sprite.png"
+        embedding.sprite.single_image_dim.extend([thumbnails.shape[2], thumbnails.shape[1]])
+        projector.visualize_embeddings(str(self._folder), config)

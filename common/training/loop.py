@@ -1,0 +1,128 @@
+"""The one function that fits or resumes a model."""
+
+import collections
+import concurrent.futures
+import logging
+import math
+import re
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from common import files
+from common.errors import UserError
+from common.runs import record
+from common.runs.checkpoint import Checkpoint
+from common.runs.folder import RunFolder
+from common.runs.record import History
+from common.training import steps
+from common.training.board import Board
+from common.training.task import Task
+
+log = logging.getLogger(__name__)
+
+
+class Diverged(UserError):
+    """Training met a value that is not finite."""
+
+
+def _variables(model: Any) -> dict[str, Any]:
+    """The model's and the optimizer's, by names that are the same in any process.
+
+    Keras numbers the layers that have no name by how many it has made, so those numbers go.
+    """
+    logged = {id(variable) for variable in model.running.variables}
+    named, seen = {}, collections.Counter[str]()
+    owners = {"model": [*model.weights, *model.variables], "optimizer": model.optimizer.variables}
+    for owner, variables in owners.items():
+        for variable in {id(v): v for v in variables if id(v) not in logged}.values():
+            name = owner + "/" + re.sub(r"_\d+(?![^_/])", "", variable.path)
+            seen[name] += 1
+            named[name if seen[name] == 1 else f"{name}#{seen[name]}"] = variable
+    return named
+
+
+def _train_epoch(task: Task, stepper: Callable, history: History) -> dict[str, float]:
+    epoch, rate = len(history), task.learning_rate(history)
+    task.model.optimizer.learning_rate.assign(rate)
+    task.model.reset_metrics()
+    stepping = 0.0
+    for chunk in task.examples(epoch):
+        start = time.perf_counter()
+        stepper(chunk)
+        stepping += time.perf_counter() - start
+    losses = task.model.running.to_floats()
+    return {"epoch": epoch + 1, **losses, "learning_rate": rate, "step_seconds": round(stepping, 3)}
+
+
+def _finite_values(variables: dict[str, Any], row: dict[str, float]) -> dict[str, np.ndarray]:
+    """Returns the variables' values, unless one of them or of the losses is not finite."""
+    values = {name: variable.numpy() for name, variable in variables.items()}
+    names = [name for name, value in row.items() if not math.isfinite(value)]
+    names = [name for name in names if name != "loss"] or names
+    names = names or [name for name, value in values.items() if not np.isfinite(value).all()][:1]
+    if names:
+        problem = f"{', '.join(names)} became non-finite in epoch {row['epoch']}"
+        kept = f", in another folder: this one keeps epoch {row['epoch'] - 1}"
+        raise Diverged(f"{problem}. Try a lower learning_rate{kept if row['epoch'] > 1 else ''}")
+    return values
+
+
+def _store(checkpoint: Checkpoint, folder: RunFolder) -> None:
+    checkpoint.write(folder.checkpoint)
+    record.write_history(folder.path, checkpoint.history)
+
+
+def _log_epoch(row: dict[str, float], epochs: int) -> None:
+    shown = (name for name in row if name == "loss" or name.startswith("test_"))
+    summary = ", ".join(f"{name} {row[name]:.4f}" for name in shown)
+    log.info("Epoch %d/%d, %.1f s: %s", row["epoch"], epochs, row["seconds"], summary)
+
+
+def fit(
+    task: Task, provenance: dict[str, Any] | None = None, resume: Checkpoint | None = None
+) -> History:
+    """Trains to the config's last epoch, from `resume` if given.
+
+    If the task has a folder, which the caller has claimed, each epoch leaves a checkpoint that
+    holds `provenance`, a row of history.csv, and summaries for TensorBoard.
+    """
+    epochs, folder = task.config.epochs, task.folder
+    with task.model.distribute_strategy.scope():
+        task.model.optimizer.build(task.model.trainable_weights)
+    variables, history = _variables(task.model), list(resume.history) if resume else []
+    if resume:
+        log.info("Resuming after epoch %d", len(history))
+        for name, value in resume.values({k: tuple(v.shape) for k, v in variables.items()}).items():
+            variables[name].assign(value)
+    if folder:
+        record.write_history(folder.path, history)  # A kill can leave it an epoch behind.
+    stepper = steps.stepper(task.model, task.xla)
+    board = Board(folder.tensorboard, task) if folder else None
+
+    # The disk is waited for on another thread, while the next epoch trains.
+    with concurrent.futures.ThreadPoolExecutor(1) as disk:
+        stored = disk.submit(lambda: None)
+        while len(history) < epochs:
+            start = time.perf_counter()
+            row = _train_epoch(task, stepper, history)
+            values = _finite_values(variables, row)
+            scores = task.monitor()
+            history = [
+                *history,
+                {**row, **scores, "seconds": round(time.perf_counter() - start, 3)},
+            ]
+            if folder and board:
+                with files.writing(folder.tensorboard, tf.errors.OpError):
+                    board.log_epoch(history[-1])
+                stored.result()
+                stored = disk.submit(_store, Checkpoint(values, history, provenance or {}), folder)
+            _log_epoch(history[-1], epochs)
+        stored.result()
+    if folder and board:
+        with files.writing(folder.tensorboard, tf.errors.OpError):
+            board.close(history[-1])
+    return history

@@ -1,0 +1,38 @@
+"""The figures and pages of one finished run."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from matplotlib.figure import Figure
+
+from common import files
+from common.config import TrainingConfig
+from common.data.images import Dataset
+from common.runs import model_file
+from common.runs.folder import RunFolder
+from common.runs.record import Record
+from common.views import explorer, gallery, plots
+
+
+class Views(NamedTuple):
+    """What a model shows, given its record, the model itself and the images."""
+
+    figures: dict[str, Figure]
+    sections: list[gallery.Section]
+    space: explorer.Space
+
+
+def write(
+    folder: RunFolder, config: TrainingConfig, data: Dataset, model_fn: Callable | None = None
+) -> None:
+    """Writes them unless they are there. The explorer comes last."""
+    if not folder.lacks_views:
+        return
+    with files.locked(folder.path):
+        run, model = Record.read(folder.path), model_file.read(folder.model, type(config), model_fn)
+        views = config.part("views")(run, model, data)
+        folder.figures.mkdir(exist_ok=True)
+        for name, figure in views.figures.items():
+            files.write_bytes(folder.figures / f"{name}.png", plots.to_png(figure))
+        files.write_text(folder.gallery, gallery.page(run, data, views.sections))
+        files.write_text(folder.explorer, explorer.page(run, data, views.space))

@@ -1,0 +1,154 @@
+"use strict";
+const byId = (id) => document.getElementById(id);
+const content = JSON.parse(byId("content").textContent);
+const { points, vectors, groupings, prototypes, plane } = content;
+const [height, width, channels] = content.shape;
+const dot = (a, b) => a.reduce((sum, value, i) => sum + value * b[i], 0);
+const extent = (rows, axis) => [Math.min, Math.max].map((end) => end(...rows.map((row) => row[axis])));
+
+function add(parent, tag, properties = {}) {
+  return parent.appendChild(Object.assign(document.createElement(tag), properties));
+}
+
+// The decoder.
+
+const layers = content.layers.map((layer) => {
+  const bytes = Uint8Array.from(atob(layer.kernel), (character) => character.charCodeAt(0));
+  return { ...layer, kernel: new Int16Array(bytes.buffer) };
+});
+
+function dense({ kernel, scales, bias }, inputs) {
+  const outputs = Float64Array.from(bias);
+  inputs.forEach((input, i) => {
+    const factor = input * scales[i];
+    for (let j = 0; factor && j < outputs.length; j++) outputs[j] += factor * kernel[i * outputs.length + j];
+  });
+  return outputs;
+}
+
+function blank(id) {
+  return Object.assign(byId(id), { width, height }).getContext("2d");
+}
+
+function drawDecoded(id, vector) {
+  const hidden = dense(layers[0], vector).map((x) => Math.max(x, 0));
+  const pixels = dense(layers[1], hidden).map((x) => 255 / (1 + Math.exp(-x)));
+  const image = new ImageData(width, height);
+  image.data.set(image.data.map((_, i) => (i % 4 === 3 ? 255 : pixels[(i >> 2) * channels + ((i % 4) % channels)])));
+  blank(id).putImageData(image, 0, 0);
+}
+
+// The map.
+
+const map = byId("map");
+const MARGIN = 30;
+const ranges = [0, 1].map((axis) => extent(points, axis)).map(([low, high]) => (low < high ? [low, high] : [low - 1, low + 1]));
+const sprite = Object.assign(new Image(), { src: content.sprite, onload: () => showImage(pointed) });
+const decoded = content.decoded && Object.assign(new Image(), { src: content.decoded, onload: sprite.onload });
+let pointed = 0;
+let cursor = null;
+
+function toCanvas(point) {
+  const [x, y] = ranges.map(([low, high], axis) => MARGIN + ((point[axis] - low) / (high - low)) * (map.width - 2 * MARGIN));
+  return [x, map.height - y];
+}
+
+function fromCanvas([x, y]) {
+  const shares = [x, map.height - y].map((value) => (value - MARGIN) / (map.width - 2 * MARGIN));
+  return ranges.map(([low, high], axis) => low + shares[axis] * (high - low));
+}
+
+const places = points.map(toCanvas);
+const grouping = () => groupings[byId("grouping")?.selectedIndex];
+
+function drawMap() {
+  const context = map.getContext("2d");
+  const circle = (place, radius) => (context.beginPath(), context.arc(...place, radius, 0, 7));
+  const groups = grouping();
+  context.clearRect(0, 0, map.width, map.height);
+  places.forEach((place, i) => {
+    context.fillStyle = groups ? groups.colours[groups.codes[i]] : "#0072b2";
+    circle(place, places.length > 300 ? 4 : 8);
+    context.fill();
+  });
+  context.lineWidth = 3;
+  circle(places[pointed], 12);
+  context.stroke();
+  if (cursor) context.strokeRect(...toCanvas(cursor).map((value) => value - 12), 24, 24);
+}
+
+function drawLegend() {
+  const groups = grouping();
+  byId("legend").replaceChildren();
+  groups?.names.slice(0, 50).forEach((name, i) => {
+    add(byId("legend"), "span", { textContent: name }).style.borderColor = groups.colours[i];
+  });
+}
+
+function showImage(i) {
+  pointed = i;
+  const columns = sprite.width / width;
+  const corner = [(i % columns) * width, Math.floor(i / columns) * height];
+  blank("original").drawImage(sprite, ...corner, width, height, 0, 0, width, height);
+  if (decoded) blank("reconstruction").drawImage(decoded, ...corner, width, height, 0, 0, width, height);
+  else drawDecoded("reconstruction", vectors[i]);
+  const facts = groupings.map(({ title, names, codes }) => `${title} ${names[codes[i]]}`);
+  byId("name").textContent = [content.sources[i], ...facts].join(", ");
+  drawMap();
+}
+
+// The controls. Each kind returns what a drag on the map does.
+
+function slider(name, min, max, value, oninput) {
+  const label = add(byId("controls"), "label", { textContent: name });
+  return add(label, "input", { type: "range", min, max, step: "any", value, oninput });
+}
+
+function betweenPrototypes() {
+  const choice = (name, selected) => {
+    const select = add(add(byId("controls"), "label", { textContent: name }), "select", { onchange: update });
+    prototypes.forEach((_, i) => add(select, "option", { textContent: i, selected: i === selected }));
+    return select;
+  };
+  const ends = [choice("From cluster", 0), choice("To cluster", 1)];
+  const share = slider("Way", 0, 1, 0.5, update);
+  function update() {
+    const [from, to] = ends.map((select) => prototypes[select.selectedIndex]);
+    drawDecoded("decoded", from.map((value, i) => value + share.valueAsNumber * (to[i] - value)));
+  }
+  update();
+  return () => {};
+}
+
+function throughSpace() {
+  const [origin, axes] = plane;
+  let vector;
+  const sliders = origin.map((_, i) => {
+    const [low, high] = extent(vectors, i);
+    return slider(`z_${i}`, low, high, low, () => moveTo(vector.with(i, sliders[i].valueAsNumber)));
+  });
+  function moveTo(target) {
+    vector = target;
+    sliders.forEach((each, i) => (each.value = vector[i]));
+    cursor = axes.map((axis) => dot(axis, vector) - dot(axis, origin));
+    drawDecoded("decoded", vector);
+    drawMap();
+  }
+  moveTo(vectors[0]);
+  // A drag moves within the map's plane, and keeps the rest of the nearest image's vector.
+  return (point) => {
+    const steps = point.map((value, axis) => value - points[pointed][axis]);
+    moveTo(vectors[pointed].map((value, i) => value + steps[0] * axes[0][i] + steps[1] * axes[1][i]));
+  };
+}
+
+const drag = decoded ? () => {} : prototypes ? betweenPrototypes() : throughSpace();
+
+map.onpointerdown = map.onpointermove = (event) => {
+  const place = [event.offsetX, event.offsetY].map((value) => (value * map.width) / map.clientWidth);
+  const distances = places.map(([x, y]) => Math.hypot(x - place[0], y - place[1]));
+  showImage(distances.indexOf(Math.min(...distances)));
+  if (event.buttons) drag(fromCanvas(place));
+};
+byId("grouping")?.addEventListener("change", () => (drawMap(), drawLegend()));
+drawLegend();

@@ -1,0 +1,58 @@
+"""The measures of Table 1 (Section IV-E). Labels are used here, and only to score."""
+
+from typing import Any
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from sklearn import metrics
+
+SILHOUETTE_IMAGES = 5000  # Its time is quadratic.
+
+
+def accuracy(labels: np.ndarray, clusters: np.ndarray) -> float:
+    """ACC: the accuracy under the best one-to-one match of clusters to classes."""
+    counts = metrics.cluster.contingency_matrix(labels, clusters)
+    return float(counts[linear_sum_assignment(counts, maximize=True)].sum() / len(labels))
+
+
+def overlap(labels: np.ndarray, clusters: np.ndarray) -> dict[str, float]:
+    """ARI, and the normalised mutual information, which the paper calls V-measure."""
+    return {
+        "ari": float(metrics.adjusted_rand_score(labels, clusters)),
+        "nmi": float(metrics.normalized_mutual_info_score(labels, clusters)),
+    }
+
+
+def structure(pixels: np.ndarray, clusters: np.ndarray) -> dict[str, float | None]:
+    """VRC and DBI of a partition of flat images [N, d]. One cluster, or N of them, has neither."""
+    if not 1 < len(np.unique(clusters)) < len(clusters):
+        return {"vrc": None, "dbi": None}
+    return {
+        "vrc": float(metrics.calinski_harabasz_score(pixels, clusters)),
+        "dbi": float(metrics.davies_bouldin_score(pixels, clusters)),
+    }
+
+
+def silhouette(vectors: np.ndarray, clusters: np.ndarray) -> float | None:
+    """How far apart the clusters of the first vectors [N, size] lie, from −1 to 1."""
+    vectors, clusters = vectors[:SILHOUETTE_IMAGES], clusters[:SILHOUETTE_IMAGES]
+    defined = 1 < len(np.unique(clusters)) < len(clusters)
+    return float(metrics.silhouette_score(vectors, clusters)) if defined else None
+
+
+def table_1(
+    pixels: np.ndarray, labels: np.ndarray | None, clusters: np.ndarray, count: int
+) -> dict[str, Any]:
+    """The size of each of `count` clusters, and every measure but ACC."""
+    scores: dict[str, Any] = {"cluster_sizes": np.bincount(clusters, minlength=count).tolist()}
+    if labels is not None:
+        scores["ari"] = float(metrics.adjusted_rand_score(labels, clusters))
+        values = metrics.homogeneity_completeness_v_measure(labels, clusters)
+        scores |= zip(("homogeneity", "completeness", "v_measure"), map(float, values), strict=True)
+    return scores | structure(pixels, clusters)
+
+
+def empty_clusters(sizes: Any) -> str:
+    """A warning that names them, if there are any."""
+    empty = ", ".join(str(cluster) for cluster, size in enumerate(sizes) if not size)
+    return empty and f"These clusters win no image: {empty}. Try fewer, or more epochs"

@@ -1,0 +1,128 @@
+"""CVL for the trainer: its CV data set, its schedule and its scores (Section IV-A and IV-B)."""
+
+import functools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from common.backend.xla import Tensor
+from common.data.images import Dataset, to_bytes, to_unit
+from common.runs.folder import RunFolder
+from common.runs.record import History
+from common.training.steps import Batched
+from common.training.task import PROJECTED, SHOWN, Snapshot, Task
+from cvl import fast, initial_weights
+from cvl.config import CVLConfig
+from cvl.evaluation import metrics, scores
+from cvl.model import CVL
+from cvl.prototypes import Assignment
+
+
+def plateau_rate(config: CVLConfig, losses: list[float]) -> float:
+    """The rate after epochs with these mean training losses, by `ReduceLROnPlateau`'s rule.
+
+    Replaying the losses leaves no state to store for a resumed run.
+    """
+    rate, best, waited = config.learning_rate, math.inf, 0
+    for loss in losses if config.plateau else ():
+        if loss < best - config.plateau_min_delta:
+            best, waited = loss, 0
+        elif (waited := waited + 1) >= config.plateau_patience:
+            rate, waited = rate * config.plateau_factor, 0
+    return rate
+
+
+class CVLTask(Task):
+    model: CVL
+    config: CVLConfig
+
+    def __init__(
+        self, model: CVL, data: Dataset, xla: bool = False, folder: RunFolder | None = None
+    ) -> None:
+        super().__init__(model, data, xla, folder)
+        model.adapt(to_unit(data.train.pixels[: initial_weights.SAMPLE]))
+        model.compile(keras.optimizers.Adam(self.config.learning_rate))
+        size = self.config.batch_size
+        self._encode, self._decode = Batched(model, size, xla), Batched(model.decode, size)
+        self._closest = Batched(self._closest_batch, size, xla)
+        self._latest: tuple[int, Assignment] | None = None
+
+    def examples(self, epoch: int) -> Iterator[dict[str, np.ndarray]]:
+        """Section IV-A: as many CV samples as training images. Each image is each source once."""
+        count, fixed = len(self.data.train), self.config.cv_set == "fixed"
+        random = self.random(2, 0 if fixed else epoch)
+        partners = [random.permutation(count) for _ in self.config.alpha[1:]]
+        sources = np.stack([np.arange(count), *partners], axis=1)  # [N, k]
+        for rows in self.chunks(epoch):
+            picks = {"picks": self._fixed_picks[rows]} if fixed else {}
+            yield self._sources(sources[rows]) | picks
+
+    def _sources(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """What a step needs of the training images in `rows` [B, k]."""
+        return {"sources": self.data.train.pixels[rows]}
+
+    @functools.cached_property
+    def _fixed_picks(self) -> np.ndarray:
+        random, alpha = self.random(3), self.config.alpha
+        picks = np.empty((len(self.data.train), *self.model.picks_shape), np.int16)
+        for sample in picks:
+            sample[...] = random.choice(len(alpha), sample.shape, p=alpha)
+        return picks
+
+    def learning_rate(self, history: History) -> float:
+        return plateau_rate(self.config, [row["loss"] for row in history])
+
+    def _closest_batch(self, images: Tensor) -> Tensor:
+        """The paper's second rule: the capsule [B] that reconstructs each image best, unboosted."""
+        flat = ops.reshape(images, (-1, 1, math.prod(self.model.image_shape)))
+        return ops.argmin(fast.distances(self.model.decode_each(self.model(images)), flat), axis=1)
+
+    def assignment(self) -> Assignment:
+        """Of the test set under the current weights, computed once for all its readers."""
+        step, pixels = int(self.model.optimizer.iterations.numpy()), self.data.test.pixels
+        if not self._latest or self._latest[0] != step:
+            parts, weights = self._encode.parts(pixels), self.config.prototype_weights
+            self._latest = step, Assignment.of(parts, self._settled, weights)
+        return self._latest[1]
+
+    @functools.cached_property
+    def _settled(self) -> np.ndarray:
+        return self.model.settled(self.data.test.pixels)
+
+    def rules(self) -> dict[str, np.ndarray]:
+        """The test images' clusters, by each rule that the history follows."""
+        closest = self._closest(self.data.test.pixels)
+        return {"activation": self.assignment().clusters, "reconstruction": closest}
+
+    def monitor(self) -> dict[str, float]:
+        logits = self.model.boost_logits.numpy()
+        found = {f"boost_logit_{i}": float(logit) for i, logit in enumerate(logits)}
+        if (labels := self.data.test.labels) is not None:
+            for rule, clusters in self.rules().items():
+                found[f"test_accuracy_{rule}"] = scores.accuracy(labels, clusters)
+        return found
+
+    def snapshot(self, whole: bool) -> Snapshot:
+        found, test = self.assignment(), self.data.test
+        scalars = {f"cluster_size/{i}": float(size) for i, size in enumerate(found.sizes)}
+        if test.labels is not None:
+            scalars |= {
+                f"test/{k}": v for k, v in scores.overlap(test.labels, found.clusters).items()
+            }
+        lengths = np.sort(found.activations[:PROJECTED], axis=1)
+        histograms = {"activations/winning": lengths[:, -1], "activations/losing": lengths[:, :-1]}
+        pictures = {}
+        if whole:
+            pairs = [to_unit(test.pixels[:SHOWN]), self._decode(found.winning[:SHOWN])]
+            pictures["reconstructions"] = to_bytes(np.stack(pairs))
+            pictures["prototypes"] = metrics.decoded_prototypes(found, self._decode)
+        shown = found.winning[:PROJECTED], found.clusters[:PROJECTED]
+        return Snapshot(scalars, histograms, pictures, *shown)
+
+    def evaluate(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        closest = self._closest(self.data.test.pixels)
+        return metrics.evaluate(self.config, self.data, self.assignment(), closest, self._decode)

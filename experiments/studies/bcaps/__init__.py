@@ -1,0 +1,1 @@
+"""The protocol of B-Caps: its runs, its claims and its report."""

@@ -1,0 +1,1 @@
+"""CVL's protocol: its runs, its claims and its report."""

@@ -1,0 +1,212 @@
+"""The claims of the CVL paper, each with the test that decides it."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from common.runs.record import Record
+from experiments.report import intervals, verdicts
+from experiments.report.results import Results
+from experiments.report.tables import Column, Table, percent
+from experiments.report.verdicts import Claim, Verdict, above_zero, all_of, untested, within
+from experiments.studies.cvl import protocol as study
+from experiments.studies.cvl.protocol import HEADLINE, KMEANS, RULES, TABLE_2
+from experiments.studies.cvl.report import COLUMNS, accuracies, alpha_title, best, measures
+
+Alpha = tuple[float, ...]
+SKEWED, HALVES = (0.9, 0.1), (0.5, 0.5)
+TWO_SOURCES = [alpha for alpha in TABLE_2 if len(alpha) == 2]
+THREE_SOURCES = [alpha for alpha in TABLE_2 if len(alpha) == 3]
+LOOKALIKES = ((3, 5, 8), (4, 7, 9))
+MARGIN = verdicts.MARGINS["accuracy"]
+USAGE_MARGIN = 0.02  # Our reading of "equal usage": no capsule is further from 10%.
+ALMOST_EACH = 8  # Our reading of "almost each digit".
+IN_USE = 0.01  # A capsule is in use if it wins this share of the test images.
+BY_EYE = "a matter for the eye: see Fig. {}"
+
+
+class Claims:
+    def __init__(self, results: Results) -> None:
+        self._results = results
+
+    def runs(self, alpha: Alpha = HEADLINE) -> list[Record]:
+        return self._results.need(study.table_2_runs(alpha))
+
+    def kmeans(self) -> dict:
+        return self._results.need([KMEANS])[0].metrics
+
+    def by_seed(self, alphas: Sequence[Alpha], value: Callable[[Record], float]) -> np.ndarray:
+        """Each seed's mean over these rows of Table 2."""
+        return np.mean([[value(run) for run in self.runs(alpha)] for alpha in alphas], axis=0)
+
+    def matches(self, alpha: Alpha) -> Verdict:
+        return all_of(
+            within(
+                intervals.difference(
+                    accuracies(self.runs(alpha), rule),
+                    intervals.Sample(paper.mean, paper.sd, len(study.SEEDS)),
+                ),
+                MARGIN,
+                percent(f"by {rule}, points from the paper"),
+            )
+            for rule, paper in zip(RULES, TABLE_2[alpha], strict=True)
+        )
+
+    def against_kmeans(self, signs: dict[str, int]) -> Verdict:
+        parts = []
+        for name, sign in signs.items():
+            ours = np.array([measures(run.metrics)[name] for run in self.runs()], float)
+            order = "CVL − k-means" if sign > 0 else "k-means − CVL"
+            unit = COLUMNS[name]._replace(title=f"{COLUMNS[name].title}, {order}")
+            parts.append(above_zero(intervals.mean(sign * (ours - self.kmeans()[name])), unit))
+        return all_of(parts)
+
+    def labels_score_poorly(self) -> Verdict:
+        kmeans, labels = self.kmeans(), self.kmeans()["labels"]
+        return verdicts.exact(
+            labels["vrc"] < kmeans["vrc"] and labels["dbi"] > kmeans["dbi"],
+            f"VRC {labels['vrc']:.0f} against {kmeans['vrc']:.0f}; "
+            f"DBI {labels['dbi']:.2f} against {kmeans['dbi']:.2f}",
+        )
+
+    def loss_picks_accuracy(self) -> Verdict:
+        rows = [self.runs(alpha) for alpha in TABLE_2]
+        picked = [accuracies([best(runs)])[0] for runs in rows]
+        gains = [a - np.mean(accuracies(runs)) for a, runs in zip(picked, rows, strict=True)]
+        hits = sum(a == max(accuracies(runs)) for a, runs in zip(picked, rows, strict=True))
+        title = f"it is the most accurate in {hits} of {len(rows)} rows; points over its row's mean"
+        return above_zero(intervals.mean(gains), percent(f"{title}, over the rows"))
+
+    def losses_agree(self) -> Verdict:
+        def variation(values: Sequence[float]) -> float:
+            return float(np.std(values, ddof=1) / np.mean(values))
+
+        gaps = [
+            variation(accuracies(runs)) - variation([run.metrics["loss"] for run in runs])
+            for runs in map(self.runs, TABLE_2)
+        ]
+        title = "sd ÷ mean of accuracy less that of the loss, in %, over the rows"
+        return above_zero(intervals.mean(gaps), percent(title))
+
+    def rule_gaps(self, alphas: Sequence[Alpha]) -> intervals.Interval:
+        def gap(run: Record) -> float:
+            return run.metrics["accuracy_activation"] - run.metrics["accuracy_reconstruction"]
+
+        return intervals.mean(self.by_seed(alphas, gap))
+
+    def rules_on_par(self) -> Verdict:
+        return within(self.rule_gaps(list(TABLE_2)), MARGIN, percent("activation's lead in points"))
+
+    def activation_leads(self) -> Verdict:
+        return above_zero(self.rule_gaps(TWO_SOURCES), percent("its lead in points"))
+
+    def usage_is_balanced(self) -> Verdict:
+        gaps = [
+            max(abs(value - 0.1) for name, value in run.history[-1].items() if "mean_rank" in name)
+            for run in self.runs()
+        ]
+        title = "the furthest capsule's points from 10% in the last epoch"
+        return within(intervals.mean(gaps), USAGE_MARGIN, percent(title))
+
+    def digits_have_capsules(self) -> Verdict:
+        counts = [len(set(run.arrays["class_activations"].argmax(axis=1))) for run in self.runs()]
+        bar = ALMOST_EACH - 0.5
+        unit = Column(f"distinct leading capsules {counts}, less {bar}", 1)
+        return above_zero(intervals.mean(np.array(counts) - bar), unit)
+
+    def lookalikes_share_capsules(self) -> Verdict:
+        pairs = list(itertools.combinations(range(10), 2))
+        alike = np.array([any({a, b} <= set(group) for group in LOOKALIKES) for a, b in pairs])
+        gaps = []
+        for run in self.runs():
+            correlations = np.corrcoef(run.arrays["class_activations"])[*np.transpose(pairs)]
+            gaps.append(correlations[alike].mean() - correlations[~alike].mean())
+        title = "correlation of mean activations within the sets, less that of other pairs"
+        return above_zero(intervals.mean(gaps), Column(title, 2))
+
+    def beats(self, winners: Sequence[Alpha], losers: Sequence[Alpha], title: str) -> Verdict:
+        sides = (self.by_seed(rows, lambda run: accuracies([run])[0]) for rows in (winners, losers))
+        return above_zero(intervals.difference(*sides), percent(title))
+
+    def skew_helps(self) -> Verdict:
+        return all_of(
+            self.beats([alpha], [HALVES], f"{alpha_title(alpha)}'s lead in points")
+            for alpha in (SKEWED, HEADLINE)
+        )
+
+    def headline_is_best(self) -> Verdict:
+        return all_of(
+            self.beats([HEADLINE], [alpha], f"points over {alpha_title(alpha)}")
+            for alpha in TABLE_2
+            if alpha != HEADLINE
+        )
+
+    def headline_is_steadier(self) -> Verdict:
+        ratio = intervals.log_sd_ratio(accuracies(self.runs(SKEWED)), accuracies(self.runs()))
+        return above_zero(ratio, Column("log of the ratio of their sd", 2))
+
+    def skewed_gives_best_model(self) -> Verdict:
+        picked = {alpha: best(self.runs(alpha)) for alpha in TABLE_2}
+        run = picked.pop(SKEWED)
+        lead = accuracies([run])[0] - max(accuracies(list(picked.values())))
+        title = f"its smallest cluster has {min(run.metrics['cluster_sizes'])} images"
+        return above_zero(intervals.mean([lead]), percent(f"{title}; its lead in points"))
+
+    def thirds_are_near_chance(self) -> Verdict:
+        run = best(self.runs(study.THIRDS))
+        lead = accuracies([run])[0] - np.bincount(run.arrays["labels"]).max() / 10_000
+        mean = np.mean(accuracies(self.runs(study.THIRDS)))
+        title = f"the row's mean is {mean:.2%}; the best run's points over one single cluster"
+        return within(intervals.mean([lead]), MARGIN, percent(title))
+
+    def lower_rows_waste_capsules(self) -> Verdict:
+        def in_use(run: Record) -> float:
+            sizes = np.array(run.metrics["cluster_sizes"])
+            return float(np.sum(sizes >= IN_USE * sizes.sum()))
+
+        sides = (self.by_seed(rows, in_use) for rows in (list(TABLE_2)[:2], list(TABLE_2)[2:]))
+        unit = Column("capsules that win 1% of the images, upper rows less lower", 1)
+        return above_zero(intervals.difference(*sides), unit)
+
+    def trails_the_state_of_the_art(self) -> Verdict:
+        gaps = min(study.TABLE_3.values()) - np.array(accuracies(self.runs()))
+        return above_zero(intervals.mean(gaps), percent("points below Table 3's lowest"))
+
+
+def _claims(c: Claims) -> Iterator[Claim]:
+    for alpha in TABLE_2:
+        yield f"We match Table 2's means at α = {alpha_title(alpha)}", partial(c.matches, alpha)
+    judges: dict[str, Callable[[], Verdict]] = {
+        "CVL beats k-means on each measure that uses labels": partial(
+            c.against_kmeans, dict.fromkeys(study.MEASURES[:5], 1)
+        ),
+        "k-means beats CVL on VRC and DBI": partial(c.against_kmeans, {"vrc": -1, "dbi": 1}),
+        "The labels also score below k-means on VRC and DBI": c.labels_score_poorly,
+        "The run with the lowest loss is the more accurate": c.loss_picks_accuracy,
+        "Final losses differ less between seeds than accuracies do": c.losses_agree,
+        "Assignments by activation and by reconstruction are on par": c.rules_on_par,
+        "With two sources, activation is slightly ahead": c.activation_leads,
+        "Capsules are used equally under boosting": c.usage_is_balanced,
+        "Almost each digit has a leading capsule of its own": c.digits_have_capsules,
+        "The digits {3, 5, 8} share capsules, and so do {4, 7, 9}": c.lookalikes_share_capsules,
+        "Two sources beat three": partial(c.beats, TWO_SOURCES, THREE_SOURCES, "lead in points"),
+        "A dominant source beats equal halves": c.skew_helps,
+        "Equal thirds give models near chance": c.thirds_are_near_chance,
+        "α = (0.7, 0.3) has the best mean": c.headline_is_best,
+        "α = (0.7, 0.3) varies less than (0.9, 0.1)": c.headline_is_steadier,
+        "α = (0.9, 0.1) gives the best model, with an almost empty cluster": (
+            c.skewed_gives_best_model
+        ),
+        "Table 2's lower three rows use fewer capsules": c.lower_rows_waste_capsules,
+        "CVL trails the methods of Table 3": c.trails_the_state_of_the_art,
+        "Prototypes look like digits": untested(BY_EYE.format(10)),
+        "k-means splits 0 and 1 by their slant": untested(BY_EYE.format(10)),
+        "Transitions between prototypes are smooth": untested(BY_EYE.format(11)),
+    }
+    yield from judges.items()
+
+
+def table(results: Results) -> Table:
+    return verdicts.table(_claims(Claims(results)))

@@ -1,0 +1,165 @@
+"""The tables and figures of CVL's report."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from common.runs.record import Record
+from cvl.evaluation import figures as draw
+from experiments.report import intervals, verdicts
+from experiments.report.results import Results
+from experiments.report.tables import Column, Comparison, Table, Value, percent, spread
+from experiments.studies.cvl import protocol as study
+from experiments.studies.cvl.protocol import HEADLINE, KMEANS, MEASURES, RULES, table_2_runs
+
+COLUMNS = dict(
+    zip(
+        MEASURES,
+        (
+            *(Column(title, 2) for title in ("ARI", "H", "C", "V-M")),
+            *(percent("ACC (%)"), Column("VRC", 0), Column("DBI", 2)),
+        ),
+        strict=True,
+    )
+)
+PERCENT = percent("")
+
+
+def best(runs: Sequence[Record]) -> Record:
+    """The paper's choice, which needs no label: the lowest training loss in the last epoch."""
+    return min(runs, key=lambda run: run.metrics["loss"])
+
+
+def accuracies(runs: Sequence[Record], rule: str = "activation") -> list[float]:
+    return [run.metrics[f"accuracy_{rule}"] for run in runs]
+
+
+def measures(metrics: dict[str, Any]) -> dict[str, Any]:
+    """A row of Table 1. CVL's accuracy there is by activation."""
+    named = {"accuracy": metrics.get("accuracy_activation"), **metrics}
+    return {name: named.get(name) for name in MEASURES}
+
+
+def alpha_title(alpha: Sequence[float]) -> str:
+    return f"({', '.join(map(str, alpha))})"
+
+
+def _table_1(results: Results) -> Table:
+    def row(metrics: dict[str, Any]) -> list[Value]:
+        return list(measures(metrics).values())
+
+    table = Comparison(results, "Method", list(COLUMNS.values()))
+    paper = {name: row(values) for name, values in study.TABLE_1.items()}
+    table.entry("CVL", table_2_runs(HEADLINE), lambda runs: row(best(runs).metrics), paper["CVL"])
+    table.entry("k-means", [KMEANS], lambda runs: row(runs[0].metrics), paper["k-means"])
+    for title, key in (("Labels", "labels"), ("k-means, lowest inertia", "lowest_inertia")):
+        table.entry(
+            title,
+            [KMEANS],
+            lambda runs, key=key: row(runs[0].metrics.get(key, {})),  # type: ignore[misc]
+            paper.get(title, ()),
+        )
+    return table
+
+
+def _best_and_mean(runs: list[Record]) -> list[Value]:
+    if "accuracy_activation" not in runs[0].metrics:
+        return []
+    return [
+        value
+        for rule in RULES
+        for value in (accuracies([best(runs)], rule)[0], spread(accuracies(runs, rule)))
+    ]
+
+
+def _table_2(results: Results) -> Table:
+    columns = [percent(f"By {rule}: {what}") for rule in RULES for what in ("best", "mean")]
+    table = Comparison(results, "α", columns)
+    for alpha, printed in study.TABLE_2.items():
+        paper: list[Value] = [v for rule in printed for v in (rule.best, (rule.mean, rule.sd))]
+        table.entry(alpha_title(alpha), table_2_runs(alpha), _best_and_mean, paper)
+    return table
+
+
+def _table_3(results: Results) -> Table:
+    table = Comparison(results, "Method", [percent("ACC (%)")])
+    for method, accuracy in study.TABLE_3.items():
+        table.add(method, "as the paper quotes it", PERCENT.show(accuracy))
+    for alpha in (HEADLINE, (0.9, 0.1)):
+        title, paper = f"CVL, α = {alpha_title(alpha)}", [study.TABLE_2[alpha][0].best]
+        table.entry(title, table_2_runs(alpha), lambda runs: _best_and_mean(runs)[:1], paper)
+    return table
+
+
+def _every_run(results: Results) -> Table:
+    header = ["Run", "Final loss", *(f"By {rule} (%)" for rule in RULES), "Empty clusters"]
+    table = Table(header)
+    for name, run in results.records.items():
+        if run.model == "cvl":
+            empty = [str(i) for i, size in enumerate(run.metrics["cluster_sizes"]) if not size]
+            scores = (PERCENT.show(run.metrics.get(f"accuracy_{rule}")) for rule in RULES)
+            table.add(name, f"{run.metrics['loss']:.3f}", *scores, ", ".join(empty) or "none")
+    return table
+
+
+def _ablation(runs: list[Record], controls: dict[int, Record]) -> list[str]:
+    """Each rule's accuracy, and its change from the full model at the same seed and epoch."""
+    cells = []
+    for rule in RULES:
+        column = f"test_accuracy_{rule}"
+        changes = [
+            run.history[-1][column] - controls[seed].history[len(run.history) - 1][column]
+            for run in runs
+            if (seed := run.config["seed"]) in controls
+        ]
+        change = verdicts.describe(intervals.mean(changes), PERCENT) if changes else "–"
+        cells += [PERCENT.show(spread([run.history[-1][column] for run in runs])), change]
+    return cells
+
+
+def _ablations(results: Results) -> Table | None:
+    planned = {label: study.ablation_runs(label) for label in study.ABLATIONS}
+    controls = {run.config["seed"]: run for run in results.finished(table_2_runs(HEADLINE))}
+    labelled = all("accuracy_activation" in run.metrics for run in controls.values())
+    if not (controls and labelled and any(map(results.attempted, planned.values()))):
+        return None
+    header = [title for rule in RULES for title in (f"By {rule} (%)", "Change")]
+    table = Table(["Model", "Seeds", *header])
+    epoch = results.plan.config(planned["no_boosting"][0]).to_dict()["epochs"]
+    rows = [run.history[epoch - 1] for run in controls.values()]
+    full = (spread([row[f"test_accuracy_{rule}"] for row in rows]) for rule in RULES)
+    cells = [cell for value in full for cell in (PERCENT.show(value), "")]
+    table.add(f"CVL after epoch {epoch}", len(rows), *cells, records=controls.values())
+    for label, runs in planned.items():
+        found, title = results.finished(runs), study.ABLATIONS[label][0]
+        cells = _ablation(found, controls) if found else []
+        table.add(title, len(found), *cells, note=results.note(runs), records=found)
+    return table
+
+
+def tables(results: Results) -> dict[str, Any]:
+    headline = results.finished(table_2_runs(HEADLINE))
+    return {
+        "table_1": _table_1(results),
+        "table_2": _table_2(results),
+        "table_3": _table_3(results),
+        "ablations": _ablations(results),
+        "every_run": _every_run(results),
+        "best_seed": best(headline).config["seed"] if headline else None,
+    }
+
+
+def figures(results: Results) -> Iterator[tuple[str, Figure]]:
+    """Those for which there are records."""
+    if not (runs := results.finished(table_2_runs(HEADLINE))):
+        return
+    run, kmeans = best(runs), results.get(KMEANS)
+    if "tsne" in run.arrays:
+        yield "fig_1", draw.latent_maps(run, kmeans)
+    if "labels" in run.arrays:
+        yield "fig_7", draw.accuracy_curves(runs, run)
+        yield "fig_9", draw.class_activations(run)
+    yield "fig_8", draw.boosting(run)
+    yield "fig_10", draw.prototypes(run, kmeans)
+    yield "fig_11", draw.transitions(run)

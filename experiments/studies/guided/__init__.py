@@ -1,0 +1,1 @@
+"""The study of our guided preset: its runs, its claims and its report."""
