@@ -15,7 +15,6 @@ from cvl.evaluation import scores
 from cvl.guided import partition, warps
 from cvl.guided.config import GuidedConfig
 from cvl.guided.model import GuidedCVL
-from cvl.guided.partition import embed
 from cvl.training import CVLTask
 
 log = logging.getLogger(__name__)
@@ -41,7 +40,7 @@ class GuidedTask(CVLTask):
         config, random, vectors = self.config, self.random(4), self.data.features
         log.info("Building the graph of %d images, and its partition", len(self.data.train))
         if vectors is None:
-            vectors = embed.of_images(self.data.train.pixels, str(config.graph_features), random)
+            return partition.of_images(self.data.train.pixels, config, random)
         return partition.of_vectors(vectors, config, random)
 
     def _sources(self, rows: np.ndarray) -> dict[str, np.ndarray]:

@@ -73,7 +73,10 @@ def vote(partitions: list[np.ndarray], count: int) -> np.ndarray:
     votes = np.zeros((len(typical), count), np.int32)
     for clusters in partitions:
         votes[np.arange(len(votes)), renumbered(clusters, typical)] += 1
-    return votes.argmax(axis=1)
+    voted = votes.argmax(axis=1)
+    while len(empty := np.setdiff1d(typical, voted)):  # An outvoted cluster keeps its members.
+        voted = np.where(np.isin(typical, empty), typical, voted)
+    return voted
 
 
 def of_graph(

@@ -10,6 +10,7 @@ from sklearn.preprocessing import normalize
 
 from common.data.images import to_unit
 from cvl.guided import cells
+from cvl.guided.partition import colours
 
 CELLS = 7  # Along each side.
 COMPONENTS = 100
@@ -77,3 +78,10 @@ def of_images(pixels: np.ndarray, kind: str, random: np.random.Generator) -> np.
     for rows in others:
         vectors[rows] = projection.transform(described(rows)) * scale
     return normalize(vectors, copy=False)
+
+
+def with_colours(vectors: np.ndarray, pixels: np.ndarray, clusters: int) -> np.ndarray:
+    """If colours fall into groups, more columns put the groups further apart than any outlines."""
+    if (groups := colours.groups(pixels, clusters)) is None:
+        return vectors
+    return np.hstack([vectors, 1.5 * np.eye(groups.max() + 1, dtype=np.float32)[groups]])

@@ -11,8 +11,17 @@ from sklearn.datasets import load_digits, make_blobs
 from cvl import CVLConfig
 from cvl.evaluation.scores import accuracy
 from cvl.guided import partition
-from cvl.guided.partition import cut, embed, graph
+from cvl.guided.partition import colours, cut, embed, graph
 from tests.helpers import close, pictures
+
+
+def edges_of(vectors, count):
+    return graph.of_neighbours(graph.nearest(vectors, count)[1])
+
+
+def of_images(pixels, count=10):
+    config = CVLConfig(preset="guided", num_clusters=count).resolved()
+    return partition.of_images(pixels, config, np.random.default_rng(0))
 
 
 def clusters_of(vectors, count, seed=0, **settings):
@@ -57,21 +66,28 @@ def test_images_outside_the_fitted_sample_are_projected_alike(monkeypatch, rando
 @pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e30, 0), (1, 300)])
 def test_the_neighbours_are_the_nearest(random, size, count, scale, offset):
     vectors = (random.standard_normal((size, 4)) * scale + offset).astype(np.float32)
-    for row, found in enumerate(graph.nearest(vectors, count)):
+    for row, found in enumerate(graph.nearest(graph.centred(vectors), count)[1]):
         distances = np.linalg.norm(vectors.astype(float) - vectors[row], axis=1)
         assert row not in found
         close(distances[found], np.sort(distances)[1 : count + 1], 1e-3)
 
 
+@pytest.mark.parametrize("left", [3, 70])
+def test_dropping_points_gives_the_neighbours_of_a_fresh_search(random, left):
+    points, kept = random.standard_normal((80, 4)), np.sort(random.permutation(80)[:left])
+    found = graph.among(kept, points, graph.nearest(points, 5)[1])
+    np.testing.assert_array_equal(found, graph.nearest(points[kept], 5)[1])
+
+
 def test_an_edge_weighs_the_inverse_of_its_ranks():
-    edges = graph.of_vectors(np.array([[0], [1], [3]], np.float32), 20).toarray()
+    edges = edges_of(np.array([[0], [1], [3]], np.float32), 20).toarray()
     close(edges, [[0, 1 + 1, 0.5 + 0.5], [1 + 1, 0, 0.5 + 1], [0.5 + 0.5, 1 + 0.5, 0]])
 
 
 @pytest.mark.parametrize(("size", "islands"), [(40, 1), (400, 1), (400, 5), (400, 12)])
 def test_the_spectrum_has_the_leading_eigenvectors(random, size, islands):
     points = random.standard_normal((size, 3)) + 50 * (np.arange(size) % islands)[:, None]
-    edges = graph.of_vectors(points.astype(np.float32), 6)
+    edges = edges_of(points.astype(np.float32), 6)
     degrees = edges.toarray().sum(axis=1)
     matrix = edges.toarray() / np.sqrt(np.outer(degrees, degrees))
     vectors = cut.spectrum(edges, 8, random)
@@ -121,7 +137,7 @@ def test_separate_groups_of_unequal_size_are_found_exactly(seed):
 def test_poor_images_still_get_clusters(random, images, kind):
     vectors = embed.of_images(images, kind, random)
     assert np.isfinite(vectors).all()
-    assert set(clusters_of(vectors, 3)) == {0, 1, 2}
+    assert len(set(of_images(images, 3))) == min(3, len(np.unique(images, axis=0)))
 
 
 def test_memory_grows_linearly_with_the_images(random):
@@ -141,3 +157,41 @@ def test_the_partition_of_small_digits_is_far_above_k_means(random):
     pixels = (digits.images[..., None] * 15).astype(np.uint8)
     vectors = embed.of_images(pixels, "gradients", random)
     assert accuracy(digits.target, clusters_of(vectors, 10)) > 0.88
+
+
+def test_the_vote_leaves_no_cluster_empty(random):
+    partitions = [np.r_[np.arange(40) // 20] for _ in range(5)]
+    for index, clusters in enumerate(partitions):
+        clusters[index] = 2  # Each has a third cluster, and no two agree on it.
+    assert set(cut.vote(partitions, 3)) == {0, 1, 2}
+
+
+@pytest.mark.parametrize("noise", [0, 2])
+@pytest.mark.parametrize(("count", "copied"), [(300, 300), (1000, 30)])
+def test_copies_and_near_copies_hardly_move_the_clusters(random, count, copied, noise):
+    digits = load_digits()
+    pixels, labels = np.uint8(digits.images[:count, ..., None] * 15), digits.target[:count]
+    more = pixels[:copied].repeat(24, axis=0)
+    more = np.uint8(np.clip(more + random.normal(0, noise, more.shape), 0, 255))
+    found = of_images(np.concatenate([pixels, more]))
+    assert accuracy(labels, found[:count]) > accuracy(labels, of_images(pixels)) - 0.02
+    assert np.mean(found[count:] == found[:copied].repeat(24)) > 0.99
+
+
+@pytest.mark.parametrize("form", ["plain", "squares", "greys"])
+def test_images_that_differ_in_colour_alone_are_parted_by_it(random, form):
+    palette = np.array([(220, 30, 30), (30, 180, 60), (40, 60, 220), (240, 220, 40), (9, 200, 200)])
+    palette = np.arange(30, 250, 45)[:, None] if form == "greys" else palette
+    labels = np.arange(150) % 5
+    images = palette[labels][:, None, None] + random.normal(0, 8, (150, 12, 12, palette.shape[1]))
+    for image in images if form == "squares" else ():
+        (y, x), side = random.integers(0, 5, 2), random.integers(3, 8)
+        image *= np.pad(np.ones((side, side, 1)), ((y, 12 - y - side), (x, 12 - x - side), (0, 0)))
+    assert accuracy(labels, of_images(np.uint8(images.clip(0, 255)), 5)) == 1
+
+
+def test_colours_that_vary_smoothly_or_would_split_every_cluster_are_ignored(random):
+    digits = load_digits().images[:600, ..., None] / 16
+    inks, two = random.uniform(100, 255, (600, 1, 1, 3)), np.eye(3)[np.arange(600) % 2] * 255
+    for tint in (255, inks, two[:, None, None]):
+        assert colours.groups(np.uint8(digits * tint), 10) is None

@@ -17,7 +17,7 @@ from cvl import CVLConfig
 from cvl.evaluation.scores import accuracy
 from cvl.guided import partition
 from tests import helpers
-from tests.helpers import TINY_CVL, dataset, pictures, untimed
+from tests.helpers import TINY_CVL, dataset, pictures, untimed, write_pictures
 
 TINY = CVLConfig(**TINY_CVL, preset="guided", epochs=2, batch_size=16, min_epoch_size=40)
 
@@ -93,7 +93,7 @@ def test_a_resumed_run_keeps_its_partition_and_ends_with_the_same_bits(
     stopped.learning_rate = lambda history: stopped.config.learning_rate / (1 - len(history))
     with pytest.raises(ZeroDivisionError):
         loop.fit(stopped)
-    monkeypatch.delattr(partition, "of_vectors")
+    monkeypatch.delattr(partition, "of_images")
     resumed = helpers.task(TINY, dataset(), folder=folder)
     history = loop.fit(resumed, resume=Checkpoint.read(folder.checkpoint))
     assert_same_training(resumed, whole[0])
@@ -115,6 +115,25 @@ def test_the_clusterer_follows_the_users_features(tmp_path, random):
     assert accuracy(brightness, clusterer.labels_) > 0.95
 
     (tmp_path / "f.npy").unlink()
-    chances = pickle.loads(pickle.dumps(clusterer)).predict_proba(images)
-    np.testing.assert_array_equal(chances.argmax(axis=1), clusterer.labels_)
-    assert np.median(chances.max(axis=1)) > 0.8
+    loaded = pickle.loads(pickle.dumps(clusterer))
+    np.testing.assert_array_equal(loaded.predict_proba(images).argmax(axis=1), clusterer.labels_)
+    new = images + np.uint8(1)  # The graph never saw these, so the network answers.
+    assert accuracy(brightness, loaded.predict(new)) > 0.95
+    assert 0.8 < np.median(loaded.predict_proba(new).max(axis=1)) < 1
+
+
+def test_images_that_were_clustered_get_the_graphs_answer_however_little_the_network_learns(
+    tmp_path, random
+):
+    images, truth = pictures(60, (8, 8, 3)), random.permutation(60) % 3
+    features = np.eye(3)[truth] + 0.05 * random.standard_normal((60, 3))
+    settings = {k: v for k, v in TINY_CVL.items() if k != "num_clusters"} | {"min_epoch_size": 0}
+    paths = sorted(write_pictures(tmp_path / "photos", images).iterdir())
+    clusterer = cvl.CVLClusterer(3, "guided", 1, settings=settings, folder=tmp_path / "run")
+    assert accuracy(truth, clusterer.fit_predict(paths, features=features)) == 1
+    metrics = Record.read(tmp_path / "run").metrics
+    assert (metrics["cluster_sizes"], metrics["partition_agreement"] < 0.8) == ([20] * 3, True)
+    for form in (images[::-1], images[::-1] / 255, paths[::-1]):
+        np.testing.assert_array_equal(
+            cvl.load(tmp_path / "run").predict(form)[::-1], clusterer.labels_
+        )

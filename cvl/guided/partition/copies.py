@@ -1,0 +1,46 @@
+"""Finds copies and near-copies, as in a burst of photographs or the frames of a video.
+
+They would fill each other's lists of neighbours, and the graph would fall apart into them.
+"""
+
+import hashlib
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+STEP = 1.05
+RADII = 0.75 / STEP ** np.arange(60, -1, -1)  # As shares of the usual distance between two images.
+MANY = 10  # Fewer images than this can stand apart by chance, so they need a wider gap.
+
+
+def distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first of each set of equal rows, in their order, and each row's place among those."""
+    places: dict[bytes, int] = {}
+    keys = (hashlib.blake2b(row.tobytes(), digest_size=16).digest() for row in rows)
+    inverse = np.array([places.setdefault(key, len(places)) for key in keys])
+    return np.unique(inverse, return_index=True)[1], inverse
+
+
+def groups(
+    points: np.ndarray, distances: np.ndarray, neighbours: np.ndarray, most: int
+) -> np.ndarray:
+    """A number [N] that near-copies share, from each point's nearest others [N, K].
+
+    Short links join them, a gap surrounds them, and they are at `most` so many: more are a cluster.
+    """
+    size, rows = len(points), np.indices(neighbours.shape)[0]
+    usual = np.median(np.linalg.norm(points - np.roll(points, size // 2, axis=0), axis=1))
+    found, counts, steps = np.arange(size), np.ones(size), np.zeros(size)
+    for level, radius in enumerate(usual * RADII, 1):
+        short = distances <= radius
+        links = sparse.csr_array((short[short], (rows[short], neighbours[short])), (size, size))
+        _, joined = csgraph.connected_components(links, directed=False)
+        before, counts = counts, np.bincount(joined)[joined]
+        steps = np.where(counts == before, steps + 1, 0)
+        apart = (counts <= most) & (steps >= np.clip(2.4 * MANY // counts, 2, 10))
+        # Many copies list no other neighbour, so two such groups would seem to stand apart too.
+        _, first, sizes = np.unique(found, return_index=True, return_counts=True)
+        apart &= np.bincount(joined[first[sizes >= MANY]], minlength=size)[joined] < 2
+        found = np.where(apart, level * size + joined, found)
+    return found
