@@ -137,10 +137,17 @@ class ImageEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         check_is_fitted(self, "model_")
         if isinstance(images, Images):
             return images
-        find = functools.partial(data.find, images)
-        return read_for(
-            self.model_, find, Config(dataset=_name(images)), self.limits, type(self).__name__
+        asked = Config(**{name: getattr(self, name) for name in ("image_shape", "pixel_max")})
+        changed = {  # Since the fit, by `set_params`.
+            name: value
+            for name in ("image_shape", "pixel_max")
+            if (value := getattr(asked, name)) != getattr(self.model_.config, name)
+        }
+        find, config = (
+            functools.partial(data.find, images),
+            Config(dataset=_name(images), **changed),
         )
+        return read_for(self.model_, find, config, self.limits, type(self).__name__)
 
     def _batched(self, method: Callable, *inputs: np.ndarray) -> Any:
         """Applies one of this estimator's methods on tensors, which is traced once."""
@@ -177,13 +184,5 @@ def read_for(
 ) -> Images:
     """Reads images as the model's own training images were read."""
     white, stored = model.notes.get("white"), model.notes.get("input_shape")
-    shapes = {"shape": model.image_shape, "input_shape": stored and tuple(stored)}
-    return data.for_model(
-        find,
-        config.resolved(),
-        model.config,
-        limited=limited,
-        white=white,
-        estimator=name,
-        **shapes,
-    )
+    how = model.image_shape, limited, white, stored and tuple(stored), name
+    return data.for_model(find, config.resolved(), model.config, *how)

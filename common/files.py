@@ -36,11 +36,11 @@ def check_format(version: Any, what: object) -> None:
 
 
 @contextlib.contextmanager
-def writing(path: Path, *errors: type[Exception]) -> Iterator[None]:
+def writing(path: Path, other: type[Exception] = OSError) -> Iterator[None]:
     """Turns a failed write into one message that names the file."""
     try:
         yield
-    except (OSError, *errors) as error:
+    except (OSError, other) as error:
         cause = getattr(error, "strerror", None) or " ".join(str(error).split())
         raise UserError(f"cannot write {path}: {cause}") from error
 

@@ -67,6 +67,7 @@ class CapsuleModel(keras.Model):
         notes: what the model keeps of its data beside its weights, as JSON holds it.
     """
 
+    notes: dict[str, Any]
     config_type: ClassVar[type[TrainingConfig]]
     terms: ClassVar[tuple[str, ...]]  # The names of its own losses.
 
@@ -86,7 +87,7 @@ class CapsuleModel(keras.Model):
         self.config = (config or self.config_type()).resolved(self.image_shape)
         self.own_networks = tuple(name for name, network in own.items() if network is not None)
         self.running = RunningMeans(MOST_TERMS + getattr(self.config, "num_clusters", 0))
-        self.notes: dict[str, Any] = {}
+        object.__setattr__(self, "notes", {})  # Keras would wrap it, and then it would not pickle.
         self._added: dict[str, Callable] = {}
 
     @classmethod
@@ -193,7 +194,9 @@ class CapsuleModel(keras.Model):
         gradients = tape.gradient(
             loss, [w.value for w in weights], scale, unconnected_gradients="zero"
         )
-        self.optimizer.apply([xla.barrier(tf.convert_to_tensor(g)) for g in gradients], weights)
+        gradients = [xla.barrier(tf.convert_to_tensor(gradient)) for gradient in gradients]
+        # In a plain graph, a weight could otherwise move while a hand-written gradient reads it.
+        self.optimizer.apply(tf.tuple(gradients), weights)
 
     def log(self, values: Mapping[str, Tensor], batch: Tensor) -> dict[str, Tensor]:
         """Adds a batch's values to the epoch's means, and returns those."""
@@ -213,7 +216,7 @@ class CapsuleModel(keras.Model):
 
     def get_config(self) -> dict[str, Any]:
         """Of a model that a `model_fn` built, it holds nothing that the function makes again."""
-        own = {name: getattr(self, name) for name in self.own_networks} | {"added": self._added}
+        own = {name: getattr(self, name) for name in self.own_networks} | {"added": {**self._added}}
         return {
             "format": files.FORMAT,
             "model": self.config.model,

@@ -22,6 +22,8 @@ DEFAULTS: dict[str, Any] = {
     "epochs": 50,
     "learning_rate": 1e-3,
     "alpha": (0.7, 0.3),
+    "min_epoch_size": 5120,  # In 50 epochs, that is 2,000 steps.
+    "routings": 3,
     "transform_std": 0.3,
     "encoder_start": "fitted",
     "decoder_start": "mean_image",
@@ -34,13 +36,21 @@ DEFAULTS: dict[str, Any] = {
     "boosting": True,
     "plateau": True,
 }
-MIN_EPOCH_SIZE = 5120  # In 50 epochs, that is 2,000 steps.
+# Beyond the paper's ten clusters, those defaults let a few capsules take every image.
+FEW = 10
+FOR_MANY: dict[str, Any] = {
+    "min_epoch_size": 1280,
+    "routings": 1,
+    "encoder_start": "seeded",
+    "capsule_reduction": "sum",
+}
 MAP_SIDE = 4  # The most positions of primary capsules along a side.
 
 
 def _unset(name: str, description: str, rule: Rule | None = None) -> Any:
     shown = str(DEFAULTS[name]).strip("(,)").replace(" ", "").lower()
-    return option(None, f"{description} Unset: {shown}, or the preset's.", rule)
+    many = f"; {FOR_MANY[name]} for over {FEW} clusters;" if name in FOR_MANY else ","
+    return option(None, f"{description} Unset: {shown}{many} or the preset's.", rule)
 
 
 def fitting_strides(side: int, kernels: Sequence[int]) -> tuple[int, ...]:
@@ -89,6 +99,7 @@ class CVLConfig(ClusteringConfig, TrainingConfig):
     format_1: ClassVar = ClusteringConfig.format_1 | {
         "min_epoch_size": 0,
         "strides": (2, 2, 2),
+        "routings": 3,
         "encoder_start": "drawn",
         "decoder_start": "grey",
         "pixel_reduction": "sum",
@@ -101,10 +112,9 @@ class CVLConfig(ClusteringConfig, TrainingConfig):
         Rule(lambda name: name in CVLConfig.presets, "the name of a preset"),
     )
     epochs: int = _unset("epochs", "Passes over the CV data set (Section IV-B).", POSITIVE)
-    min_epoch_size: int = option(
-        None,
-        "Ours: an epoch repeats a small set until it has this many images. "
-        f"Unset: {MIN_EPOCH_SIZE}, or 0 if epochs is given; or the preset's.",
+    min_epoch_size: int = _unset(
+        "min_epoch_size",
+        "Ours: an epoch repeats a small set up to this many images. Giving epochs implies 0.",
         NON_NEGATIVE,
     )
     learning_rate: float = _unset(
@@ -135,15 +145,16 @@ class CVLConfig(ClusteringConfig, TrainingConfig):
         "relu", "PrimaryCaps' activation before squash (Section IV-C).", one_of("relu", "linear")
     )
     capsule_dim: int = option(12, "v, the size of a class capsule (Eq. 6).", POSITIVE)
-    routings: int = option(3, "Iterations of dynamic routing (Eq. 4).", POSITIVE)
+    routings: int = _unset("routings", "Iterations of dynamic routing (Eq. 4).", POSITIVE)
     routing_bias: bool = option(True, "Add one scalar bias per connection (Eq. 4).")
     transform_std: float = _unset(
         "transform_std", "Spread of the drawn transforms W (Eq. 4); it implies drawn.", POSITIVE
     )
     encoder_start: str = _unset(
         "encoder_start",
-        "Fit the encoder's initial weights to the images, or leave them as drawn (Eq. 6).",
-        one_of("fitted", "drawn"),
+        "The encoder's initial weights (Eq. 6): as drawn, scaled to the images, or also seeded "
+        "with a k-means group for each capsule.",
+        one_of("drawn", "fitted", "seeded"),
     )
     decoder_start: str = _unset(
         "decoder_start", "What the untrained decoder draws (Eq. 7).", one_of("mean_image", "grey")
@@ -206,8 +217,11 @@ class CVLConfig(ClusteringConfig, TrainingConfig):
             raise ConfigError("filters", f"must end in a multiple of {self.primary_dim=}")
 
     def unset(self, image_shape: Sequence[int] | None) -> dict[str, Any]:
-        values = super().unset(image_shape) | DEFAULTS
-        values["min_epoch_size"] = 0 if self.epochs else MIN_EPOCH_SIZE
+        values = (
+            super().unset(image_shape) | DEFAULTS | (FOR_MANY if self.num_clusters > FEW else {})
+        )
+        if self.epochs:
+            values["min_epoch_size"] = 0
         if self.transform_std:
             values["encoder_start"] = "drawn"
         if image_shape:

@@ -88,7 +88,7 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
         """Trains on X, and never reads y. `features` are embeddings for the guided preset."""
         features = (self.settings or {}).get("features") if features is None else features
         dataset = self._fit(X, features)
-        if dataset.held_out or self.model_.config.train_size:
+        if dataset.train.rows is None or len(dataset.train) != dataset.input_count:
             self.labels_ = self.predict(X)
         else:  # It has read every image already, in an order of its own.
             self.labels_ = self.predict(dataset.train)[np.argsort(dataset.train.rows)]

@@ -4,8 +4,12 @@ Squash is flat at both ends, and a capsule that starts at either never learns. N
 the weights avoids both for every image size, contrast and number of clusters. A decoder that starts
 grey is as harmful: the quickest way from there to the mean image is a capsule of length 1 for every
 image.
+
+Among many clusters, that is not enough. Eq. 11 then takes every capsule that wins now and then to
+length 1, and the longest tells nothing. So there each capsule starts on a group of like images.
 """
 
+import functools
 import itertools
 from typing import Any
 
@@ -14,13 +18,23 @@ import numpy as np
 import tensorflow as tf
 from keras import layers, ops
 from scipy.special import logit
+from sklearn.cluster import KMeans
+from sklearn.linear_model import Ridge
+from threadpoolctl import threadpool_limits
 
 from common.layers import DigitCaps, PrimaryCaps
+from cvl.config import CVLConfig
 
-SAMPLE = 512  # The images that are looked at.
 SPREAD = 0.5  # Of a convolution's outputs, before its ReLU. It gives primary capsules of about 0.5.
 LENGTH = 0.5  # Of a class capsule before squash, which makes it 0.2.
+SEEDED_LENGTH = 1.5  # Of a seeded capsule on its own group, before squash.
+RIDGE = 0.1  # As a share of the inputs' variance.
 DARKEST = 1e-3  # Keeps the sigmoid off its own flat ends.
+
+
+def sample_size(config: CVLConfig) -> int:
+    """The images that are looked at."""
+    return max(512, 16 * config.num_clusters)
 
 
 def _standardise(convolution: layers.Conv2D, inputs: np.ndarray) -> None:
@@ -62,28 +76,60 @@ def _fit_decoder(decoder: keras.Sequential, images: np.ndarray) -> None:
     decoder.layers[-1].bias.assign(logit(mean))
 
 
+def _regress(inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The matrix [inputs, targets] that maps these rows onto those."""
+    ridge = Ridge(RIDGE * inputs.var(axis=0).sum() + 1e-6, fit_intercept=False)
+    return ridge.fit(np.float64(inputs), targets).coef_.T.reshape(inputs.shape[1], -1)
+
+
+def _seed(model: Any, images: np.ndarray, decoder_too: bool) -> None:
+    """Makes each capsule long on one k-means group of the images, and decode to its mean."""
+    config, flat = model.config, images.reshape(len(images), -1)
+    count = min(config.num_clusters, len(np.unique(flat, axis=0)))
+    with threadpool_limits(1, "openmp"):  # Threads would add up the means in any order.
+        groups = KMeans(count, n_init=1, random_state=config.seed).fit(flat)
+    *stem, capsules = model.encoder.layers
+    children = functools.reduce(
+        lambda x, layer: np.asarray(layer(x), "f"), stem, images
+    )  # [B, N, d]
+    members = np.eye(config.num_clusters)[groups.labels_]
+    detectors = _regress(children.reshape(len(flat), -1), members).reshape(*children.shape[1:], -1)
+    drawn = capsules.get_transforms()  # [m, N, v, d]
+    directions = drawn[:, 0, :, 0] / np.linalg.norm(drawn[:, 0, :, 0], axis=1, keepdims=True)
+    seeded = np.einsum("ndm,mv->mnvd", detectors, directions) * SEEDED_LENGTH * len(drawn)
+    capsules.set_transforms(seeded + 0.1 * drawn)
+    if decoder_too:
+        hidden, pixels = model.decoder.layers
+        codes = np.asarray(model(images))[np.arange(len(flat)), groups.labels_]
+        logits = logit(np.clip(groups.cluster_centers_, 0.02, 0.98)) - pixels.bias.numpy()
+        pixels.kernel.assign(_regress(np.asarray(hidden(codes), "f"), logits[groups.labels_]))
+
+
 def fit(model: Any, images: np.ndarray) -> None:
     """Fits those of a CVL's networks that are ours and fresh, which their biases of 0 show."""
-    config, own = model.config, model.own_networks
-    for name, wanted, fit_network in (
-        ("encoder", config.encoder_start == "fitted", _fit_encoder),
-        ("decoder", config.decoder_start == "mean_image", _fit_decoder),
-    ):
-        network = getattr(model, name)
-        biases = (weight.numpy() for weight in network.weights if weight.name == "bias")
-        if wanted and name not in own and not any(map(np.any, biases)):
-            fit_network(network, images)
+
+    def is_fresh(name: str) -> bool:
+        biases = (
+            weight.numpy() for weight in getattr(model, name).weights if weight.name == "bias"
+        )
+        return name not in model.own_networks and not any(map(np.any, biases))
+
+    config = model.config
+    if decoder := config.decoder_start == "mean_image" and is_fresh("decoder"):
+        _fit_decoder(model.decoder, images)
+    if config.encoder_start != "drawn" and is_fresh("encoder"):
+        _fit_encoder(model.encoder, images)
+        if config.encoder_start == "seeded" and isinstance(model.encoder.layers[-1], DigitCaps):
+            _seed(model, images, decoder)
 
 
-def sample_of(x: Any) -> np.ndarray | None:
+def sample_of(x: Any, size: int) -> np.ndarray | None:
     """Some of the images that Keras's `fit` is given. A plain generator would lose them."""
-    if isinstance(x, keras.utils.PyDataset):
-        return sample_of(keras.utils.unpack_x_y_sample_weight(x[0])[0])
-    if isinstance(x, tf.data.Dataset):
-        batches = (keras.utils.unpack_x_y_sample_weight(each)[0] for each in itertools.islice(x, 8))
-        return np.concatenate(list(map(sample_of, batches)))[:SAMPLE]  # type: ignore[arg-type]
+    if isinstance(x, tf.data.Dataset | keras.utils.PyDataset):
+        batches = map(keras.utils.unpack_x_y_sample_weight, itertools.islice(x, 16))
+        return sample_of(np.concatenate([sample_of(batch[0], size) for batch in batches]), size)
     if isinstance(x, dict):
-        return sample_of(x["sources"][:, 0])
+        return sample_of(x["sources"][:, 0], size)
     if not hasattr(x, "shape"):
         return None
-    return np.asarray(x[:: max(1, len(x) // SAMPLE)][:SAMPLE])  # A set may be sorted by class.
+    return np.asarray(x[:: max(1, len(x) // size)][:size])  # A set may be sorted by class.

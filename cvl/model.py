@@ -182,7 +182,8 @@ class CVL(CapsuleModel):
 
     def fit(self, x: Any = None, *args: Any, **kwargs: Any) -> Any:
         """As in Keras, after `adapt` on a sample of `x`."""
-        if (images := initial_weights.sample_of(x)) is not None:
+        size = initial_weights.sample_size(self.config)
+        if (images := initial_weights.sample_of(x, size)) is not None:
             self.adapt(images)
         return super().fit(x, *args, **kwargs)
 

@@ -44,7 +44,7 @@ class CVLTask(Task):
         self, model: CVL, data: Dataset, xla: bool = False, folder: RunFolder | None = None
     ) -> None:
         super().__init__(model, data, xla, folder)
-        model.adapt(to_unit(data.train.pixels[: initial_weights.SAMPLE]))
+        model.adapt(to_unit(data.train.pixels[: initial_weights.sample_size(self.config)]))
         model.compile(keras.optimizers.Adam(self.config.learning_rate))
         size = self.config.batch_size
         self._encode, self._decode = Batched(model, size, xla), Batched(model.decode, size)

@@ -18,7 +18,13 @@ def trained(name, mirrors):
     with replicas.scope(mirrors):
         if name == "cvl":
             model = CVL(
-                CVLConfig(**TINY_CVL, batch_size=7, lambda_clustering=100, pixel_reduction="sum"),
+                CVLConfig(
+                    **TINY_CVL,
+                    batch_size=7,
+                    lambda_clustering=100,
+                    pixel_reduction="sum",
+                    capsule_reduction="sum",
+                ),
                 (8, 8, 1),
             )
         elif name == "guided":

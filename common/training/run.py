@@ -31,8 +31,9 @@ def dataset_of(
     found: Any, config: Config, limited: bool, model_fn: Callable | None, features: Any = None
 ) -> Dataset:
     """Reads the images that a reader found, if they fit with the model that they would get."""
-    trains = isinstance(config, TrainingConfig)
-    size = functools.partial(footprint.of, config, model_fn) if trains else None
+    size = None
+    if isinstance(config, TrainingConfig):
+        size = functools.partial(footprint.of, config, model_fn)
     features = config.paths().get("features") if features is None else features
     return data.split(found, config, limited, footprint=size, features=features)
 

@@ -149,8 +149,11 @@ class Batched:
         if self._xla:
             calls = math.ceil(max(arrays[0].nbytes / CHUNK_BYTES, count / MOST_ROWS))
             size, function = size * math.ceil(count / calls / size), self._many
+        traced = function.get_concrete_function(
+            [tf.TensorSpec((size, *x.shape[1:]), x.dtype) for x in arrays]
+        )
         for start in range(0, count, size):
-            results = function([_resized(x[start : start + size], size) for x in arrays])
+            results = traced([tf.constant(_resized(x[start : start + size], size)) for x in arrays])
             yield _rows(tf.nest.map_structure(np.asarray, results), 0, count - start)
 
     def __call__(self, *arrays: np.ndarray) -> Any:

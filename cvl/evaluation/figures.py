@@ -22,7 +22,7 @@ def latent_maps(run: Record, kmeans: Record | None = None) -> Figure:
         maps.append(("pixels, by label", kmeans.arrays["tsne"], labels, names))
     if labels is not None:
         maps.append(("capsules, by label", arrays["tsne"], labels, names))
-    clusters = list(range(run.config["num_clusters"]))
+    clusters = list(map(str, range(run.config["num_clusters"])))
     maps.append(("capsules, by cluster", arrays["tsne"], arrays["clusters"], clusters))
     figure, grid = plots.panels(1, len(maps), (4.2, 3.8))
     for axes, letter, (title, points, groups, legend) in zip(grid, "abc", maps, strict=False):

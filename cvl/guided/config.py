@@ -13,6 +13,7 @@ DEFAULTS: dict[str, Any] = {
     "min_epoch_size": 12_800,
     "learning_rate": 3e-3,
     "alpha": (1.0,),
+    "routings": 3,
     "encoder_start": "drawn",
     "decoder_start": "grey",
     "lambda_reconstruction": 0.01,

@@ -1,4 +1,5 @@
 import pickle
+import zipfile
 
 import keras
 import numpy as np
@@ -71,7 +72,10 @@ np.save("out", [each.transform(X) for each in (estimator, package.load(estimator
 
 def test_a_loaded_estimator_has_the_parameters_that_trained_it(fitted):
     package, estimator = fitted
-    assert clone(package.load(estimator.folder))._config("X") == estimator.model_.config
+    assert (
+        clone(package.load(estimator.folder))._config("X").resolved((8, 8, 1))
+        == estimator.model_.config
+    )
     with pytest.raises(UserError, match=r"holds a \w+ model, not"):
         (bcaps if package is cvl else cvl).load(estimator.folder)
     with pytest.raises(UserError, match="other images"):
@@ -130,3 +134,40 @@ def test_another_kind_of_model_is_refused_before_keras_reads_it(tmp_path):
     model.save(tmp_path / "model.keras")
     with pytest.raises(UserError, match="neither CVL nor B-Caps"):
         cvl.load(tmp_path)
+
+
+@pytest.mark.parametrize("package", [cvl, bcaps])
+def test_the_scale_and_the_length_of_a_row_stay_with_the_model(package):
+    estimator = pickle.loads(pickle.dumps(make(package, image_size=6).fit(np.float64(X))))
+    dark = X[:5] / 255
+    np.testing.assert_allclose(
+        estimator.transform(dark), estimator.transform(np.vstack([dark, X]))[:5], atol=1e-6
+    )
+    with pytest.raises(
+        ValueError, match=rf"X has 36 features, but {type(estimator).__name__} is expecting 64"
+    ):
+        estimator.transform(X[:, :36])
+    expected = estimator.transform(X[:, :36].reshape(-1, 6, 6))
+    estimator.set_params(image_shape=(6, 6), pixel_max=1)
+    np.testing.assert_allclose(estimator.transform(X[:, :36] / 255), expected, atol=1e-6)
+
+
+def test_the_embedding_is_the_winning_capsule():
+    clusterer, images = cvl.load("mnist"), pictures(5, (28, 28, 1))
+    capsules = np.array(clusterer.model_(images / 255))
+    expected = capsules[np.arange(5), np.linalg.norm(capsules, axis=-1).argmax(axis=1)]
+    np.testing.assert_allclose(clusterer.embed(images), expected, atol=1e-5)
+
+
+def test_what_people_pass_on_holds_no_image(fitted):
+    folder = fitted[1].folder
+    with zipfile.ZipFile(folder / "model.keras") as archive:
+        shared = [pickle.dumps(fitted[1]), *map(archive.read, archive.namelist())]
+    for name in ("arrays.npz", "checkpoint.npz"):
+        shared += [array.tobytes() for array in np.load(folder / name).values()]
+    forms = [x.tobytes() for image in X for x in (image, image / np.float32(255))]
+    assert not any(form in content for form in forms for content in shared)
+    if fitted[0] is bcaps:
+        assert any(
+            form in np.load(folder / "originals.npz")["originals"].tobytes() for form in forms
+        )
