@@ -1,19 +1,26 @@
-PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
 # A value from the command line reaches the shell as a variable, so any path stays one word.
 export DATA_DIR OUT
 on = $(filter-out 0 no false,$(1))
+DATA_FLAG = $(if $(DATA_DIR),--data_dir="$$DATA_DIR")
 STUDY_FLAGS = $(if $(call on,$(QUICK)),--quick) $(if $(call on,$(EXTRAS)),--extras) \
-	$(if $(DATA_DIR),--data_dir="$$DATA_DIR") $(if $(OUT),--out="$$OUT") $(FLAGS)
-DEMO_FLAGS = --quick --dataset=digits $(FLAGS)
+	$(DATA_FLAG) $(if $(OUT),--out="$$OUT") $(FLAGS)
+PYTEST = $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile \
+	--no-loadscope-reorder
 
-.PHONY: help venv demo test lint reproduce-cvl reproduce-bcaps reproduce-guided tensorboard benchmark report
+# The Pythons that the pinned packages are built for.
+CANDIDATES = $(or $(PYTHON),python3 python3.13 python3.12 python3.11)
+SUITS = import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))
+INSTALLED = $(VENV)/.installed$(if $(call on,$(GPU)),-gpu)
+
+.PHONY: help venv demo test test-slow lint reproduce-cvl reproduce-bcaps reproduce-guided \
+	tensorboard benchmark report
 MAKEFLAGS += --no-print-directory
 
 help:
-	@echo "demo             both studies in small, offline, on scikit-learn's digits"
+	@echo "demo             both models, trained offline on scikit-learn's digits"
 	@echo "reproduce-cvl    the CVL paper's protocol and its report"
 	@echo "reproduce-bcaps  the B-Caps paper's protocol and its report"
 	@echo "reproduce-guided the study of our guided preset and its report"
@@ -21,19 +28,25 @@ help:
 	@echo "tensorboard      watch the runs under OUT, or under runs"
 	@echo "report           rebuild the reports under OUT, or the recorded ones, from their records"
 	@echo "benchmark        time the layers and the training steps"
-	@echo "venv test lint"
+	@echo "venv test test-slow lint"
+	@echo "GPU=1 with any of them installs CUDA's libraries too"
 
-venv: $(VENV)/.installed
+venv: $(INSTALLED)
 
-$(VENV)/.installed: requirements.txt setup.cfg
-	@$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('Python 3.11 or newer is needed: pass PYTHON=...')"
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --constraint requirements.txt --editable ".[dev]"
-	@touch $@
+$(INSTALLED): requirements.txt setup.cfg
+	@for python in $(if $(PYTHON),,$(BIN)/python) $(CANDIDATES); do \
+		"$$python" -c '$(SUITS)' 2>/dev/null || continue; \
+		[ "$$python" = $(BIN)/python ] || "$$python" -m venv $(VENV); exit; \
+	done; \
+	echo "error: Python 3.11, 3.12 or 3.13 is needed, and none of these is one: $(CANDIDATES)." \
+		"Install one, or name it with PYTHON=..." >&2; exit 1
+	$(BIN)/pip install --quiet --constraint requirements.txt \
+		--editable ".[dev$(if $(call on,$(GPU)),$(COMMA)gpu)]"
+	@touch $(VENV)/.installed $@
+COMMA := ,
 
 demo: venv
-	@$(BIN)/python -m experiments.reproduce_cvl --out="$${OUT:-runs}/demo-cvl" --epochs=20 $(DEMO_FLAGS)
-	@$(BIN)/python -m experiments.reproduce_bcaps --out="$${OUT:-runs}/demo-bcaps" --epochs=8 $(DEMO_FLAGS)
+	@$(BIN)/python -m experiments.demo --out="$${OUT:-runs}/demo" $(FLAGS)
 
 reproduce-cvl reproduce-bcaps reproduce-guided: reproduce-%: venv
 	@$(BIN)/python -m experiments.reproduce_$* $(STUDY_FLAGS)
@@ -45,11 +58,13 @@ tensorboard: venv
 	$(BIN)/tensorboard --logdir="$${OUT:-runs}" --host=127.0.0.1 $(FLAGS)
 
 benchmark: venv
-	@$(BIN)/python -m experiments.benchmark $(if $(OUT),--out="$$OUT") $(FLAGS)
+	@$(BIN)/python -m experiments.benchmark $(if $(OUT),--out="$$OUT") $(DATA_FLAG) $(FLAGS)
 
 test: venv
-	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile \
-		--no-loadscope-reorder $(FLAGS)
+	$(PYTEST) -m "not slow" $(FLAGS)
+
+test-slow: venv
+	$(PYTEST) -m slow $(FLAGS)
 
 lint: venv
 	$(BIN)/ruff check .

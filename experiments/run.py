@@ -83,8 +83,9 @@ def run(
     from cvl.evaluation import scores
 
     model_fn, more = imported(config.model_fn), {"svm": SVM.read(svm)} if svm else {}
-    how = threads, model_fn, execution.xla, mirrors
-    record = training.train(config, dataset, folder, *how, **more)
+    record = training.train(
+        config, dataset, folder, threads, model_fn, execution.xla, mirrors, **more
+    )
     if empty := scores.empty_clusters(record.metrics.get("cluster_sizes", ())):
         log.warning("%s", empty)
     views.write(folder, config, dataset, model_fn)

@@ -1,6 +1,6 @@
 """The plain way to write the same mathematics, for the benchmark to time against."""
 
-from typing import Any
+import functools
 
 import keras
 from keras import layers
@@ -8,9 +8,7 @@ from keras import layers
 from common.layers import DigitCaps, dynamic_routing, squash
 from cvl import CVL, CVLConfig
 
-
-def capsules(*arguments: Any) -> DigitCaps:
-    return DigitCaps(*arguments, routing=dynamic_routing)
+capsules = functools.partial(DigitCaps, routing=dynamic_routing)
 
 
 def cvl(config: CVLConfig, image_shape: tuple[int, ...]) -> CVL:

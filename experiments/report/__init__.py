@@ -1,6 +1,6 @@
 """A study's report, built from its records alone."""
 
-import importlib
+import importlib.util
 from pathlib import Path
 
 from common import files
@@ -25,9 +25,8 @@ def write(folder: StudyFolder) -> Path:
     """Writes report.md with its figures, report.html and runs.csv. Returns the HTML file."""
     results = Results(folder, _recorded(folder))
     package = f"experiments.studies.{results.plan.study.name}"
-    content, claims = (
-        importlib.import_module(f"{package}.{name}") for name in ("report", "claims")
-    )
+    content = importlib.import_module(f"{package}.report")
+    judged = results.follows_protocol and importlib.util.find_spec(f"{package}.claims")
     images = {
         f"figures/{name}.png": plots.to_png(figure) for name, figure in content.figures(results)
     }
@@ -39,7 +38,7 @@ def write(folder: StudyFolder) -> Path:
         results=results,
         images=images,
         facts=inventory.facts(results),
-        verdicts=claims.table(results) if results.follows_protocol else None,
+        verdicts=importlib.import_module(judged.name).table(results) if judged else None,
         **content.tables(results),
     )
     files.write_text(folder.path / "runs.csv", inventory.runs_csv(results))

@@ -1,8 +1,9 @@
-"""Each protocol as data: its runs, and the published numbers to set beside them."""
+"""A folder for each study: its protocol as data, with the published numbers, and its report."""
 
-from experiments.studies.bcaps import protocol as bcaps_study
-from experiments.studies.cvl import protocol as cvl_study
-from experiments.studies.guided import protocol as guided_study
+from experiments.studies.bcaps.protocol import STUDY as BCAPS
+from experiments.studies.cvl.protocol import STUDY as CVL
+from experiments.studies.demo.protocol import STUDY as DEMO
+from experiments.studies.guided.protocol import STUDY as GUIDED
 
-PAPERS = {study.name: study for study in (cvl_study.STUDY, bcaps_study.STUDY)}
-STUDIES = PAPERS | {guided_study.STUDY.name: guided_study.STUDY}
+PAPERS = {study.name: study for study in (CVL, BCAPS)}
+STUDIES = PAPERS | {study.name: study for study in (GUIDED, DEMO)}

@@ -31,9 +31,9 @@ FLAGS = {
 }
 
 
-def train(model, root):
+def train(model, root, *more):
     flags = ("--dataset=photos", "--image_size=8,10", "--epochs=2", f"--out={model}")
-    return forked(f"experiments.train_{model}", *FLAGS[model], *flags, cwd=root)
+    return forked(f"experiments.train_{model}", *FLAGS[model], *flags, *more, cwd=root)
 
 
 @pytest.fixture(scope="module")
@@ -96,10 +96,33 @@ def test_bad_input_gets_one_line_and_loses_nothing(root, tmp_path):
     out, bad = tmp_path / "out.csv", tmp_path / "bad.npy"
     out.write_text("earlier")
     np.save(bad, np.full((3, 8, 8), np.nan))
-    refuses(predict(root, "cvl", out, f"--dataset={bad}"), bad, "NaN")
+    refuses(predict(root, "cvl", out, f"--dataset={bad}", "--overwrite"), bad, "NaN")
+    refuses(predict(root, "cvl", out), out, "--overwrite")
     refuses(predict(root, "photos", out), "photos is no run folder")
     refuses(predict(root, "cvl", out, f"--dataset={out}"), "--out", "input")
     assert out.read_text() == "earlier"
     refuses(command("train_bcaps", f"--dataset={bad}", f"--out={tmp_path / 'run'}"), bad, "NaN")
     refuses(command("train_cvl", "--dataset=photos", "--out=run", cwd=root), "--image_size", ".png")
     assert not (tmp_path / "run").exists()
+
+
+def test_predictions_replace_earlier_ones_but_not_a_file_with_a_users_notes(root, tmp_path):
+    out = tmp_path / "out.csv"
+    out.write_text("source,z_0,z_1,error\n")
+    succeeds(predict(root, "cvl", out))
+    out.write_text(annotated := out.read_text().replace("\n", ",my notes\n"))
+    refuses(predict(root, "cvl", out), "--overwrite")
+    assert out.read_text() == annotated
+
+
+def test_a_run_goes_on_however_its_path_is_written(root):
+    for path in ("photos/", "./photos", root / "photos"):
+        assert "already finished" in train("cvl", root, f"--dataset={path}").stderr
+
+
+def test_a_first_epoch_that_diverges_leaves_its_folder_free_for_the_advised_retry(root, tmp_path):
+    flags = (f"--out={tmp_path}", "--encoder=dense", "--batch_size=2")
+    assert train("bcaps", root, *flags, "--learning_rate=1e30").stderr.endswith(
+        "in epoch 1. Try a lower learning_rate\n"
+    )
+    succeeds(train("bcaps", root, *flags))

@@ -124,6 +124,7 @@ def test_the_cvl_report_picks_by_loss_and_judges_by_the_rules(tmp_path):
         "CVL trails": "holds",
     }
     assert {claim: after(table, claim)[0][1] for claim in expected} == expected
+    assert not any("undecided: one seed" in row for row in table)
     assert sum("mixes commits" in row[0] for row in table) == 1  # Table 2 alone.
 
 
@@ -131,13 +132,15 @@ def test_the_bcaps_report_has_every_figure_in_one_file(tmp_path):
     folder = fill(tmp_path / "study", Plan(STUDIES["bcaps"]))
     table = rows(folder)
     expected = {
-        "We match Table I's B-Caps {32, 64}": "undecided: one seed",
+        "We match Table I's B-Caps {32, 64}": "does not hold",
         "We match Table I's B-Caps {8, 64}": "does not hold",
         "We match Table II": "does not hold",
         "B-Caps {16, 64} beats the VAE at L = 2": "holds",
         "The capsules cause the gain": "holds",
     }
     assert {claim: after(table, claim)[0][1] for claim in expected} == expected
+    assert not any("undecided: one seed" in row for row in table)
+    assert after(table, "## Ours: which reading", 7)[-1][:2] == ["B-Caps {8, 64}", "0.541"]
     page = (folder.path / "report.html").read_text(encoding="utf-8")
     assert re.findall(r'(?:src|href)="(.{14})', page) == ["data:image/png"] * 8
 

@@ -13,14 +13,12 @@ SETTINGS = TINY_CVL | {"dataset": "digits", "train_size": 64, "epochs": 2, "tsne
 FLAGS = ["--quick", "--jobs=2", *as_flags(SETTINGS)]
 
 
-@pytest.mark.parametrize(("study", "paper", "in_all"), [("cvl", 26, 56), ("bcaps", 55, 78)])
+@pytest.mark.parametrize(("study", "paper", "in_all"), [("cvl", 26, 56), ("bcaps", 55, 170)])
 def test_the_protocols_have_their_runs(study, paper, in_all):
     plan = Plan(STUDIES[study])
     assert [len(plan.configs(extras)) for extras in (False, True)] == [paper, in_all]
     assert len(set(plan.configs(True).values())) == in_all
-    assert all(
-        plan.configs(True)[plan.name(run)] == run.config.resolved() for run in plan.study.runs
-    )
+    assert set(map(plan.config, plan.study.runs)) == set(plan.configs(True).values())
 
 
 @pytest.mark.parametrize(("study", "count"), [("cvl", 6), ("bcaps", 55)])
@@ -79,3 +77,13 @@ def test_a_study_survives_a_kill_and_a_failure_and_repeats_nothing(tmp_path):
     before = snapshot(folder.path)
     refuses(command("reproduce_cvl", *flags, "--epochs=3"), "epochs=2", "epochs=3", "--out")
     assert snapshot(folder.path) == before
+
+
+def test_the_protocols_reading_holds_on_its_own_data_and_yields_to_a_flag():
+    def start(**choices):
+        plan = Plan(STUDIES["cvl"], **choices)
+        return plan.config(plan.study.runs[0]).encoder_start
+
+    assert start() == start(overrides={"boosting": False}) == "drawn"
+    assert start(quick=True) == start(overrides={"dataset": "digits"}) == "fitted"
+    assert start(overrides={"encoder_start": "seeded"}) == "seeded"

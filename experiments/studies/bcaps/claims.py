@@ -9,8 +9,8 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from experiments.report import intervals, verdicts
 from experiments.report.results import Results
-from experiments.report.tables import Table, percent
-from experiments.report.verdicts import MARGINS, ONE_SEED, Claim, Verdict, above_zero, all_of
+from experiments.report.tables import Column, Table, percent
+from experiments.report.verdicts import MARGINS, Claim, Verdict, above_zero, all_of
 from experiments.studies.bcaps import protocol as study
 from experiments.studies.bcaps.protocol import BCAPS, BCAPS_16, FASHION, MNIST, VAE, WIDE_VAE, Model
 from experiments.studies.bcaps.report import SCORES, TITLES, printed_count
@@ -69,18 +69,23 @@ class Claims:
         return all_of(parts)
 
     def beats_each(self, model: Model, others: Sequence[Model]) -> Verdict:
-        parts = (self.beats([model.run()], [other.run()], QUALITY) for other in others)
+        parts = (self.beats(model.seeds(), other.seeds(), QUALITY) for other in others)
         return all_of(
             Verdict(verdict, f"over {other.title}, {evidence}")
             for other, (verdict, evidence) in zip(others, parts, strict=True)
         )
 
     def count_matters_more(self) -> Verdict:
-        base = self.values([BCAPS.run()], "ssim_paper")
-        more, longer = (self.values([m.run()], "ssim_paper") for m in (BCAPS_16, study.LONG_8))
-        show = partial(SCORES["ssim_paper"].show, sign="+")
-        evidence = f"twice C moves SSIM by {show((more - base)[0])}"
-        return Verdict(ONE_SEED, f"{evidence}, twice D by {show((longer - base)[0])}")
+        return self.beats(BCAPS_16.seeds(), study.LONG_8.seeds(), QUALITY[:1])
+
+    def reading_matches(self, models: Sequence[Model]) -> Verdict:
+        """On the mean over Table I's capsule rows, seed by seed."""
+        rows = [self.values(model.seeds(), "ssim_paper") for model in models]
+        seeds = min(map(len, rows))
+        paper = np.mean([study.TABLE_I[model].ssim_paper for model in study.CAPSULE_ROWS])
+        gaps = np.mean([row[:seeds] for row in rows], axis=0) - paper
+        unit = SCORES["ssim_paper"]._replace(title="mean SSIM less the paper's")
+        return verdicts.within(intervals.mean(gaps), MARGINS["ssim"], unit)
 
     def better_separated(self) -> Verdict:
         def separation(model: Model) -> list[float]:
@@ -96,28 +101,22 @@ class Claims:
         lead = intervals.difference(separation(BCAPS_16), separation(VAE))
         return above_zero(lead, percent("lead in points of 10-nearest-neighbour accuracy on z"))
 
-    def curve(self, model: Model, dataset: str, sizes: Sequence[int], metric: str) -> np.ndarray:
-        return self.values([model.run(size, dataset) for size in sizes], metric)
-
     def ahead(self, a: Model, b: Model, dataset: str, sizes: Sequence[int], metric: str) -> Verdict:
-        parts = []
-        for name in (metric, f"{metric}_expected"):
-            leads = self.curve(a, dataset, sizes, name) - self.curve(b, dataset, sizes, name)
-            low, high = (SCORES[name].show(lead, "+") for lead in (leads.min(), leads.max()))
-            count = f"ahead at {np.sum(leads > 0)} of {len(sizes)} sizes"
-            parts.append(f"{SCORES[name].title}: {count}, by {low} to {high}")
-        return Verdict(ONE_SEED, "; ".join(parts))
+        parts = {n: self.beats(a.seeds(n, dataset), b.seeds(n, dataset), [metric]) for n in sizes}
+        return all_of(Verdict(v, f"at L = {n}, {evidence}") for n, (v, evidence) in parts.items())
 
-    def rise(self, models: Sequence[Model], datasets: Sequence[str], start: int) -> Verdict:
-        rises = (
-            (model, dataset, np.diff(self.curve(model, dataset, (start, 10), "ssim_paper"))[0])
-            for dataset in datasets
-            for model in models
-        )
-        parts = (
-            f"{m.title} on {TITLES[d]} {SCORES['ssim_paper'].show(r, '+')}" for m, d, r in rises
-        )
-        return Verdict(ONE_SEED, f"SSIM from L = {start} to 10: {', '.join(parts)}")
+    def rise(self, model: Model, dataset: str, start: int) -> tuple[intervals.Interval, Column]:
+        ends = (self.values(model.seeds(size, dataset), "ssim_paper") for size in (10, start))
+        title = f"SSIM of {model.title} on {TITLES[dataset]} from L = {start} to 10"
+        return intervals.difference(*ends), SCORES["ssim_paper"]._replace(title=title)
+
+    def improves(self) -> Verdict:
+        return all_of(above_zero(*self.rise(BCAPS, dataset, 2)) for dataset in study.DATASETS)
+
+    def only_the_vae_stalls(self) -> Verdict:
+        stall, unit = self.rise(VAE, FASHION, 5)
+        stalls = verdicts.within(stall, MARGINS["ssim"], unit)
+        return all_of([stalls, above_zero(*self.rise(BCAPS, FASHION, 5))])
 
     def fashion_gains_more(self) -> Verdict:
         def leads(dataset: str) -> np.ndarray:
@@ -132,6 +131,8 @@ class Claims:
 def _at_l_2(c: Claims) -> Iterator[Claim]:
     for model in study.TABLE_I:
         yield f"We match Table I's {model.title}", partial(c.matches, model)
+    for title, models in study.READINGS.items():
+        yield f"Table I's capsule rows match under {title}", partial(c.reading_matches, models)
     yield "We match Table II", c.counts_match
     yield "A latent costs about 60,000 parameters, against 1,000", c.parameters_per_latent
     for suffix, metrics in (("", QUALITY), (", with the expected z", EXPECTED)):
@@ -151,21 +152,21 @@ def _at_l_2(c: Claims) -> Iterator[Claim]:
 
 
 def _across_l(c: Claims) -> Iterator[Claim]:
-    yield "B-Caps improves with L", partial(c.rise, [BCAPS], study.DATASETS, 2)
+    yield "B-Caps improves with L", c.improves
     for dataset, title in TITLES.items():
         ahead = partial(c.ahead, BCAPS, VAE, dataset)
-        yield f"{title}: SSIM is ahead beyond L = 4", partial(ahead, range(5, 11), "ssim_paper")
-        yield f"{title}: F1 is ahead from L = 3", partial(ahead, range(3, 11), "f1")
+        yield f"{title}: SSIM is ahead beyond L = 4", partial(ahead, study.BEYOND_4, "ssim_paper")
+        yield f"{title}: F1 is ahead from L = 3", partial(ahead, study.FROM_3, "f1")
         at_ten = partial(c.beats, BCAPS.seeds(10, dataset), VAE.seeds(10, dataset))
         yield f"{title}: B-Caps beats the VAE at L = 10", partial(at_ten, ("ssim_paper", "f1"))
         yield "The same with the expected z", partial(at_ten, (EXPECTED[0], "f1_expected"))
-        wide = partial(c.ahead, BCAPS, WIDE_VAE, dataset, study.EVEN_SIZES[1:], "f1")
+        wide = partial(c.ahead, BCAPS, WIDE_VAE, dataset, study.AGAINST_WIDE, "f1")
         yield f"{title}: F1 stays ahead of a VAE with twice the parameters", wide
-    low = partial(c.ahead, VAE, BCAPS, FASHION, range(2, 5), "ssim_paper")
+    low = partial(c.ahead, VAE, BCAPS, FASHION, study.LOW, "ssim_paper")
     yield "Fashion-MNIST: the VAE is slightly ahead at low L", low
     yield (
         "Fashion-MNIST: only the VAE stalls from L = 5",
-        partial(c.rise, [VAE, BCAPS], [FASHION], 5),
+        c.only_the_vae_stalls,
     )
     yield "The gain in F1 is larger on Fashion-MNIST", c.fashion_gains_more
 

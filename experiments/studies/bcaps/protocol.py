@@ -1,7 +1,7 @@
 """The protocol of B-Caps (Section IV), our added runs, and the paper's numbers."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from bcaps.config import BCapsConfig
@@ -11,6 +11,8 @@ MNIST, FASHION = DATASETS = ("mnist", "fashion_mnist")
 SEEDS = range(3)  # The paper has one run of each model. Seeds 1 and 2 are ours.
 SIZES = range(2, 11)  # L in Figs. 4 to 8.
 EVEN_SIZES = SIZES[::2]  # L in Table II and Fig. 9.
+# A claim about a curve is judged at three sizes of its range, each with every seed.
+BEYOND_4, FROM_3, LOW, AGAINST_WIDE = (5, 6, 10), (3, 5, 10), (2, 3, 4), (4, 6, 10)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -60,6 +62,20 @@ TABLE_I = {
     LONG_8: Quality(0.529, 0.152, 0.046, 0.020),
     LONG_16: Quality(0.577, 0.129, 0.040, 0.018),
 }
+
+
+def _under(reading: str, model: Model) -> Model:
+    settings = {**model.settings, "reading": reading}
+    return Model(f"{model.label}_{reading}", model.title, settings, extra=True)
+
+
+# Ours: Table I's capsule rows under the default, and under each whole reading.
+CAPSULE_ROWS = [model for model in TABLE_I if model is not VAE]
+READINGS = {
+    "the default": CAPSULE_ROWS,
+    "the paper's prose": [_under("prose", model) for model in CAPSULE_ROWS],
+    "the authors' code": [_under("code", model) for model in CAPSULE_ROWS],
+}
 TABLE_II = {  # Trainable parameters of the encoder at EVEN_SIZES, as printed.
     VAE: ("405K", "407K", "409K", "411K", "413K"),
     WIDE_VAE: ("810K", "814K", "818K", "822K", "826K"),
@@ -95,6 +111,13 @@ DENSE_PLAIN = Model(
 CONTROLS = (BCAPS, DENSE_EQ_4, CAPSULE_PLAIN, DENSE_PLAIN)
 
 
+def _on_curves() -> Iterator[tuple[Model, str, int]]:
+    for dataset in DATASETS:
+        sizes = sorted({2, *BEYOND_4, *FROM_3, *(LOW if dataset == FASHION else ())})
+        yield from ((model, dataset, size) for size in sizes for model in (BCAPS, VAE))
+        yield from ((model, dataset, size) for size in AGAINST_WIDE for model in (BCAPS, WIDE_VAE))
+
+
 def _cost(config: BCapsConfig) -> float:
     step = 4 + config.hidden_units / 170
     if config.encoder == "capsule":
@@ -113,6 +136,9 @@ STUDY = Study(
         *(WIDE_VAE.run(size, data) for data in DATASETS for size in EVEN_SIZES),
         *(run for model in CONTROLS for run in model.seeds(10)),
         *(run for data in DATASETS for model in (BCAPS, VAE) for run in model.seeds(10, data)),
+        *(run for models in READINGS.values() for model in models for run in model.seeds()),
+        *(run for models in SAMPLINGS.values() for model in models for run in model.seeds()),
+        *(run for model, data, size in _on_curves() for run in model.seeds(size, data)),
     ),
     quick={"seed": 0, "train_size": 10_000, "test_size": 2000, "epochs": 4},
     cost=_cost,

@@ -68,6 +68,20 @@ def _table_i(results: Results) -> Table:
     return table
 
 
+def _readings(results: Results) -> Table | None:
+    """Table I's SSIM under each reading, if a run of either other one was tried."""
+    _, *others = study.READINGS.values()
+    if not results.attempted(run for models in others for m in models for run in m.seeds()):
+        return None
+    table = Table(["Model", "The paper", *(title.capitalize() for title in study.READINGS)])
+    for row in zip(*study.READINGS.values(), strict=True):
+        found = [results.finished(model.seeds()) for model in row]
+        cells = (SSIM.show(_scores(runs)[0] if runs else None) for runs in found)
+        paper = SSIM.show(study.TABLE_I[row[0]].ssim_paper)
+        table.add(row[0].title, paper, *cells, records=(run for runs in found for run in runs))
+    return table
+
+
 def _table_ii(results: Results) -> Table:
     def counts(runs: list[Record]) -> list[Value]:
         found = {run.config["latent_dim"]: run.metrics["encoder_parameters"] for run in runs}
@@ -124,6 +138,7 @@ def tables(results: Results) -> dict[str, Any]:
         seeds |= {f"{m.title}, L = 10, {title}": m.seeds(10, dataset) for m in (VAE, BCAPS)}
     return {
         "table_i": _table_i(results),
+        "readings": _readings(results),
         "table_ii": _table_ii(results),
         "samplings": _scored(results, "ε", samplings),
         "sweeps": {title: _sweep(results, dataset) for title, dataset in datasets.items()},

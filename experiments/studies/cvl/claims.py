@@ -151,15 +151,18 @@ class Claims:
         picked = {alpha: best(self.runs(alpha)) for alpha in TABLE_2}
         run = picked.pop(SKEWED)
         lead = accuracies([run])[0] - max(accuracies(list(picked.values())))
-        title = f"its smallest cluster has {min(run.metrics['cluster_sizes'])} images"
-        return above_zero(intervals.mean([lead]), percent(f"{title}; its lead in points"))
+        sizes = run.metrics["cluster_sizes"]
+        evidence = (
+            f"of each row's five seeds, the one with the lowest loss: it leads by "
+            f"{percent('').show(lead, '+')} points; its smallest cluster has {min(sizes)} images"
+        )
+        return verdicts.exact(lead > 0 and min(sizes) < IN_USE * sum(sizes), evidence)
 
     def thirds_are_near_chance(self) -> Verdict:
-        run = best(self.runs(study.THIRDS))
-        lead = accuracies([run])[0] - np.bincount(run.arrays["labels"]).max() / 10_000
-        mean = np.mean(accuracies(self.runs(study.THIRDS)))
-        title = f"the row's mean is {mean:.2%}; the best run's points over one single cluster"
-        return within(intervals.mean([lead]), MARGIN, percent(title))
+        runs = self.runs(study.THIRDS)
+        labels = runs[0].arrays["labels"]
+        leads = np.array(accuracies(runs)) - np.bincount(labels).max() / len(labels)
+        return within(intervals.mean(leads), MARGIN, percent("points over one single cluster"))
 
     def lower_rows_waste_capsules(self) -> Verdict:
         def in_use(run: Record) -> float:

@@ -1,0 +1,1 @@
+"""`make demo`: both models at their defaults, on digits that need no download."""

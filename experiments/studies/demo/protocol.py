@@ -1,0 +1,20 @@
+"""Each model beside its paper's baseline, on scikit-learn's 8×8 digits."""
+
+from bcaps import BCapsConfig
+from cvl.config import CVLConfig, KMeansConfig
+from experiments.studies.plan import Run, Study
+
+CVL = Run("cvl", CVLConfig(dataset="digits"))
+KMEANS = Run("kmeans", KMeansConfig(dataset="digits", kmeans_starts=20))
+AUTOENCODERS = {
+    "B-Caps": Run("bcaps", BCapsConfig(dataset="digits", latent_dim=4)),
+    "VAE": Run("vae", BCapsConfig(dataset="digits", latent_dim=4, encoder="dense")),
+}
+
+STUDY = Study(
+    name="demo",
+    kinds=(CVLConfig, KMeansConfig, BCapsConfig),
+    runs=(CVL, *AUTOENCODERS.values(), KMEANS),
+    quick={"epochs": 5},
+    cost=lambda config: {"cvl": 70, "bcaps": 25, "kmeans": 5}[config.model],
+)
