@@ -11,6 +11,7 @@ import pytest
 
 from bcaps import BCapsConfig
 from common.config import Execution
+from cvl import config as paper
 from cvl.config import CVLConfig, KMeansConfig
 from cvl.guided import config as guided
 from experiments import benchmark, flags, predict, rebuild_report, reproduce, sweep
@@ -18,9 +19,16 @@ from tests.helpers import ROOT, pictures, write_pictures
 
 PAGES = {path.relative_to(ROOT).as_posix(): path for path in ROOT.glob("docs/*.md")}
 PAGES |= {name: ROOT / name for name in ("README.md", "docs/results/README.md")}
-PAGES["exploratory"] = ROOT / "docs/results/exploratory/README.md"
+PAGES |= {"changes": ROOT / "CHANGELOG.md", "search": ROOT / "docs/results/search/README.md"}
 PAGES["exploratory B-Caps"] = ROOT / "docs/results/exploratory/bcaps/README.md"
-OTHER_PROGRAMS = {"host", "nthreads", "detach", "help"}
+OTHER_PROGRAMS = {"host", "nthreads", "detach", "help", "lifetime", "data"}
+
+
+@pytest.fixture(autouse=True)
+def short_training(monkeypatch):
+    for defaults in (paper.DEFAULTS, guided.DEFAULTS):
+        monkeypatch.setitem(defaults, "min_epoch_size", 0)
+        monkeypatch.setitem(defaults, "epochs", 2)
 
 
 def text(page):
@@ -58,11 +66,13 @@ def test_links_and_flags_exist(page):
 )
 def test_the_commands_run(page, written, tmp_path, monkeypatch):
     write_pictures(tmp_path / "photos", pictures(12, (40, 50, 3)))
-    np.save(tmp_path / "embeddings.npy", np.random.default_rng(0).random((12, 4)))
-    monkeypatch.setitem(guided.DEFAULTS, "min_epoch_size", 0)
+    names = [f"photos/{index:03}.png" for index in range(12)]
+    np.savez(
+        tmp_path / "embeddings.npz", names=names, vectors=np.random.default_rng(0).random((12, 4))
+    )
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
-    monkeypatch.setattr("common.devices.configure", lambda threads: None)
+    monkeypatch.setattr("common.backend.devices.configure", lambda threads: None)
     for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
         if line.startswith("python -m") and "--dataset=mnist" not in line:  # That one downloads.
             monkeypatch.setattr(sys, "argv", shlex.split(line)[2:])
@@ -71,12 +81,18 @@ def test_the_commands_run(page, written, tmp_path, monkeypatch):
     assert all((tmp_path / name).exists() for name in written)
 
 
+@pytest.mark.slow
 def test_the_python_examples_run(tmp_path):
     write_pictures(tmp_path / "photos", pictures(12, (40, 50, 3)))
     names = {}
     with contextlib.chdir(tmp_path):
-        for block in (*blocks("docs/reference.md", "python"), *blocks("docs/data.md", "python")):
+        for block in (
+            each
+            for page in ("reference", "data", "extending")
+            for each in blocks(f"docs/{page}.md", "python")
+        ):
             exec(block, names)
     assert names["decoded"].shape == names["images"].shape
     assert names["model"].output_shape == (None, 10, 16)
     assert names["clusters"].shape == (12,)
+    assert "length_loss" in names["clusterer"].history_[0]
