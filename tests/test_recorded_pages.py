@@ -46,3 +46,8 @@ def test_the_rows_of_bcaps_follow_from_the_records_and_the_paper():
     for name, digits in (("ssim_paper", 3), ("mse", 4)):
         found = intervals.mean([run[name] - getattr(paper, name) for run in prose])
         assert f"| {verdicts.describe(found, Column(name, digits))} |" in page
+
+
+def test_the_page_gives_the_accuracy_of_capsnets_record():
+    accuracy = files.read_json(report.RECORDED / "capsnet.json")["metrics"]["test_accuracy"]
+    assert f"classifies {accuracy:.2%} of" in (report.RECORDED / "README.md").read_text("utf-8")
