@@ -143,10 +143,8 @@ class ImageEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             for name in ("image_shape", "pixel_max")
             if (value := getattr(asked, name)) != getattr(self.model_.config, name)
         }
-        find, config = (
-            functools.partial(data.find, images),
-            Config(dataset=_name(images), **changed),
-        )
+        config = Config(dataset=_name(images), **changed)
+        find = functools.partial(data.find, images)
         return read_for(self.model_, find, config, self.limits, type(self).__name__)
 
     def _batched(self, method: Callable, *inputs: np.ndarray) -> Any:

@@ -1,5 +1,6 @@
 """CVL as a scikit-learn clusterer."""
 
+import math
 import os
 import warnings
 from collections.abc import Callable
@@ -106,9 +107,7 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
         return ops.take_along_axis(self.model_(images), clusters[:, None, None], axis=1)[:, 0]
 
     def _least_error(self, images: Tensor) -> Tensor:
-        decoded = self.model_.decode_each(self.model_(images))
-        flat = ops.reshape(images, (-1, 1, decoded.shape[2]))
-        return ops.min(ops.mean(ops.square(decoded - flat), axis=2), axis=1)
+        return ops.min(self.model_.errors(images), axis=1) / math.prod(self.model_.image_shape)
 
     def _assign(self, images: Images) -> tuple[np.ndarray, np.ndarray]:
         """The clusters [N], and the activations [N, m]."""

@@ -105,6 +105,11 @@ class CVL(CapsuleModel):
         images = self.decode(ops.reshape(capsules, (-1, size)), training)
         return ops.reshape(images, (-1, count, math.prod(self.image_shape)))
 
+    def errors(self, images: Tensor) -> Tensor:
+        """Eq. 8 without mixing or boosting: each capsule's error [B, m] on its own image."""
+        flat = ops.reshape(images, (-1, 1, math.prod(self.image_shape)))
+        return fast.distances(self.decode_each(self(images)), flat)
+
     def boost(self, training: bool) -> Tensor:
         """Eq. 21: the factors [m] on the errors. Boosting is for training alone."""
         if training and self.config.boosting:

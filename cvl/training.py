@@ -2,20 +2,19 @@
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
 import numpy as np
 from keras import ops
 
-from common.backend.xla import Tensor
 from common.data.images import Dataset, to_bytes, to_unit
 from common.runs.folder import RunFolder
 from common.runs.record import History
 from common.training.steps import Batched
 from common.training.task import PROJECTED, SHOWN, Snapshot, Task
-from cvl import fast, initial_weights
+from cvl import initial_weights
 from cvl.config import CVLConfig
 from cvl.evaluation import metrics, scores
 from cvl.model import CVL
@@ -48,8 +47,8 @@ class CVLTask(Task):
         model.compile(keras.optimizers.Adam(self.config.learning_rate))
         size = self.config.batch_size
         self._encode, self._decode = Batched(model, size, xla), Batched(model.decode, size)
-        self._closest = Batched(self._closest_batch, size, xla)
-        self._latest: tuple[int, Assignment] | None = None
+        self._closest = Batched(lambda images: ops.argmin(model.errors(images), axis=1), size, xla)
+        self._latest: dict[str, tuple[int, Any]] = {}
 
     def examples(self, epoch: int) -> Iterator[dict[str, np.ndarray]]:
         """Section IV-A: as many CV samples as training images. Each image is each source once."""
@@ -76,18 +75,23 @@ class CVLTask(Task):
     def learning_rate(self, history: History) -> float:
         return plateau_rate(self.config, [row["loss"] for row in history])
 
-    def _closest_batch(self, images: Tensor) -> Tensor:
-        """The paper's second rule: the capsule [B] that reconstructs each image best, unboosted."""
-        flat = ops.reshape(images, (-1, 1, math.prod(self.model.image_shape)))
-        return ops.argmin(fast.distances(self.model.decode_each(self.model(images)), flat), axis=1)
+    def _once_a_step(self, name: str, compute: Callable[[np.ndarray], Any]) -> Any:
+        """Of the test set under the current weights, computed once for all its readers."""
+        step = int(self.model.optimizer.iterations.numpy())
+        if name not in self._latest or self._latest[name][0] != step:
+            self._latest[name] = step, compute(self.data.test.pixels)
+        return self._latest[name][1]
 
     def assignment(self) -> Assignment:
-        """Of the test set under the current weights, computed once for all its readers."""
-        step, pixels = int(self.model.optimizer.iterations.numpy()), self.data.test.pixels
-        if not self._latest or self._latest[0] != step:
-            parts, weights = self._encode.parts(pixels), self.config.prototype_weights
-            self._latest = step, Assignment.of(parts, self._settled, weights)
-        return self._latest[1]
+        def compute(pixels: np.ndarray) -> Assignment:
+            weights = self.config.prototype_weights
+            return Assignment.of(self._encode.parts(pixels), self._settled, weights)
+
+        return self._once_a_step("assignment", compute)
+
+    def closest(self) -> np.ndarray:
+        """The paper's second rule: the capsule [N] that reconstructs each image best."""
+        return self._once_a_step("closest", self._closest)
 
     @functools.cached_property
     def _settled(self) -> np.ndarray:
@@ -95,8 +99,7 @@ class CVLTask(Task):
 
     def rules(self) -> dict[str, np.ndarray]:
         """The test images' clusters, by each rule that the history follows."""
-        closest = self._closest(self.data.test.pixels)
-        return {"activation": self.assignment().clusters, "reconstruction": closest}
+        return {"activation": self.assignment().clusters, "reconstruction": self.closest()}
 
     def monitor(self) -> dict[str, float]:
         logits = self.model.boost_logits.numpy()
@@ -124,5 +127,6 @@ class CVLTask(Task):
         return Snapshot(scalars, histograms, pictures, *shown)
 
     def evaluate(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        closest = self._closest(self.data.test.pixels)
-        return metrics.evaluate(self.config, self.data, self.assignment(), closest, self._decode)
+        return metrics.evaluate(
+            self.config, self.data, self.assignment(), self.closest(), self._decode
+        )
