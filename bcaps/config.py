@@ -1,8 +1,8 @@
 """The settings of B-Caps. The defaults are the paper's method; docs/readings.md gives reasons."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
 
 from common.config import NON_NEGATIVE, POSITIVE, Rule, TrainingConfig, one_of, option
 
@@ -18,6 +18,10 @@ READINGS: dict[str, dict[str, Any]] = {
     "code": {"pixel_reduction": "sum", "amsgrad": True, "batch_norm": "capsule"},
 }
 CODE_SAMPLING = {"sampling": "batch_statistics", "sigma": "log_variance"}
+PAPERS_DATA = ("mnist", "fashion_mnist")
+SCHEDULE = {"epochs": 100, "learning_rate": 1e-3, "min_epoch_size": 0}
+# Ours: 2,000 steps or more. At the paper's rate, the capsules collapse on images as alike as faces.
+SMALL_SETS = {"min_epoch_size": 2560, "small_set_rate": 1e-4}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -30,6 +34,7 @@ class BCapsConfig(TrainingConfig):
         "task": "bcaps.training:BCapsTask",
         "views": "bcaps.evaluation.views:of_run",
     }
+    format_1: ClassVar = TrainingConfig.format_1 | SCHEDULE
 
     reading: str = option(
         "mixed",
@@ -37,7 +42,20 @@ class BCapsConfig(TrainingConfig):
         "the paper's sampling (Eq. 4) with the code's loss, optimizer and batch norm.",
         one_of(*READINGS),
     )
-    epochs: int = option(100, "Passes over the training set (Section IV-C).", POSITIVE)
+    epochs: int = option(None, "Passes over the training set (Section IV-C). Unset: 100.", POSITIVE)
+    learning_rate: float = option(None, "Adam's rate (Section IV-C). Unset: 0.001.", POSITIVE)
+    min_epoch_size: int = option(
+        None,
+        "Ours: an epoch repeats a small set until it has this many images. "
+        "Unset: 2560 for capsules, or 0 if epochs is given.",
+        NON_NEGATIVE,
+    )
+    small_set_rate: float | None = option(
+        None,
+        "Ours: Adam's rate on a set that is so repeated. "
+        "Unset: 0.0001 for capsules, or learning_rate if that or epochs is given.",
+        POSITIVE,
+    )
     amsgrad: bool = option(None, "Use AMSGrad, as the authors' code does; Section IV-C says Adam.")
 
     encoder: str = option(
@@ -103,7 +121,23 @@ class BCapsConfig(TrainingConfig):
         values = READINGS[self.reading] | ENCODER_DEFAULTS[self.encoder]
         if self.reading == "code" and self.encoder == "capsule":
             values |= CODE_SAMPLING
-        return super().unset(image_shape) | values | {"statistics_debias": self.reading != "code"}
+        values |= SCHEDULE | {"statistics_debias": self.reading != "code"}
+        may_be_small = self.train_size or self.dataset not in PAPERS_DATA
+        if self.encoder == "capsule" and may_be_small and not self.epochs:
+            values |= SMALL_SETS | ({"small_set_rate": None} if self.learning_rate else {})
+        return super().unset(image_shape) | values
+
+    def as_begun(self, stored: Mapping[str, Any]) -> Self:
+        """A run from before the defaults for small sets goes on without them."""
+        if "small_set_rate" in stored:
+            return self
+        old = {k: stored.get(k) for k, default in SMALL_SETS.items() if getattr(self, k) == default}
+        return dataclasses.replace(self, **old).resolved()
+
+    def rate(self, images: int) -> float:
+        """Adam's rate on a training set of this size."""
+        repeated = self.passes(images) > 1
+        return self.small_set_rate if repeated and self.small_set_rate else self.learning_rate
 
     @property
     def svm_settings(self) -> tuple[float, float]:

@@ -15,6 +15,7 @@ from bcaps.model import BCaps
 from common.backend.xla import Tensor
 from common.data.images import Dataset, to_bytes, to_unit
 from common.runs.folder import RunFolder
+from common.runs.record import History
 from common.training.steps import Batched
 from common.training.task import PROJECTED, SHOWN, Snapshot, Task
 
@@ -39,6 +40,9 @@ class BCapsTask(Task):
         self._draws = self.random(2).standard_normal(shape, np.float32)
         self._reconstruct = Batched(self._reconstruct_batch, 2 * config.batch_size)
         self._errors = Batched(self._squared_errors, 2 * config.batch_size, xla)
+
+    def learning_rate(self, history: History) -> float:
+        return self.config.rate(len(self.data.train))
 
     def _reconstruct_batch(self, images: Tensor, draws: Tensor) -> metrics.Reconstructed:
         mu, sigma = self.model.moments(images)

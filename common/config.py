@@ -203,6 +203,10 @@ class Config(Settings, metaclass=_ByPreset):
         """With the defaults of the release that wrote this format, so that its runs go on."""
         return self._filled(self.format_1) if version == 1 else self
 
+    def as_begun(self, stored: Mapping[str, Any]) -> Self:
+        """Without the defaults that came, within a format, after the run of these stored fields."""
+        return self
+
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
         """Reads stored fields. A missing one takes the value that gives the old behaviour."""

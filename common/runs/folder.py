@@ -82,7 +82,7 @@ class RunFolder:
         with files.reading(source):
             theirs = type(config).from_dict(stored["config"]).to_dict()
         shape = self.provenance().get("image_shape")
-        config = config.as_of(stored["format"]).resolved(shape)
+        config = config.as_of(stored["format"]).resolved(shape).as_begun(stored["config"])
         differences = [
             f"{name} is {theirs[name]} there and {value} here"
             for name, value in config.to_dict().items()
