@@ -1,21 +1,32 @@
 """B-Caps as a scikit-learn transformer."""
 
+import numbers
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from keras import ops
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from bcaps.config import BCapsConfig
+from bcaps.generation import codes
 from common.backend.xla import Tensor
+from common.errors import ConfigError
 from common.estimator import ImageEstimator
+
+
+def _check_count(name: str, value: Any, least: int) -> None:
+    if not isinstance(value, numbers.Integral) or isinstance(value, bool) or value < least:
+        raise ConfigError(name, f"must be a whole number of {least} or more, not {value!r}")
 
 
 class BCapsAutoencoder(ImageEstimator):
     """Encodes images as the expected z of B-Caps, and decodes them again.
+
+    Ours: `fit` ends by fitting a density, which `sample` and `score_samples` use.
 
     A parameter left at None takes the default of `BCapsConfig`.
 
@@ -85,6 +96,9 @@ class BCapsAutoencoder(ImageEstimator):
     def _images(self, z: Tensor) -> Tensor:
         return self.model_.decode(z)
 
+    def _points(self, images: Tensor) -> Tensor:
+        return codes.points(self.model_, images)
+
     def transform(self, X: Any) -> np.ndarray:
         """The expected z [N, n_components]."""
         return self._batched(self._z, self._read(X).pixels)
@@ -103,6 +117,47 @@ class BCapsAutoencoder(ImageEstimator):
     def score(self, X: Any, y: Any = None) -> float:
         """Minus the MSE of the reconstructions from the expected z."""
         return -float(self._batched(self._codes, self._read(X).pixels)[1].mean(dtype=np.float64))
+
+    def fit_density(self, X: Any) -> Self:
+        """Gives the model a density of these images, in place of any other. No weight changes."""
+        pixels = self._read(X).sample(codes.MOST_IMAGES).pixels
+        found = self._batched(self._points, pixels)
+        codes.keep(self.model_, codes.fit(found, self.model_.config.seed))
+        return self
+
+    def sample(self, n: int, random_state: Any = 0) -> np.ndarray:
+        """Draws n new images from the density, with the axes that `inverse_transform` gives."""
+        check_is_fitted(self, "model_")
+        _check_count("n", n, 1)
+        density = codes.density_of(self.model_)
+        return self.inverse_transform(codes.sample(density, n, check_random_state(random_state)))
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """The log density [N] of each image's z together with its error. Higher is more usual."""
+        check_is_fitted(self, "model_")
+        density = codes.density_of(self.model_)
+        return density.log_density(self._batched(self._points, self._read(X).pixels))
+
+    def _z_of_one(self, name: str, image: Any) -> np.ndarray:
+        """z [L] of a picture's path, of an image, or of a batch that holds one."""
+        if not isinstance(image, str | os.PathLike):
+            shape, stored = (
+                np.shape(image),
+                self._layout.restore(np.empty((1, *self._layout.shape))),
+            )
+            forms = [stored.shape[1:], *self.model_.image_forms]
+            if shape in forms or not (shape[1:] in forms or shape[:1] == (1,)):
+                image = np.asarray(image)[None]
+        if len(z := self.transform(image)) != 1:
+            raise ConfigError(name, f"must be one image, not {len(z)}")
+        return z[0]
+
+    def interpolate(self, a: Any, b: Any, steps: int) -> np.ndarray:
+        """Decodes `steps` points evenly along the line from image a's z to b's, both included."""
+        check_is_fitted(self, "model_")
+        _check_count("steps", steps, 2)
+        ends = self._z_of_one("a", a), self._z_of_one("b", b)
+        return self.inverse_transform(np.linspace(*ends, steps))
 
     def tabulate(self, X: Any) -> dict[str, np.ndarray]:
         """The columns that `experiments.predict` writes."""

@@ -68,11 +68,12 @@ class BCapsTask(Task):
     def snapshot(self, whole: bool) -> Snapshot:
         expected = self._expected(PROJECTED if whole else 2 * self.config.batch_size)
         histograms = {"activations/mu": expected.mu, "activations/sigma": expected.sigma}
-        pictures, pixels = {}, self.data.test.pixels[:SHOWN]
-        if whole:
-            decoded = self._reconstruct(pixels, self._draws[:SHOWN]).images
-            pictures["reconstructions"] = to_bytes(np.stack([to_unit(pixels), decoded]))
-        return Snapshot({}, histograms, pictures, expected.z)
+        return Snapshot({}, histograms, self.pictures() if whole else {}, expected.z)
+
+    def pictures(self) -> dict[str, np.ndarray]:
+        pixels = self.data.test.pixels[:SHOWN]
+        decoded = self._reconstruct(pixels, self._draws[:SHOWN]).images
+        return {"reconstructions": to_bytes(np.stack([to_unit(pixels), decoded]))}
 
     def evaluate(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         sampled = self._reconstruct(self.data.test.pixels, self._draws)

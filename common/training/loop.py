@@ -122,6 +122,7 @@ def fit(
                 stored = disk.submit(_store, Checkpoint(values, history, provenance or {}), folder)
             _log_epoch(history[-1], epochs)
         stored.result()
+    task.finish()
     if folder and board:
         with files.writing(folder.tensorboard, tf.errors.OpError):
             board.close(history[-1])

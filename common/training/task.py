@@ -61,6 +61,9 @@ class Task(abc.ABC):
         """The rate for the epoch that follows `history`."""
         return self.config.learning_rate
 
+    def finish(self) -> None:  # noqa: B027
+        """Completes the model after its last epoch, before it is stored."""
+
     @abc.abstractmethod
     def monitor(self) -> dict[str, float]:
         """What to add to the history after each epoch. Training never reads it."""

@@ -29,6 +29,7 @@ class Space(NamedTuple):
     clusters: np.ndarray | None = None
     prototypes: np.ndarray | None = None  # [m, size]. With them, the page moves between two.
     plane: tuple[np.ndarray, np.ndarray] | None = None  # A linear map's origin and axes [2, size].
+    samples: tuple[np.ndarray, np.ndarray] | None = None  # Drawn vectors, and their images.
 
 
 def _packed(kernel: np.ndarray, bias: np.ndarray) -> dict[str, Any]:

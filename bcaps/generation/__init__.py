@@ -1,0 +1,1 @@
+"""Ours, and not in the paper: a density over the codes, from which the model draws new images."""
