@@ -16,7 +16,7 @@ SUITS = import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))
 INSTALLED = $(VENV)/.installed$(if $(call on,$(GPU)),-gpu)
 
 .PHONY: help venv demo test test-slow lint reproduce-cvl reproduce-bcaps reproduce-guided \
-	tensorboard benchmark report
+	reproduce-generation tensorboard benchmark report
 MAKEFLAGS += --no-print-directory
 
 help:
@@ -24,6 +24,7 @@ help:
 	@echo "reproduce-cvl    the CVL paper's protocol and its report"
 	@echo "reproduce-bcaps  the B-Caps paper's protocol and its report"
 	@echo "reproduce-guided the study of our guided preset and its report"
+	@echo "reproduce-generation  our study of the images that B-Caps draws, and its report"
 	@echo "                 QUICK=1 EXTRAS=1 DATA_DIR=DIR OUT=DIR FLAGS=\"--epochs=5\""
 	@echo "tensorboard      watch the runs under OUT, or under runs"
 	@echo "report           rebuild the reports under OUT, or the recorded ones, from their records"
@@ -48,7 +49,7 @@ COMMA := ,
 demo: venv
 	@$(BIN)/python -m experiments.demo --out="$${OUT:-runs}/demo" $(FLAGS)
 
-reproduce-cvl reproduce-bcaps reproduce-guided: reproduce-%: venv
+reproduce-cvl reproduce-bcaps reproduce-guided reproduce-generation: reproduce-%: venv
 	@$(BIN)/python -m experiments.reproduce_$* $(STUDY_FLAGS)
 
 report: venv

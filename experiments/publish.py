@@ -39,6 +39,8 @@ def shipped_runs(results: Results) -> dict[str, record.Record | None]:
     if results.plan.study.name == "bcaps":
         sizes = {bcaps_study.MNIST: 2, bcaps_study.FASHION: 10}
         return {name: results.get(bcaps_study.BCAPS.run(n, name)) for name, n in sizes.items()}
+    if results.plan.study.name == "generation":
+        return {}
     name, runs = "mnist", cvl_study.table_2_runs(cvl_study.HEADLINE)
     if results.plan.study.name == "guided":
         name, runs = "mnist-guided", guided_study.MNIST.runs

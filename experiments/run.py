@@ -55,12 +55,14 @@ def run(
     path: Path,
     svm: Path | None = None,
     cores: int | None = None,
+    classifier: Path | None = None,
 ) -> Record:
     """Finishes the run in the folder `path`, or begins it there.
 
     Threads and compilation move the last bits of a result, so a resumed run keeps those it began
     with, unless `execution` sets them. A new one takes `cores` threads, or all there are. `svm`
-    names a stored classifier, which adds F1 to the scores of B-Caps.
+    names a stored classifier, which adds F1 to the scores of B-Caps. The generation study's runs
+    need their `classifier`.
     """
     folder = RunFolder(path)
     config = folder.check(config).resolved()
@@ -82,7 +84,8 @@ def run(
     from common.views import run as views
     from cvl.evaluation import scores
 
-    model_fn, more = imported(config.model_fn), {"svm": SVM.read(svm)} if svm else {}
+    model_fn = imported(config.model_fn)
+    more: dict = {"svm": SVM.read(svm)} if svm else {"classifier": classifier} if classifier else {}
     record = training.train(
         config, dataset, folder, threads, model_fn, execution.xla, mirrors, **more
     )

@@ -2,7 +2,7 @@
 
 from common.errors import UserError
 from experiments.runner import cluster, local
-from experiments.runner.jobs import Job, SVMJob, missing
+from experiments.runner.jobs import Job, ScorerJob, missing
 from experiments.runner.progress import Progress
 
 __all__ = ["missing", "require_success", "run"]
@@ -49,8 +49,9 @@ def run(waiting: list[Job], count: int | None, scheduler: str | None) -> dict[st
         cluster.Pool(scheduler, count, size) if scheduler else local.Pool(count, size, data) as pool
     ):
         failures = finish(waiting, pool)
-    svms = {job.name for job in waiting if isinstance(job, SVMJob)}  # Their runs give the cause.
-    return {name: error for name, error in failures.items() if name not in svms}
+    # The runs of a scorer that failed give the cause.
+    scorers = {job.name for job in waiting if isinstance(job, ScorerJob)}
+    return {name: error for name, error in failures.items() if name not in scorers}
 
 
 def require_success(failures: dict[str, str], runs: int) -> None:

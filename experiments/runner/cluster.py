@@ -72,7 +72,7 @@ class Pool:
         log.info("Sending %d jobs to %s, which has %d workers now", jobs, address, workers)
 
     def start(self, job: Job) -> None:
-        paths = {name: getattr(job, name) for name in ("path", "log", "svm")}
+        paths = {name: getattr(job, name) for name in ("path", "log", "svm", "classifier")}
         job = dataclasses.replace(job, **{k: path.absolute() for k, path in paths.items() if path})
         future = self._client.submit(
             work,

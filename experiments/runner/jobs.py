@@ -1,4 +1,4 @@
-"""The pieces of work that a study lacks: its runs, and the SVMs that score them."""
+"""The pieces of work that a study lacks: its runs, and the classifiers that score them."""
 
 import dataclasses
 import logging
@@ -13,10 +13,12 @@ from bcaps.config import BCapsConfig
 from common import data
 from common.backend import devices
 from common.config import Config, Execution
+from common.errors import ConfigError
 from common.runs.folder import RunFolder
 from experiments import console
 from experiments.runner import processes
 from experiments.studies.folder import RunsFolder
+from experiments.studies.generation.protocol import NEIGHBOURS, ScoredConfig
 
 log = logging.getLogger(__name__)
 
@@ -30,20 +32,23 @@ class Job:
     log: Path
     cost: float
     svm: Path | None = None
+    classifier: Path | None = None
     needs: str | None = None
     data_bytes: int = 0
 
     def execute(self, cores: int) -> None:
         from experiments.run import run
 
-        run(self.config, self.execution, self.path, self.svm, cores)
+        run(self.config, self.execution, self.path, self.svm, cores, self.classifier)
 
     def share_done(self) -> float:
         return RunFolder(self.path).epochs_done() / getattr(self.config, "epochs", 1)
 
 
 @dataclasses.dataclass(frozen=True)
-class SVMJob(Job):
+class ScorerJob(Job):
+    """Fits what scores the runs: the paper's SVM, or the generation study's classifier."""
+
     config: BCapsConfig
 
     def execute(self, cores: int) -> None:
@@ -55,7 +60,12 @@ class SVMJob(Job):
         train = data.load(self.config, self.execution.data_dir, self.execution.limits).train
         assert train.labels is not None
         self.path.parent.mkdir(exist_ok=True)
-        SVM.fit(train.flat(), train.labels, *self.config.svm_settings).write(self.path)
+        if isinstance(self.config, ScoredConfig):
+            from experiments.studies.generation import classifier
+
+            classifier.fit(train, self.path)
+        else:
+            SVM.fit(train.flat(), train.labels, *self.config.svm_settings).write(self.path)
 
     def share_done(self) -> float:
         return 0.0
@@ -67,6 +77,7 @@ class _Facts:
 
     digest: str
     images: int
+    scored: int
     classes: int
     size: int  # In bytes.
 
@@ -83,13 +94,22 @@ def _facts(config: Config, execution: Execution) -> _Facts:
     dataset = run.dataset_of(config, execution)
     train, size = dataset.train, dataset.train.pixels.nbytes + dataset.test.pixels.nbytes
     classes = 0 if train.labels is None else len(np.unique(train.labels))
-    return _Facts(dataset.digest, len(train), classes, size)
+    return _Facts(dataset.digest, len(train), len(dataset.test), classes, size)
 
 
 def _svm_job(config: BCapsConfig, execution: Execution, folder: RunsFolder, facts: _Facts) -> Job:
     name = "svm-{}-C{:g}-gamma{:g}".format(facts.digest[:12], *config.svm_settings)
     path, cost = folder.path / "svm" / f"{name}.npz", 240 * (facts.images / 60_000) ** 2
-    return SVMJob(name, config, execution, path, folder.log(name), cost)
+    return ScorerJob(name, config, execution, path, folder.log(name), cost)
+
+
+def _classifier_job(config: Config, execution: Execution, folder: RunsFolder, facts: _Facts) -> Job:
+    if facts.classes < 2 or min(facts.images, facts.scored) <= NEIGHBOURS:
+        problem = f"must have labels, and over {NEIGHBOURS} images to train on and to score on"
+        raise ConfigError("dataset", f"{problem}: this study compares a classifier's features")
+    name = f"classifier-{facts.digest[:12]}"
+    path = folder.path / "classifiers" / f"{name}.keras"
+    return ScorerJob(name, config, execution, path, folder.log(name), 10 + facts.images / 3000)
 
 
 def missing(
@@ -99,7 +119,7 @@ def missing(
     cost: Callable[[Config], float],
 ) -> list[Job]:
     """Reads each data set once, so that bad data or a foreign run stops the study at its start."""
-    svms: dict[str, Job] = {}
+    scorers: dict[str, Job] = {}
     runs: list[Job] = []
     known: dict[Any, _Facts] = {}
     for name, config in configs.items():
@@ -116,13 +136,18 @@ def missing(
         job = Job(
             name, config, execution, run.path, folder.log(name), seconds, data_bytes=facts.size
         )
-        if isinstance(config, BCapsConfig) and facts.classes > 1:
+        if isinstance(config, ScoredConfig):
+            judge = _classifier_job(config, execution, folder, facts)
+            if not judge.path.exists():
+                scorers[judge.name] = judge
+            job = dataclasses.replace(job, classifier=judge.path, needs=judge.name)
+        elif isinstance(config, BCapsConfig) and facts.classes > 1:
             svm = _svm_job(config, execution, folder, facts)
             if not svm.path.exists():
-                svms[svm.name] = svm
+                scorers[svm.name] = svm
             job = dataclasses.replace(job, svm=svm.path, needs=svm.name)
         runs.append(job)
     log.info(
         "%d of %d runs are finished in %s", len(configs) - len(runs), len(configs), folder.path
     )
-    return [*svms.values(), *runs]
+    return [*scorers.values(), *runs]

@@ -3,7 +3,8 @@
 from experiments.studies.bcaps.protocol import STUDY as BCAPS
 from experiments.studies.cvl.protocol import STUDY as CVL
 from experiments.studies.demo.protocol import STUDY as DEMO
+from experiments.studies.generation.protocol import STUDY as GENERATION
 from experiments.studies.guided.protocol import STUDY as GUIDED
 
 PAPERS = {study.name: study for study in (CVL, BCAPS)}
-STUDIES = PAPERS | {study.name: study for study in (GUIDED, DEMO)}
+STUDIES = PAPERS | {study.name: study for study in (GUIDED, GENERATION, DEMO)}

@@ -48,7 +48,7 @@ class RunsFolder:
 
     def _refuse_files(self, kind: str, *written: str) -> None:
         """Refuses a folder that is not yet ours, if it has files that we would overwrite."""
-        for name in ("runs", "logs", "svm", *written):
+        for name in ("runs", "logs", "svm", "classifiers", *written):
             if (self.path / name).exists():
                 raise UserError(f"{self.path} holds {name} but no {kind}: choose another folder")
 
