@@ -72,6 +72,8 @@ def page(run: Record, data: Dataset, space: Space) -> str:
         groupings.append(_grouping("cluster", space.clusters, names))
     if images.labels is not None:
         groupings.append(_grouping("label", images.labels, list(data.class_names)))
+    drawn, pictures = space.samples or (np.empty(0), np.empty((0, *images.shape)))
+    samples = [pages.picture_uri(each) for each in to_bytes(pictures[:, ::stride, ::stride])]
     content = {
         "shape": kept.shape,
         "sprite": sprite(to_unit(images.pixels)),
@@ -83,5 +85,7 @@ def page(run: Record, data: Dataset, space: Space) -> str:
         "layers": layers,
         "prototypes": None if space.prototypes is None else _listed(space.prototypes),
         "plane": space.plane and [_listed(part) for part in space.plane],
+        "samples": _listed(drawn),
     }
-    return pages.render("explorer.html", **pages.heading(run, data), space=space, content=content)
+    values = {"space": space, "content": content, "samples": samples}
+    return pages.render("explorer.html", **pages.heading(run, data), **values)

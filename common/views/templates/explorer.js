@@ -46,6 +46,7 @@ const ranges = [0, 1].map((axis) => extent(points, axis)).map(([low, high]) => (
 const sprite = Object.assign(new Image(), { src: content.sprite, onload: () => showImage(pointed) });
 const decoded = content.decoded && Object.assign(new Image(), { src: content.decoded, onload: sprite.onload });
 let pointed = 0;
+let held = false;
 let cursor = null;
 
 function toCanvas(point) {
@@ -71,9 +72,11 @@ function drawMap() {
     circle(place, places.length > 300 ? 4 : 8);
     context.fill();
   });
-  context.lineWidth = 3;
-  circle(places[pointed], 12);
+  context.strokeStyle = getComputedStyle(map).color;
+  context.lineWidth = held ? 7 : 3;
+  circle(places[pointed], 14);
   context.stroke();
+  context.lineWidth = 3;
   if (cursor) context.strokeRect(...toCanvas(cursor).map((value) => value - 12), 24, 24);
 }
 
@@ -93,20 +96,21 @@ function showImage(i) {
   if (decoded) blank("reconstruction").drawImage(decoded, ...corner, width, height, 0, 0, width, height);
   else drawDecoded("reconstruction", vectors[i]);
   const facts = groupings.map(({ title, names, codes }) => `${title} ${names[codes[i]]}`);
-  byId("name").textContent = [content.sources[i], ...facts].join(", ");
+  byId("name").textContent = [content.sources[i], ...facts].join(", ") + (held ? " (held)" : "");
   drawMap();
 }
 
-// The controls. Each kind returns what a drag on the map does.
+// The controls. Each kind returns what a drag on the map does. Without autocomplete, Back cannot
+// restore values that the pictures do not show.
 
 function slider(name, min, max, value, oninput) {
   const label = add(byId("controls"), "label", { textContent: name });
-  return add(label, "input", { type: "range", min, max, step: "any", value, oninput });
+  return add(label, "input", { type: "range", min, max, step: "any", autocomplete: "off", value, oninput });
 }
 
 function betweenPrototypes() {
   const choice = (name, selected) => {
-    const select = add(add(byId("controls"), "label", { textContent: name }), "select", { onchange: update });
+    const select = add(add(byId("controls"), "label", { textContent: name }), "select", { autocomplete: "off", onchange: update });
     prototypes.forEach((_, i) => add(select, "option", { textContent: i, selected: i === selected }));
     return select;
   };
@@ -135,6 +139,7 @@ function throughSpace() {
     drawMap();
   }
   moveTo(vectors[0]);
+  document.querySelectorAll("#samples button").forEach((button, i) => (button.onclick = () => moveTo(content.samples[i])));
   // A drag moves within the map's plane, and keeps the rest of the nearest image's vector.
   return (point) => {
     const steps = point.map((value, axis) => value - points[pointed][axis]);
@@ -144,11 +149,57 @@ function throughSpace() {
 
 const drag = decoded ? () => {} : prototypes ? betweenPrototypes() : throughSpace();
 
+// The pointer and the keys.
+
+const cheapest = (costs) => costs.indexOf(Math.min(...costs));
+let releasing = false;
+
 map.onpointerdown = map.onpointermove = (event) => {
+  const pressed = event.buttons & 1;
+  if (held && !pressed) return;
   const place = [event.offsetX, event.offsetY].map((value) => (value * map.width) / map.clientWidth);
-  const distances = places.map(([x, y]) => Math.hypot(x - place[0], y - place[1]));
-  showImage(distances.indexOf(Math.min(...distances)));
-  if (event.buttons) drag(fromCanvas(place));
+  const nearest = cheapest(places.map(([x, y]) => Math.hypot(x - place[0], y - place[1])));
+  releasing = nearest === pointed && (event.type === "pointerdown" ? held : releasing);
+  held = Boolean(pressed);
+  showImage(nearest);
+  if (pressed) drag(fromCanvas(place));
 };
+
+function release() {
+  held = releasing = false;
+  showImage(pointed);
+}
+
+map.onpointerup = () => releasing && release();
+addEventListener("keydown", (event) => event.key === "Escape" && release());
+
+// The nearest image ahead, where a step aside counts thrice. At the edge, it is the same one.
+function neighbour(ahead) {
+  const costs = places.map((place) => {
+    const step = place.map((value, axis) => value - places[pointed][axis]);
+    const along = dot(step, ahead);
+    return along > 0 ? along + 3 * Math.abs(dot(step, [ahead[1], -ahead[0]])) : Infinity;
+  });
+  return costs.some(Number.isFinite) ? cheapest(costs) : pointed;
+}
+
+const KEYS = {
+  ArrowLeft: () => neighbour([-1, 0]),
+  ArrowRight: () => neighbour([1, 0]),
+  ArrowUp: () => neighbour([0, -1]),
+  ArrowDown: () => neighbour([0, 1]),
+  PageUp: () => (pointed + places.length - 1) % places.length,
+  PageDown: () => (pointed + 1) % places.length,
+};
+
+map.onkeydown = (event) => {
+  if (!KEYS[event.key] || event.altKey || event.ctrlKey || event.metaKey) return;
+  event.preventDefault();
+  held = true;
+  showImage(KEYS[event.key]());
+  drag(points[pointed]);
+};
+
 byId("grouping")?.addEventListener("change", () => (drawMap(), drawLegend()));
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawMap);
 drawLegend();
