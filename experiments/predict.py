@@ -50,7 +50,7 @@ class Options(Settings):
     limits: bool = same_option(Execution, "limits")
 
 
-def _model_file(name: str) -> Path:
+def model_path(name: str) -> Path:
     from common.runs import model_file, provenance
 
     shipped = {
@@ -101,7 +101,7 @@ def _predict(values: Any) -> None:
     from common.runs import model_file
     from experiments import run
 
-    path, out = _model_file(options.model), Path(options.out).expanduser()
+    path, out = model_path(options.model), Path(options.out).expanduser()
     _check_out(out, [Path(options.dataset).expanduser(), path], options.overwrite)
     package = model_file.description(path)["model"]
     devices.tensorflow()
