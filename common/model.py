@@ -88,6 +88,9 @@ class CapsuleModel(keras.Model):
         self.own_networks = tuple(name for name, network in own.items() if network is not None)
         self.running = RunningMeans(MOST_TERMS + getattr(self.config, "num_clusters", 0))
         object.__setattr__(self, "notes", {})  # Keras would wrap it, and then it would not pickle.
+        # As a variable the seed is no part of the compiled step, so runs can share that.
+        seed = tf.Variable(self.config.seed, trainable=False, dtype=tf.int64)
+        object.__setattr__(self, "_seed", lambda: seed)  # Hidden, so that nothing stores it.
         self._added: dict[str, Callable] = {}
 
     @classmethod
@@ -159,7 +162,7 @@ class CapsuleModel(keras.Model):
         """
         start, rows = replicas.place(shape[0])
         step = self.optimizer.iterations if training else -1
-        draws = xla.uniform((rows, *shape[1:]), self.config.seed + (stream << 32), step)
+        draws = xla.uniform((rows, *shape[1:]), self._seed() + (stream << 32), step)
         return draws[start : start + shape[0]] if replicas.count() > 1 else draws
 
     def add_loss_term(self, name: str, function: Callable[[Any], Tensor]) -> None:

@@ -55,12 +55,14 @@ def run(
     path: Path,
     svm: Path | None = None,
     cores: int | None = None,
+    compiled: str | None = None,
 ) -> Record:
     """Finishes the run in the folder `path`, or begins it there.
 
     Threads and compilation move the last bits of a result, so a resumed run keeps those it began
     with, unless `execution` sets them. A new one takes `cores` threads, or all there are. `svm`
-    names a stored classifier, which adds F1 to the scores of B-Caps.
+    names a stored classifier, which adds F1 to the scores of B-Caps. Runs that are given the same
+    `compiled` folder compile a step only once between them.
     """
     folder = RunFolder(path)
     config = folder.check(config).resolved()
@@ -74,6 +76,8 @@ def run(
             pass
     threads = execution.threads or folder.provenance().get("threads") or cores or joblib.cpu_count()
     devices.configure(threads)
+    if compiled:
+        devices.share_compilations(f"{compiled}/xla-{threads}-threads")
     mirrors = devices.mirrored(execution.replicas) if execution.strategy == "mirrored" else None
     dataset = dataset_of(config, execution)
     if not isinstance(config, TrainingConfig):

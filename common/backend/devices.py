@@ -23,6 +23,16 @@ def configure(threads: int) -> None:
     threadpool_limits(threads)
 
 
+def share_compilations(folder: str) -> None:
+    """Keeps what XLA compiles for the CPU in `folder`, for other processes to load.
+
+    That is machine code for this CPU and these threads, and loading runs it: so the folder must be
+    private, and must never travel with a run. Call it before any compute.
+    """
+    cache, users = "--tf_xla_persistent_cache", os.environ.get("TF_XLA_FLAGS", "")
+    os.environ["TF_XLA_FLAGS"] = f'{cache}_directory="{folder}" {cache}_device_types=CPU {users}'
+
+
 def quiet() -> None:
     """Keeps TensorFlow's notices off stderr, unless the user asked for them."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")

@@ -44,13 +44,13 @@ def total(x: Tensor, axis: int | tuple[int, ...], keepdims: bool = False) -> Ten
     return barrier(keras.ops.sum(barrier(x), axis=axis, keepdims=keepdims))
 
 
-def uniform(shape: tuple, key: int, counter: Tensor) -> Tensor:
+def uniform(shape: tuple, key: Tensor, counter: Tensor) -> Tensor:
     """Draws in [0, 1) from Philox's raw bits: only those are the same with and without XLA."""
     import tensorflow as tf
 
     bits = tf.raw_ops.StatelessRandomUniformFullIntV2(
         shape=shape,
-        key=tf.constant([key], tf.uint64),
+        key=tf.cast(tf.stack([key]), tf.uint64),
         counter=tf.cast(tf.stack([0, tf.cast(counter, tf.int64)]), tf.uint64),
         alg=tf.random.Algorithm.PHILOX.value,
         dtype=tf.int32,

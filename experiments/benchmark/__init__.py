@@ -16,16 +16,23 @@ from experiments import console, flags
 
 log = logging.getLogger(__name__)
 
-GROUPS = ("layers", "cvl", "bcaps", "svm", "commands")
+GROUPS = ("layers", "cvl", "bcaps", "start", "svm", "commands")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options(Settings):
     out: str = option("runs/benchmark", "The folder for the results.", Rule(bool, "a path"))
-    only: tuple[str, ...] = option(GROUPS, "The groups to time.", one_of(*GROUPS))
+    only: tuple[str, ...] = option(
+        GROUPS, "The groups to time. The folder keeps its others.", one_of(*GROUPS)
+    )
     baseline: str | None = option(
         None,
         "An outside Keras layer to time, built as Class(num_capsules, capsule_dim, routings).",
+        Rule(lambda name: all(name.partition(":")), "written as module:Class"),
+    )
+    torch_baseline: tuple[str, ...] | None = option(
+        None,
+        "PyTorch layers to time, each built as Class(children, child_dim, parents, dim, routings).",
         Rule(lambda name: all(name.partition(":")), "written as module:Class"),
     )
     dataset: str = option("mnist", "The images for all groups but the layers.")
@@ -51,23 +58,29 @@ def _benchmark(values: Any) -> None:
     from experiments.benchmark import comparisons, output
 
     run.imported(options.baseline, "baseline")
+    for name in options.torch_baseline or ():
+        run.imported(name, "torch_baseline")
     out = Path(options.out).expanduser()
     out.mkdir(parents=True, exist_ok=True)
-    options, rows = dataclasses.replace(options, threads=threads), []
-    for group in options.only:
-        log.info("Timing: %s", group)
-        rows += getattr(comparisons, group)(options)
+    options, path = dataclasses.replace(options, threads=threads), out / "benchmark.json"
+    groups = files.read_json(path).get("groups", {}) if path.exists() else {}
     setting = {
         "date": datetime.date.today().isoformat(),
         **provenance.source(),
         "versions": provenance.versions(),
         "hardware": provenance.hardware(),
         "device": devices.name(),
-        **{name: getattr(options, name) for name in ("threads", "rounds", "dataset", "baseline")},
+        **{name: getattr(options, name) for name in ("threads", "rounds", "dataset")},
     }
-    files.write_json(out / "benchmark.json", setting | {"rows": [row.to_dict() for row in rows]})
+    for group in options.only:
+        log.info("Timing: %s", group)
+        rows = getattr(comparisons, group)(options)
+        groups[group] = setting | {"rows": [row.to_dict() for row in rows]}
+        files.write_json(path, {"groups": groups})
+        print(f"{output.table(rows)}\n", flush=True)
+    rows = [output.Row.from_dict(row) for each in groups.values() for row in each["rows"]]
     files.write_bytes(out / "benchmark.png", plots.to_png(output.plot(rows)))
-    print(f"{output.table(rows)}\n\n{out}")
+    print(out)
 
 
 def main() -> None:

@@ -6,13 +6,18 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from common import data
+from common.backend import devices
 from common.errors import UserError
 from common.runs.record import Record
+from common.training import run
+from cvl.config import CVLConfig
 from experiments.benchmark import timing
+from experiments.runner import processes
 
 EPOCHS = 11  # The first compiles. The other ten hold one with histograms and pictures.
 
@@ -26,10 +31,6 @@ class Training(NamedTuple):
 
 def _command(model: str, *flags: str) -> list[str]:
     return [sys.executable, "-m", f"experiments.train_{model}", *flags]
-
-
-def answer(flag: str) -> None:
-    subprocess.run(_command("cvl", flag), capture_output=True, check=False)
 
 
 def train(model: str, flags: list[str]) -> Training:
@@ -47,3 +48,26 @@ def train(model: str, flags: list[str]) -> Training:
     ends = [moment for moment, line in lines if " Epoch " in line][:EPOCHS]
     steps = record.curve("step_seconds")[1:EPOCHS]
     return Training(np.diff(ends), steps, peak.result(), record.provenance["train_images"])
+
+
+def _start(dataset: str, data_dir: str | None, threads: int, seed: int, compiled: str) -> dict:
+    ends = {"": time.perf_counter()}
+    devices.configure(threads)
+    devices.share_compilations(compiled)
+    from common.training.steps import Stepper
+
+    config = CVLConfig(dataset=dataset, seed=seed)
+    images = data.load(config, data_dir)
+    ends["reading the images"] = time.perf_counter()
+    task = run.task_of(config, images, None, xla=True)
+    task.model.optimizer.build(task.model.trainable_weights)
+    ends["building the model"] = time.perf_counter()
+    sources = next(task.examples(0))["sources"][: config.batch_size]
+    Stepper(task.model, xla=True)({"sources": sources})
+    ends["tracing and compiling"] = time.perf_counter()
+    return dict(zip(list(ends)[1:], np.diff(list(ends.values())), strict=True))
+
+
+def start(*arguments: Any) -> dict[str, float]:
+    """The seconds of each stage up to a first step, in a process like a study's job."""
+    return processes.call(_start, *arguments)

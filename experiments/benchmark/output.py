@@ -1,14 +1,13 @@
 """A row of the benchmark, its table and its plot."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
 from common.views import plots
 from experiments.benchmark.timing import Measure
-from experiments.report.tables import ABSENT, Table
+from experiments.report.tables import Table
 
 
 class Row(NamedTuple):
@@ -16,30 +15,24 @@ class Row(NamedTuple):
     ours: Measure
     against: str
     theirs: Measure
-    is_speedup: bool  # The ratio is theirs ÷ ours and should be high. Else it is the inverse.
-    must: float
-    aim: float | None
+    is_speedup: bool = False  # The ratio is theirs ÷ ours and should be high. Else the inverse.
 
     @property
     def ratio(self) -> float:
         return (self.theirs.median / self.ours.median) ** (1 if self.is_speedup else -1)
 
-    def reaches(self, target: float) -> bool:
-        return bool(self.ratio >= target if self.is_speedup else self.ratio <= target)
-
     def to_dict(self) -> dict[str, Any]:
         sides = {"ours": self.ours._asdict(), "theirs": self.theirs._asdict()}
         return self._asdict() | sides | {"ratio": self.ratio}
 
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> "Row":
+        ours, theirs = Measure(**values["ours"]), Measure(**values["theirs"])
+        return cls(values["title"], ours, values["against"], theirs, values["is_speedup"])
 
-def faster(title: str, ours: Measure, other: str, theirs: Measure, must: float, aim: float) -> Row:
-    return Row(title, ours, other, theirs, True, must, aim)
 
-
-def within(
-    title: str, ours: Measure, other: str, theirs: Measure, must: float, aim: float | None = None
-) -> Row:
-    return Row(title, ours, other, theirs, False, must, aim)
+def faster(title: str, ours: Measure, other: str, theirs: Measure) -> Row:
+    return Row(title, ours, other, theirs, is_speedup=True)
 
 
 def _number(value: float) -> str:
@@ -55,32 +48,27 @@ def _cell(measure: Measure) -> str:
 
 
 def _ratio(row: Row) -> str:
-    return f"{row.ratio:#.3g}×" + (" faster" if row.is_speedup else "")
+    return f"{row.ratio:#.3g}× " + ("as fast" if row.is_speedup else "as much")
 
 
 def table(rows: Sequence[Row]) -> Table:
-    result = Table(["What", "Ours", "Against", "Theirs", "Ratio", "Must", "Aim"], labels=7)
+    result = Table(["What", "Ours", "Against", "Theirs", "Ours is"], labels=5)
     for row in rows:
-        targets = (
-            f"{target:g}× {'met' if row.reaches(target) else 'MISSED'}" if target else ABSENT
-            for target in (row.must, row.aim)
-        )
-        result.add(
-            row.title, _cell(row.ours), row.against, _cell(row.theirs), _ratio(row), *targets
-        )
+        result.add(row.title, _cell(row.ours), row.against, _cell(row.theirs), _ratio(row))
     return result
 
 
 def plot(rows: Sequence[Row]) -> Figure:
     figure, (axes,) = plots.panels(size=(10, 1 + 0.42 * len(rows)))
-    shades = [plots.BLUE if row.reaches(row.must) else plots.RED for row in rows]
-    places = range(len(rows))
-    axes.barh(places, [row.ratio for row in rows], 0.5, color=shades)
-    axes.plot([row.must for row in rows], places, "k|", markersize=16, label="must")
-    axes.plot([row.aim or math.nan for row in rows], places, "d", color=plots.ORANGE, label="aim")
+    for is_speedup, shade, label in (
+        (True, plots.BLUE, "speed: higher is better"),
+        (False, plots.ORANGE, "cost: lower is better"),
+    ):
+        places = [i for i, row in enumerate(rows) if row.is_speedup == is_speedup]
+        axes.barh(places, [rows[i].ratio - 1 for i in places], 0.5, 1, color=shade, label=label)
     names = (f"{row.title}\nagainst {row.against}: {_ratio(row)}" for row in rows)
-    axes.set_yticks(places, list(map(plots.literal, names)), fontsize=8)
-    axes.set(xscale="log", xlabel="ratio: higher is better where it says faster, else lower")
-    axes.invert_yaxis()
+    axes.set_yticks(range(len(rows)), list(map(plots.literal, names)), fontsize=8)
+    axes.set(xscale="log", xlabel="ratio", ylim=(len(rows) - 0.5, -0.5))
+    axes.xaxis.set_major_formatter("{x:g}×")
     axes.legend(frameon=False)
     return figure

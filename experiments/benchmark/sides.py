@@ -79,10 +79,16 @@ def bcaps_steps(encoder: str, size: int, dataset: str, data_dir: str | None, xla
     return _steps(model, list(BCapsTask(model, images).examples(0)), xla)
 
 
-def square_product(xla: bool) -> Callable:
+def square_product() -> Callable:
     a, b = tf.random.normal((2, SQUARE, SQUARE))
-    product = tf.function(lambda a, b: tf.matmul(a, b), jit_compile=xla)
+    product = tf.function(lambda a, b: tf.matmul(a, b), jit_compile=True)
     return lambda: float(product(a, b)[0, 0])
+
+
+def layer_multiply_adds(shape: tuple[int, int, int, int]) -> int:
+    """The votes and five passes of routing, once forwards and twice backwards."""
+    children, child_dim, parents, dim = shape
+    return 3 * BATCH * children * parents * dim * (child_dim + 5)
 
 
 def cvl_multiply_adds(shape: tuple[int, ...]) -> int:

@@ -74,12 +74,20 @@ def _added_mb(build: Callable, xla: bool) -> float:
     return peak - before / 1e6
 
 
-def fastest(sides: Mapping[str, Callable], rounds: int, per: int = 1) -> dict[str, Measure]:
-    """Times each side as a graph and under XLA, all in turn, and keeps its faster compilation."""
+def fastest(
+    sides: Mapping[str, Callable],
+    rounds: int,
+    per: int = 1,
+    beside: Mapping[str, Callable] | None = None,
+) -> dict[str, Measure]:
+    """Times each side as a graph and under XLA, all in turn, and keeps its faster compilation.
+
+    A side's call does its work `per` times. The calls `beside` take their turns as they are.
+    """
     calls = {(name, xla): build(xla) for name, build in sides.items() for xla in (False, True)}
-    times, measures = interleaved(calls, rounds), {}
+    times, measures = interleaved({**calls, **(beside or {})}, rounds), {}
     for name, build in sides.items():
         xla = bool(np.median(times[name, True]) < np.median(times[name, False]))
         how, memory = "XLA" if xla else "graph", _added_mb(build, xla)
         measures[name] = Measure.of(np.divide(times[name, xla], per), "ms", how, memory)
-    return measures
+    return measures | {name: Measure.of(times[name]) for name in beside or ()}

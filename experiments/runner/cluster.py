@@ -32,6 +32,9 @@ def work(job: Job, directory: str) -> str | None:
     """Runs on a worker. The process exits when its stdin closes, so it dies with the worker."""
     if not job.log.parents[1].is_dir():
         return f"a worker cannot see {job.log.parents[1]}: all must share that folder"
+    from distributed import get_worker
+
+    job = dataclasses.replace(job, compiled=get_worker().local_directory)
     paths = [str(provenance.ROOT), *filter(None, [os.environ.get("PYTHONPATH")])]
     with subprocess.Popen(
         [sys.executable, "-P", "-c", "from experiments.runner import child; child.serve()"],

@@ -32,11 +32,12 @@ class Job:
     svm: Path | None = None
     needs: str | None = None
     data_bytes: int = 0
+    compiled: str | None = None  # A private folder on the machine that runs it.
 
     def execute(self, cores: int) -> None:
         from experiments.run import run
 
-        run(self.config, self.execution, self.path, self.svm, cores)
+        run(self.config, self.execution, self.path, self.svm, cores, self.compiled)
 
     def share_done(self) -> float:
         return RunFolder(self.path).epochs_done() / getattr(self.config, "epochs", 1)

@@ -1,9 +1,11 @@
 """A pool of processes on this machine. Each job gets a fresh one, so none can harm another."""
 
 import contextlib
+import dataclasses
 import logging
 import multiprocessing
 import os
+import tempfile
 from multiprocessing import connection
 from typing import Any, Self
 
@@ -33,6 +35,7 @@ class Pool:
         self._context = processes.context()
         self._running: dict[Any, tuple[str, Any, str | None]] = {}
         self._gpus = self._find_gpus()
+        self._compiled = tempfile.TemporaryDirectory(prefix="capsules-")
         cores = joblib.cpu_count()
         fitting = max(1, memory.available() // (BYTES_PER_RUN + 3 * data_bytes))
         self.size = min(jobs, size or len(self._gpus) or min(cores, fitting))
@@ -49,6 +52,7 @@ class Pool:
         busy = [gpu for _, _, gpu in self._running.values()]
         gpu = min(self._gpus, key=busy.count, default=None)
         gpu = None if job.execution.strategy == "mirrored" else gpu
+        job = dataclasses.replace(job, compiled=self._compiled.name)
         outcome, sender = self._context.Pipe(duplex=False)
         process = self._context.Process(target=_work, args=(job, self._cores, gpu, sender))
         with sender:
@@ -74,3 +78,4 @@ class Pool:
         for _name, process, _gpu in self._running.values():
             process.kill()
             process.join()
+        self._compiled.cleanup()

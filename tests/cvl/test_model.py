@@ -1,6 +1,7 @@
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from cvl import CVL, CVLConfig, boosting, sampling, training
 from tests import reference
@@ -83,3 +84,17 @@ def test_keras_fit_takes_plain_images_and_a_last_batch_of_one(random):
     images = random.random((9, 8, 8, 1), np.float32) ** 4
     losses = model.fit(images, batch_size=4, epochs=8, verbose=0).history["loss"]
     assert losses[-1] < 0.8 * losses[0]
+
+
+def test_the_seed_is_no_constant_of_the_step_so_that_runs_share_its_compilation():
+    def constants(seed):
+        model = CVL(CVLConfig(**TINY_CVL, seed=seed), (8, 8, 1))
+        step = tf.function(model.test_step, autograph=False).get_concrete_function(
+            tf.zeros((4, 8, 8, 1))
+        )
+        found = [op.get_attr("value") for op in step.graph.get_operations() if op.type == "Const"]
+        return found, float(model.draw((1,), training=False)[0])
+
+    (first, draw), (second, other) = constants(1), constants(2)
+    assert first and first == second
+    assert draw != other

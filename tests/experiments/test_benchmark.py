@@ -26,10 +26,11 @@ def test_sides_take_turns_after_their_warm_up():
     assert ("".join(order), len(times["a"])) == ("abababab", 3)
 
 
-def test_a_missed_target_is_shown_as_missed():
+def test_a_ratio_says_which_way_it_runs_and_survives_storage():
     quick, slow = Measure.of([1, 2, 3]), Measure.of([8])
-    rows = [output.faster("a", quick, "b", slow, 3, 5), output.within("a", slow, "b", quick, 3)]
+    rows = [output.faster("a", quick, "b", slow), output.Row("a", slow, "b", quick)]
     assert [row.ratio for row in rows] == pytest.approx([4, 4])
     first, second = str(output.table(rows)).splitlines()[2:]
-    assert "| 3× met | 5× MISSED |" in first
-    assert "| 3× MISSED |" in second
+    assert "| 4.00× as fast |" in first
+    assert "| 4.00× as much |" in second
+    assert [output.Row.from_dict(row.to_dict()) for row in rows] == rows

@@ -14,6 +14,7 @@ from common.layers import (
     margin_loss,
     squash,
 )
+from common.layers.fast import tiles
 from tests import reference
 from tests.gradients import check_gradients
 from tests.helpers import MODES, close, in_mode, python, succeeds
@@ -59,6 +60,32 @@ def test_routing_and_its_gradients_match_the_loop(
     outputs, gradients = pulled_back(mode, layer, [inputs], cotangent, layer.weights)
     close(outputs, loop(inputs, *layer.get_weights()))
     check_pull_back(random, loop, [inputs, *layer.get_weights()], gradients, cotangent)
+
+
+@pytest.mark.parametrize(("children", "child_dim", "routings"), [(16, 17, 1), (21, 3, 3)])
+def test_routing_in_tiles_matches_the_loop(random, monkeypatch, children, child_dim, routings):
+    monkeypatch.setattr(tiles, "WHOLE_BYTES", 0)
+    monkeypatch.setattr(tiles, "TILE_BYTES", 0)
+    assert tiles.size_for(children, 10, 4) == 8
+    inputs, cotangent = normal(random, 4, children, child_dim), normal(random, 4, 2, 5)
+    layer = DigitCaps(2, 5, routings)
+    layer.set_transforms(0.2 * normal(random, 2, children, 5, child_dim))
+
+    def loop(u, kernel):
+        return reference.route(u, kernel.transpose(2, 0, 1, 3), routings)
+
+    outputs, gradients = pulled_back("xla", layer, [inputs], cotangent, layer.weights)
+    close(outputs, loop(inputs, *layer.get_weights()))
+    check_pull_back(random, loop, [inputs, *layer.get_weights()], gradients, cotangent)
+
+    any_batch = [tf.TensorSpec((None, children, child_dim))]
+    close(tf.function(layer.call, input_signature=any_batch, jit_compile=True)(inputs), outputs)
+
+
+def test_only_a_cpu_takes_tiles(monkeypatch):
+    assert (tiles.size_for(1152, 160, 128), tiles.size_for(128, 120, 128)) == (16, 128)
+    monkeypatch.setattr(tiles.xla, "is_on_cpu", lambda: False)
+    assert tiles.size_for(1152, 160, 128) == 1152
 
 
 @pytest.mark.parametrize("mode", ["eager", "xla"])
