@@ -35,11 +35,12 @@ class Job:
     classifier: Path | None = None
     needs: str | None = None
     data_bytes: int = 0
+    compiled: str | None = None  # A private folder on the machine that runs it.
 
     def execute(self, cores: int) -> None:
         from experiments.run import run
 
-        run(self.config, self.execution, self.path, self.svm, cores, self.classifier)
+        run(self.config, self.execution, self.path, self.svm, cores, self.compiled, self.classifier)
 
     def share_done(self) -> float:
         return RunFolder(self.path).epochs_done() / getattr(self.config, "epochs", 1)
