@@ -13,7 +13,7 @@ from common.backend.xla import Tensor
 from common.errors import UserError
 
 NOTE = "density"
-MOST_IMAGES = 20_000  # That it is fitted to.
+MOST_IMAGES = 10_000  # That it is fitted to.
 LEAST_ERROR = 1e-8
 
 

@@ -9,7 +9,8 @@ from experiments.studies.bcaps.protocol import BCAPS, DATASETS, DENSE_PLAIN, SEE
 from experiments.studies.plan import Run, Study
 
 LATENT_DIM = 10
-EPOCHS = 10  # For every model. The paper trains for 100.
+EPOCHS = 5  # For every model. The paper trains for 100.
+COMPARED = 5000  # Test images, and as many of each generator's.
 NEIGHBOURS = 3  # An image's neighbourhood, for precision and recall, reaches this many others.
 
 
@@ -53,6 +54,6 @@ STUDY = Study(
         for dataset in DATASETS
         for each in (CAPSULES, VAE_DENSITY, PLAIN)
     ),
-    quick={"seed": 0, "train_size": 10_000, "test_size": 2000, "epochs": 2},
+    quick={"seed": 0, "train_size": 10_000, "test_size": 2000, "epochs": 3},
     cost=bcaps_study.STUDY.cost,
 )

@@ -59,7 +59,9 @@ def _every_run(results: Results) -> Table:
 
 
 def tables(results: Results) -> dict[str, Any]:
+    counts = {f"{run.metrics['compared_images']:,}" for run in results.records.values()}
     return {
+        "compared": " or ".join(sorted(counts)) or "some",
         "config": results.plan.config(study.STUDY.runs[0]),
         "scores": {title: _scores(results, data) for title, data in _datasets(results).items()},
         "classifiers": _classifiers(results),

@@ -11,6 +11,7 @@ from bcaps.generation.training import GenerativeTask
 from common.data.images import to_bytes, to_unit
 from common.training.steps import Batched
 from experiments.studies.generation import classifier, measures
+from experiments.studies.generation.protocol import COMPARED
 
 SHOWN = 20  # Of each kind of sample, the first so many are recorded.
 
@@ -21,8 +22,8 @@ class ScoredTask(GenerativeTask):
         self._classifier = classifier
 
     def evaluate(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        """Each source gives as many images as the test set has."""
-        test, density = self.data.test, codes.density_of(self.model)
+        """Each source gives as many images as it is compared with."""
+        test, density = self.data.test.take(slice(COMPARED)), codes.density_of(self.model)
         judge, decode = classifier.read(self._classifier), Batched(self.model.decode, 256)
         random = np.random.RandomState(self.random(3).integers(2**32))
         z = {
@@ -34,6 +35,7 @@ class ScoredTask(GenerativeTask):
         metrics, arrays = super().evaluate()
         del arrays["originals"]  # So the record holds no image of the data.
         metrics |= {
+            "compared_images": len(test),
             "components": len(density.weights),
             "classifier_accuracy": float(np.mean(probabilities.argmax(axis=1) == test.labels)),
             "classifier_hash": hashlib.sha256(self._classifier.read_bytes()).hexdigest(),
