@@ -133,10 +133,14 @@ class BCapsAutoencoder(ImageEstimator):
         return self.inverse_transform(codes.sample(density, n, check_random_state(random_state)))
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """The log density [N] of each image's z together with its error. Higher is more usual."""
+        """How usual each image is [N], where higher is more usual.
+
+        It is the log density of its z and its error, but an error is never held to be too low.
+        """
         check_is_fitted(self, "model_")
         density = codes.density_of(self.model_)
-        return density.log_density(self._batched(self._points, self._read(X).pixels))
+        found = self._batched(self._points, self._read(X).pixels)
+        return density.log_density(found, one_sided=True)
 
     def _z_of_one(self, name: str, image: Any) -> np.ndarray:
         """z [L] of a picture's path, of an image, or of a batch that holds one."""

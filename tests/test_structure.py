@@ -11,6 +11,7 @@ ARROWS = [
     ("cvl", ("bcaps", "experiments", "absl"), ()),
     ("bcaps", ("cvl", "experiments", "absl"), ()),
     ("cvl", ("cvl.guided",), ("cvl/guided", "cvl/__init__.py")),
+    ("bcaps", ("bcaps.generation",), ("bcaps/generation", "bcaps/estimator.py")),
     ("", ("common.layers.fast",), ("common/layers",)),
     ("common/training", ("common.views", "matplotlib", "jinja2"), ()),
     ("common/layers", ("common.data", "common.training", "common.runs", "common.views"), ()),

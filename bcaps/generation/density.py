@@ -48,11 +48,13 @@ class Density(NamedTuple):
             points[chosen == index] = mean + points[chosen == index] @ factor.T
         return points
 
-    def log_density(self, points: np.ndarray) -> np.ndarray:
-        """[N], in nats."""
+    def log_density(self, points: np.ndarray, one_sided: bool = False) -> np.ndarray:
+        """[N], in nats. If `one_sided`, a last value below its prediction costs nothing."""
         logs = []
         for weight, mean, factor in zip(*self, strict=True):
             white = linalg.solve_triangular(factor, (points - mean).T, lower=True)
+            if one_sided:
+                white[-1] = white[-1].clip(0)
             volume = np.log(np.sqrt(2 * np.pi) * factor.diagonal()).sum()
             logs.append(np.log(weight) - volume - np.square(white).sum(axis=0) / 2)
         return special.logsumexp(logs, axis=0)

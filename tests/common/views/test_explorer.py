@@ -28,11 +28,11 @@ VISITOR = """
 addEventListener("load", () => {
   const seen = {};
   const read = (id) => [...byId(id).getContext("2d").getImageData(0, 0, width, height).data];
-  const box = map.getBoundingClientRect();
-  const point = (i, buttons) => map.dispatchEvent(new PointerEvent("pointermove", {
+  const box = () => map.getBoundingClientRect();
+  const point = (i, buttons, type = "pointermove") => map.dispatchEvent(new PointerEvent(type, {
     buttons,
-    clientX: box.left + 1 + (places[i][0] * map.clientWidth) / map.width,
-    clientY: box.top + 1 + (places[i][1] * map.clientWidth) / map.width,
+    clientX: box().left + 1 + (places[i][0] * map.clientWidth) / map.width,
+    clientY: box().top + 1 + (places[i][1] * map.clientWidth) / map.width,
   }));
   const set = (control, value, event) => {
     control.value = value;
@@ -52,6 +52,25 @@ addEventListener("load", () => {
     set(sliders[2], sliders[2].max, "input");
   }
   Object.assign(seen, { sliders: sliders.map((each) => each.valueAsNumber), moved: read("decoded") });
+  const click = (i) => (point(i, 1, "pointerdown"), point(i, 0, "pointerup"));
+  const press = (key) => map.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
+  const after = (...actions) => (actions.forEach((action) => action()), pointed);
+  seen.pointed = [
+    after(() => click(2), () => point(5, 0)),
+    after(() => click(2), () => point(5, 0)),
+    after(() => click(3), () => press("Escape"), () => point(6, 0)),
+    after(() => press("PageDown"), () => point(1, 0)),
+  ];
+  map.focus();
+  seen.focused = document.activeElement === map;
+  for (const _ of places) press("ArrowRight");
+  seen.rightmost = places.every(([x]) => x <= places[pointed][0]);
+  seen.keyed = read("decoded").every((value, i) => value === read("reconstruction")[i]);
+  document.querySelectorAll("#samples button")[7]?.click();
+  seen.sample = read("decoded");
+  const { right, bottom } = byId("decoded").getBoundingClientRect();
+  seen.visible = right <= innerWidth && bottom <= innerHeight;
+  seen.restorable = document.querySelectorAll(":is(input, select):not([autocomplete=off])").length;
   seen.tags = document.querySelectorAll("b").length;
   document.body.replaceChildren(Object.assign(document.createElement("pre"), { textContent: JSON.stringify(seen) }));
 });
@@ -66,14 +85,17 @@ def visit(run, tmp_path):
     page.write_text(source.replace("</body>", f"{VISITOR}</body>"), encoding="utf-8")
     flags = ["--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking"]
     flags += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={tmp_path / 'profile'}"]
+    flags += ["--window-size=600,700"]
     flags += ["--no-sandbox"] * (os.geteuid() == 0)  # Chromium refuses its sandbox to root.
     shown = subprocess.run(
         [CHROMIUM, *flags, "--dump-dom", page.as_uri()], capture_output=True, text=True, timeout=240
     )
     seen = json.loads(html.unescape(re.search(r"<pre>(.*)</pre>", shown.stdout)[1]))
-    for canvas in ("original", "hovered", "moved"):
+    for canvas in ("original", "hovered", "moved", "sample"):
         seen[canvas] = np.reshape(seen[canvas], (6, 9, 4))[..., :3]
-    assert seen["tags"] == 0
+    assert seen["tags"] == seen["restorable"] == 0
+    assert seen["pointed"] == [2, 5, 6, 7]  # Held, let go by a click, by Esc, and held by a key.
+    assert seen["focused"] and seen["rightmost"] and seen["visible"]
     row = NAMES.index(seen["name"].split(",")[0])
     np.testing.assert_array_equal(seen["original"], IMAGES[row])
     return seen, IMAGES[row : row + 1] / 255
@@ -100,6 +122,8 @@ def test_bcaps_decodes_the_pointed_image_and_any_point_of_its_space(tmp_path):
     seen, image = visit(run, tmp_path)
     same(seen["hovered"], estimator.inverse_transform(estimator.transform(image)))
     same(seen["moved"], estimator.inverse_transform([seen["sliders"]]))
+    same(seen["sample"], estimator.sample(48)[7:])
+    assert seen["keyed"]
     z = estimator.transform(IMAGES)
     expected = [*z[NAMES.index(seen["dragged"]), :2], z[:, 2].max()]
     np.testing.assert_allclose(seen["sliders"], expected, atol=0.01 * np.ptp(z, axis=0).max())
