@@ -131,7 +131,7 @@ class BCapsConfig(TrainingConfig):
         """A run from before the defaults for small sets goes on without them."""
         if "small_set_rate" in stored:
             return self
-        old = {k: stored.get(k) for k, default in SMALL_SETS.items() if getattr(self, k) == default}
+        old: dict = {k: stored.get(k) for k, new in SMALL_SETS.items() if getattr(self, k) == new}
         return dataclasses.replace(self, **old).resolved()
 
     def rate(self, images: int) -> float:

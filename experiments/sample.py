@@ -82,7 +82,7 @@ def _fit_density(estimator: Any, options: Options) -> None:
         parts = [part for part in found.parts if part.split == "train"]
         return dataclasses.replace(found, parts=parts or found.parts)
 
-    config = Config(dataset=options.dataset, label_column=estimator.model_.config.label_column)
+    config = Config(dataset=str(options.dataset), label_column=estimator.model_.config.label_column)
     estimator.fit_density(read_for(estimator.model_, find, config, options.limits))
 
 

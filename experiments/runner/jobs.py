@@ -104,7 +104,9 @@ def _svm_job(config: BCapsConfig, execution: Execution, folder: RunsFolder, fact
     return ScorerJob(name, config, execution, path, folder.log(name), cost)
 
 
-def _classifier_job(config: Config, execution: Execution, folder: RunsFolder, facts: _Facts) -> Job:
+def _classifier_job(
+    config: ScoredConfig, execution: Execution, folder: RunsFolder, facts: _Facts
+) -> Job:
     if facts.classes < 2 or min(facts.images, facts.scored) <= NEIGHBOURS:
         problem = f"must have labels, and over {NEIGHBOURS} images to train on and to score on"
         raise ConfigError("dataset", f"{problem}: this study compares a classifier's features")
