@@ -77,8 +77,8 @@ class ImageEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         for field in self.settings or ():
             if field in values or field not in kind.names():
                 raise ConfigError("settings", f"cannot hold {field!r}: it takes the other fields")
-        values = {field: value for field, value in values.items() if value is not None}
-        return kind(**values | (self.settings or {}) | given)
+        values = {field: value for field, value in (values | given).items() if value is not None}
+        return kind(**{**(self.settings or {}), **values})
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Trains on X. It never reads y. With a `folder`, it resumes the run there or opens it."""
@@ -116,7 +116,7 @@ class ImageEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     def from_model(cls, model: CapsuleModel, model_fn: Callable | None = None) -> Self:
         """A fitted estimator around a trained Keras model, with the parameters that trained it."""
         values = dict(vars(model.config))
-        parameters = {name: values.pop(field) for name, field in cls._parameters().items()}
+        parameters = {name: values.pop(field, None) for name, field in cls._parameters().items()}
         estimator = cls(**parameters, random_state=values["seed"])
         estimator.set_params(model_fn=model_fn, model_options=model.config.options or None)
         defaults = vars(estimator._config(ARRAY).resolved(model.image_shape))

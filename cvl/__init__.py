@@ -3,9 +3,10 @@
 from common import lazy
 from cvl.config import CVLConfig
 from cvl.guided.config import GuidedConfig
+from cvl.photos.config import VectorConfig
 
 # The one place where the paper's code meets ours.
-CVLConfig.presets = {"paper": CVLConfig, "guided": GuidedConfig}
+CVLConfig.presets = {"paper": CVLConfig, "guided": GuidedConfig, "vectors": VectorConfig}
 
 __all__, __getattr__ = lazy.exports(
     __name__,

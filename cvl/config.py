@@ -108,7 +108,7 @@ class CVLConfig(ClusteringConfig, TrainingConfig):
 
     preset: str = option(
         "paper",
-        "The method: paper is that of Section III, and guided is ours.",
+        "The method: paper is that of Section III; guided and vectors are ours.",
         Rule(lambda name: name in CVLConfig.presets, "the name of a preset"),
     )
     epochs: int = _unset("epochs", "Passes over the CV data set (Section IV-B).", POSITIVE)

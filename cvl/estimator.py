@@ -12,6 +12,7 @@ from keras import ops
 from scipy.special import softmax
 from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
 
 from common.backend.xla import Tensor
 from common.data.images import Images
@@ -21,14 +22,21 @@ from cvl.config import CVLConfig
 from cvl.evaluation import scores
 
 
+def _vectors() -> Any:
+    """The preset that fits and reads vectors, where the others take images."""
+    return CVLConfig.presets["vectors"].part("estimator")
+
+
 class CVLClusterer(ClusterMixin, ImageEstimator):
     """Clusters images without labels, one capsule per cluster.
 
     A parameter left at None takes the default of `CVLConfig`.
 
     Args:
-        n_clusters: m, the number of capsules.
+        n_clusters: m, the number of capsules. Ours: "auto" finds it, and takes X as vectors.
         preset: "paper" is CVL. "guided" is ours: a neighbour graph guides the same network.
+            "vectors" is ours too. It is taken for rows that cannot be images: docs/photos.md.
+        backbone: ours. "dinov2-small" or a model's folder, which turns pictures into vectors.
         epochs, alpha, batch_size, learning_rate: as in `CVLConfig`.
         random_state: its `seed`.
         image_shape, image_size, pixel_max: how to read X, as in `CVLConfig`.
@@ -39,20 +47,25 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
 
     Attributes:
         labels_: the cluster of each image of X.
+        n_clusters_: their number.
         model_: the `CVL` model.
         history_: the losses of each epoch.
+        sources_, outlier_scores_, duplicate_of_: for vectors, the columns of clusters.csv.
     """
 
     _config_type = CVLConfig
-    _fields: ClassVar = {"n_clusters": "num_clusters", "preset": "preset", "alpha": "alpha"}
+    _fields: ClassVar = {"n_clusters": "num_clusters"} | {
+        x: x for x in ("preset", "alpha", "backbone")
+    }
 
     def __init__(
         self,
-        n_clusters: int = 10,
+        n_clusters: int | str = 10,
         preset: str = "paper",
         epochs: int | None = None,
         random_state: Any = 0,
         *,
+        backbone: str | os.PathLike | None = None,
         alpha: tuple[float, ...] | None = None,
         batch_size: int | None = None,
         learning_rate: float | None = None,
@@ -69,6 +82,7 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
         self.preset = preset
         self.epochs = epochs
         self.random_state = random_state
+        self.backbone = backbone
         self.alpha = alpha
         self.batch_size = batch_size
         self.learning_rate = learning_rate
@@ -85,17 +99,33 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
     def _n_features_out(self) -> int:
         return self.model_.config.num_clusters
 
+    @property
+    def n_clusters_(self) -> int:
+        return self.model_.config.num_clusters
+
     def fit(self, X: Any, y: Any = None, features: Any = None) -> Self:
         """Trains on X, and never reads y. `features` are embeddings for the guided preset."""
         features = (self.settings or {}).get("features") if features is None else features
-        dataset = self._fit(X, features)
-        if dataset.train.rows is None or len(dataset.train) != dataset.input_count:
+        if _vectors().are_meant(self, X):
+            self.labels_ = _vectors().fit(self, X, features)
+        elif (read := self._fit(X, features)).train.rows is None or len(
+            read.train
+        ) != read.input_count:
             self.labels_ = self.predict(X)
         else:  # It has read every image already, in an order of its own.
-            self.labels_ = self.predict(dataset.train)[np.argsort(dataset.train.rows)]
-        if empty := scores.empty_clusters(np.bincount(self.labels_, minlength=self.n_clusters)):
+            self.labels_ = self.predict(read.train)[np.argsort(read.train.rows)]
+        if empty := scores.empty_clusters(np.bincount(self.labels_, minlength=self.n_clusters_)):
             warnings.warn(empty, ConvergenceWarning, stacklevel=2)
         return self
+
+    def _adopt(self, model: Any) -> None:
+        super()._adopt(model)
+        self.n_features_in_ = model.notes.get("features", self.n_features_in_)
+
+    def _read(self, images: Any) -> Images:
+        check_is_fitted(self, "model_")
+        of_vectors = self.model_.config.preset == "vectors"
+        return _vectors().read(self, images) if of_vectors else super()._read(images)
 
     def _activations(self, images: Tensor) -> Tensor:
         return length(self.model_(images))

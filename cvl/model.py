@@ -49,6 +49,7 @@ class CVL(CapsuleModel):
     config: CVLConfig
     config_type = CVLConfig
     make_encoder = staticmethod(networks.encoder)
+    make_decoder = staticmethod(networks.decoder)
     terms: ClassVar[tuple[str, ...]] = tuple(
         f"{name}_loss" for name in ("reconstruction", "activation", "clustering", "similarity")
     )
@@ -64,7 +65,7 @@ class CVL(CapsuleModel):
         super().__init__(config, image_shape, {"encoder": encoder, "decoder": decoder}, **kwargs)
         config, shape, seeds = self.config, self.image_shape, weight_seeds(self.config.seed)
         self.encoder = encoder or self.make_encoder(config, shape, seeds)
-        self.decoder = decoder or networks.decoder(config, shape, seeds)
+        self.decoder = decoder or self.make_decoder(config, shape, seeds)
         self._check_network("encoder", shape, [(config.num_clusters, config.capsule_dim)])
         self._check_network("decoder", (config.capsule_dim,), *([s] for s in self.image_forms))
         self.boost_logits = self.add_weight(  # b of Eq. 21

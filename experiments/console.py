@@ -29,13 +29,18 @@ def describe(error: Exception) -> str:
     return f"--{error}" if isinstance(error, ConfigError) else str(error)
 
 
-def _parse(description: str, kinds: Sequence[type[Settings]]) -> absl_flags.FlagValues:
+def _parse(
+    description: str, kinds: Sequence[type[Settings]], positional: str | None
+) -> absl_flags.FlagValues:
     values = absl_flags.FlagValues()
     flags.define(values, *kinds)
     if HELP.intersection(sys.argv[1:]):
         print(f"{description.strip()}\n\nFlags:{values.module_help(flags).partition(':')[2]}")
         sys.exit(0)
-    if stray := values(sys.argv)[1:]:
+    stray = values(sys.argv)[1:]
+    if stray and positional and not values[positional].present:
+        values[positional].parse(stray.pop(0))
+    if stray:
         raise UserError(f"unexpected argument {stray[0]!r}: write each flag as --name=value")
     return values
 
@@ -44,14 +49,18 @@ def command(
     description: str | None,
     kinds: Sequence[type[Settings]],
     body: Callable[[absl_flags.FlagValues], object],
+    positional: str | None = None,
 ) -> NoReturn:
-    """Runs `body` on the flags that the fields of `kinds` define, and exits."""
+    """Runs `body` on the flags that the fields of `kinds` define, and exits.
+
+    The flag that `positional` names may be given as a bare argument.
+    """
     devices.quiet()
     if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack α, or a file's name.
         sys.stdout.reconfigure(errors="backslashreplace")
     log_to_stderr()
     try:
-        body(_parse(description or "", kinds))
+        body(_parse(description or "", kinds, positional))
     except (UserError, absl_flags.Error, OSError) as error:
         sys.exit(f"error: {describe(error)}")
     except KeyboardInterrupt:

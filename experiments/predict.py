@@ -1,7 +1,8 @@
 """Applies a trained model to images, and writes a CSV with a row for each, in their order.
 
 CVL gives `source, cluster, score_0…` and B-Caps gives `source, z_0…, error`. The images are
-converted to the size and the channels of the model.
+converted to the size and the channels of the model. A folder of capsules-cluster takes new pictures
+through its backbone, or new vectors.
 
 python -m experiments.predict --model=runs/mine --dataset=photos --out=clusters.csv
 """
@@ -41,6 +42,7 @@ class Options(Settings):
     out: str = option("predictions.csv", "The file to write.", Rule(bool, "a path"))
     overwrite: bool = option(False, "Replace the file even if it holds no predictions.")
     model_fn: str | None = same_option(TrainingConfig, "model_fn")
+    backbone: str | None = option(None, "Where the model's backbone is, if it has moved.")
     split: str = option("all", "The images of which split.", one_of("all", "train", "test"))
     image_shape: tuple[int, ...] | None = same_option(Config, "image_shape")
     pixel_max: float | None = same_option(Config, "pixel_max")
@@ -88,6 +90,7 @@ def _write(columns: dict[str, Any], out: Path) -> None:
         writer = csv.writer(file)
         writer.writerow(columns)
         writer.writerows(zip(map(spreadsheets.cell, sources), *numbers, strict=True))
+    print(out)
 
 
 def _predict(values: Any) -> None:
@@ -109,6 +112,11 @@ def _predict(values: Any) -> None:
 
     estimator = importlib.import_module(package).load(path, run.imported(options.model_fn))
 
+    if getattr(estimator.model_.config, "preset", None) == "vectors":
+        estimator.set_params(backbone=options.backbone, limits=options.limits)
+        _write(estimator.tabulate(options.dataset), out)
+        return
+
     def find(config: Config, row_sizes: tuple[int, ...]) -> Any:
         found = readers.find(config, options.data_dir, row_sizes)
         parts = [part for part in found.parts if options.split in ("all", part.split)]
@@ -119,7 +127,6 @@ def _predict(values: Any) -> None:
         return dataclasses.replace(found, parts=parts)
 
     _write(estimator.tabulate(read_for(estimator.model_, find, config, options.limits)), out)
-    print(out)
 
 
 def main() -> None:

@@ -18,7 +18,7 @@ VECTORS = ("vectors", "embeddings", "features")
 NAMING = "save them as np.savez(FILE, names=…, vectors=…), or as a CSV whose first column is names"
 
 
-def _check_size(values: int, origin: object, limited: bool) -> None:
+def check_size(values: int, origin: object, limited: bool) -> None:
     if limited and values > limits.MOST_FEATURES:
         raise UserError(
             f"{origin} holds {values:,} values, and the limit is {limits.MOST_FEATURES:,}: "
@@ -34,7 +34,7 @@ def _npz(path: Path, limited: bool) -> tuple[list[str], np.ndarray]:
     vectors = vectors or [name for name, array in held.items() if len(array.shape) > 1]
     if not names or len(vectors) != 1:
         raise ValueError(f"it holds {', '.join(held) or 'nothing'}, and needs names and vectors")
-    _check_size(math.prod(held[vectors[0]].shape), path, limited)
+    check_size(math.prod(held[vectors[0]].shape), path, limited)
     written = arrays.column(path, names[0]).ravel().tolist()
     with np.load(path) as archive:
         return [os.fsdecode(n) if isinstance(n, bytes) else str(n) for n in written], archive[
@@ -47,11 +47,11 @@ def _table(path: Path, limited: bool) -> tuple[list[str], np.ndarray]:
     for name, vector in tables.named_rows(path):
         names.append(name)
         vectors.append(vector)
-        _check_size(len(vectors) * len(vector), path, limited)
+        check_size(len(vectors) * len(vector), path, limited)
     return names, np.array(vectors)
 
 
-def _stored(features: Features, limited: bool) -> tuple[list[str] | None, np.ndarray]:
+def stored(features: Features, limited: bool) -> tuple[list[str] | None, np.ndarray]:
     """The names, if it has any, and the vectors."""
     if not isinstance(features, str | os.PathLike):
         return None, np.asarray(features)
@@ -86,16 +86,16 @@ def read(features: Features, found: Found, trained: np.ndarray, limited: bool) -
     in_file = isinstance(features, str | os.PathLike)
     origin = str(features) if in_file else "features"
     with files.reading(origin):
-        names, stored = _stored(features, limited)
-        if stored.dtype.kind not in "buif" or not stored.ndim or not stored.size:
-            raise ValueError(f"it holds no rows of numbers, but {stored.dtype} in {stored.shape}")
+        names, held = stored(features, limited)
+        if held.dtype.kind not in "buif" or not held.ndim or not held.size:
+            raise ValueError(f"it holds no rows of numbers, but {held.dtype} in {held.shape}")
         if names is None:
-            rows = _by_order(len(stored), found.rows()[trained], len(trained), origin)
-        elif len(names) == len(stored):
+            rows = _by_order(len(held), found.rows()[trained], len(trained), origin)
+        elif len(names) == len(held):
             rows = _by_name(names, found, trained)
         else:
-            raise ValueError(f"it has {len(names):,} names and {len(stored):,} vectors")
-    _check_size(stored.size, origin, limited)
+            raise ValueError(f"it has {len(names):,} names and {len(held):,} vectors")
+    check_size(held.size, origin, limited)
     if names is None and found.named and (in_file or not found.listed):
         found.warnings.append(
             f"{origin} has no names, so its rows are assumed to be in the order of the images, "
@@ -103,7 +103,7 @@ def read(features: Features, found: Found, trained: np.ndarray, limited: bool) -
             f"To match them by name, {NAMING}"
         )
     with np.errstate(over="ignore"):
-        vectors = np.asarray(stored[rows], np.float32).reshape(len(rows), -1)
+        vectors = np.asarray(held[rows], np.float32).reshape(len(rows), -1)
     if not (finite := np.isfinite(vectors).all(axis=1)).all():
         row = rows[~finite].min()
         raise UserError(f"{origin}: row {row} holds NaN, or a value that is infinite in float32")

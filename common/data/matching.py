@@ -61,3 +61,16 @@ def rows(names: Sequence[str], sources: Sequence[str], wanted: np.ndarray) -> np
         if len(fitted) > 1:
             raise ValueError(f"its name {names[row]} fits {some(fitted)}: give whole paths")
     return np.array([claims[images[index]][0][0] for index in wanted])
+
+
+def any_rows(names: Sequence[str], sources: Sequence[str]) -> np.ndarray:
+    """As `rows` for every image, with −1 where one has none. Some must have one."""
+    written, images = list(map(_plain, names)), list(map(_plain, sources))
+    bare = [posixpath.splitext(image)[0] for image in images]
+    for spelling in (images, bare):
+        if claims := _claims(written, spelling):
+            break
+    wanted = np.flatnonzero([not claims or image in claims for image in spelling])
+    found = np.full(len(sources), -1)
+    found[wanted] = rows(names, sources, wanted)
+    return found

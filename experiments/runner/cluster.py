@@ -4,7 +4,11 @@ A task only starts a process and waits for it. TensorFlow's threads can be set o
 and its memory would count against the worker's limit.
 """
 
+import collections
+import concurrent.futures
+import contextlib
 import dataclasses
+import importlib
 import itertools
 import logging
 import os
@@ -12,6 +16,7 @@ import pickle
 import subprocess
 import sys
 import uuid
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -53,21 +58,42 @@ def work(job: Job, directory: str) -> str | None:
     return outcome.decode() or None
 
 
+def _connect(address: str) -> Any:
+    try:
+        import distributed
+    except ImportError as error:
+        problem = 'needs Dask: pip install "variational-capsules[cluster]"'
+        raise ConfigError("scheduler", problem) from error
+    try:
+        resolved = distributed.comm.resolve_address(address)
+        return distributed.Client(resolved, timeout=CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise ConfigError("scheduler", f"cannot be reached at {address}: {error}") from error
+
+
+@contextlib.contextmanager
+def mapper(address: str | None) -> Iterator[Callable]:
+    """A `map` that runs in the scheduler's workers, or without an address the plain one."""
+
+    def shared(function: Callable, items: Sequence) -> Iterator:
+        log.info("Sending %d tasks to %d workers", len(items), len(client.nthreads()))
+        futures = collections.deque(client.map(function, items, pure=False, retries=1))
+        while futures:  # A result leaves its worker's memory once it is read.
+            try:
+                yield futures.popleft().result()
+            except concurrent.futures.CancelledError as error:
+                raise ConfigError("scheduler", "was lost. The same command goes on") from error
+
+    with _connect(address) if address else contextlib.nullcontext() as client:
+        yield shared if client else map
+
+
 class Pool:
     """Hands `size` jobs at a time to the scheduler, or else all, and each gets one thread."""
 
     def __init__(self, address: str, size: int | None, jobs: int) -> None:
-        try:
-            import distributed
-        except ImportError as error:
-            problem = 'needs Dask: pip install "variational-capsules[cluster]"'
-            raise ConfigError("scheduler", problem) from error
-        try:
-            resolved = distributed.comm.resolve_address(address)
-            self._client = distributed.Client(resolved, timeout=CONNECT_SECONDS)
-        except (OSError, ValueError) as error:
-            raise ConfigError("scheduler", f"cannot be reached at {address}: {error}") from error
-        self._distributed = distributed
+        self._client = _connect(address)
+        self._distributed = importlib.import_module("distributed")
         self._running: dict[Any, str] = {}
         self._order = itertools.count()
         self.size = size or jobs

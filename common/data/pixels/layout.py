@@ -48,7 +48,7 @@ def not_an_image(size: int, image_shape: tuple[int, ...] | None, origin: str) ->
         problem = f"is {in_words(image_shape)}, but the rows of {origin} hold {size} values"
     else:
         problem = f"must be given as H,W or H,W,C: the rows of {origin} hold {size} values, "
-        problem += "which is no square image"
+        problem += "which is no square image. If they are features, use capsules-cluster"
     return ConfigError("image_shape", problem)
 
 

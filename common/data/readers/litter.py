@@ -21,9 +21,11 @@ PLAIN = {
 PLAIN_NAMES = {"readme", "license", "licence", "copying", "makefile"}
 # The file that marks each kind of folder of ours, and what we write beside it.
 RUN = {"figures", "tensorboard", "arrays.npz", "originals.npz", "partition.npz", "checkpoint.npz"}
+RUN |= {"thumbnails", "embeddings.sqlite"}
 OUTPUTS = {
     "config.json": RUN,
     "result.json": RUN,
+    "clusters.json": RUN,
     "study.json": {"runs", "logs", "svm", "figures"},
     "sweep.json": {"runs", "logs", "svm", "plot.png"},
 }

@@ -22,11 +22,12 @@ SAMPLE_VALUES = 200_000  # The separator and the columns are told from about thi
 Row = tuple[int, list[str]]  # Its line, and its cells.
 
 
-def _rows(path: Path, narrow: bool = False) -> Iterator[Row]:
+def rows_of(path: Path, narrow: bool = False, spaced: bool = True) -> Iterator[Row]:
     """The rows that hold anything, without empty cells at their ends.
 
-    A few marks may be a title's, unless the table can be `narrow`. This is not left to pandas,
-    which pays for each column and takes ten times as long over images of 224×224.
+    A few marks may be a title's, unless the table can be `narrow`. Without any, it is `spaced` or
+    has one column. This is not left to pandas, which pays for each column and takes ten times as
+    long over images of 224×224.
     """
     try:
         with open(path, encoding="utf-8-sig", newline="") as file:
@@ -34,7 +35,7 @@ def _rows(path: Path, narrow: bool = False) -> Iterator[Row]:
             counts = {mark: max((line.count(mark) for line in head), default=0) for mark in "\t;,"}
             most = max(counts.values())  # Commas come last: they may be decimal marks.
             mark = next(mark for mark, count in counts.items() if 2 * count >= most)
-            mark = mark if most > (0 if narrow else 2) else " "
+            mark = mark if most > (0 if narrow else 2) or not spaced else " "
             reader = csv.reader(itertools.chain(head, file), delimiter=mark, skipinitialspace=True)
             for cells in reader:
                 while cells and not cells[-1].strip():
@@ -63,7 +64,7 @@ def _header_and_body(rows: Iterator[Row]) -> tuple[Row | None, list[Row]]:
     raise ValueError("it holds no images: no row of it is made of numbers")
 
 
-def _numbers(line: int, cells: list[str], pixels: list[int]) -> np.ndarray:
+def numbers(line: int, cells: list[str], pixels: list[int]) -> np.ndarray:
     """As bytes where they hold the same values, which takes a quarter of the memory."""
     try:
         row = np.array([cells[column] for column in pixels], np.float32)
@@ -81,26 +82,32 @@ def _whole(rows: Iterable[Row], top: int, width: int) -> Iterator[Row]:
         yield line, cells
 
 
+def opened(path: Path, narrow: bool) -> tuple[list[str] | None, list[list[str]], Iterator[Row]]:
+    """A table's header, the cells of its first rows, and all its rows."""
+    header, body = _header_and_body(rows := rows_of(path, narrow))
+    top, first = header or body[0]
+    sample = [cells for _, cells in _whole(body, top, len(first))]
+    return header and header[1], sample, _whole(itertools.chain(body, rows), top, len(first))
+
+
 def named_rows(path: Path) -> Iterator[tuple[str, np.ndarray]]:
     """The name and the numbers of each row of a table whose first column names the rows."""
-    header, body = _header_and_body(rows := _rows(path, narrow=True))
-    top, first = header or body[0]
-    for line, cells in _whole(itertools.chain(body, rows), top, len(first)):
+    for line, cells in opened(path, narrow=True)[2]:
         with np.errstate(invalid="ignore", over="ignore"):
-            numbers = _numbers(line, cells, list(range(1, len(cells))))
-        yield cells[0], numbers
+            values = numbers(line, cells, list(range(1, len(cells))))
+        yield cells[0], values
 
 
 def find(path: Path, config: Config, row_sizes: tuple[int, ...]) -> Found:
     """Reads the whole file, since no header says how much it holds."""
     with files.reading(path), np.errstate(invalid="ignore"):
-        header, body = _header_and_body(rows := _rows(path))
+        header, body = _header_and_body(rows := rows_of(path))
         top, first = header or body[0]
         body = list(_whole(body, top, len(first)))
 
         def values(wanted: list[int]) -> list[list[str]]:
             """All rows count, since a sorted table begins with one label."""
-            again = _whole((row for row in _rows(path) if row[0] >= body[0][0]), top, len(first))
+            again = _whole((row for row in rows_of(path) if row[0] >= body[0][0]), top, len(first))
             picked = [
                 [cells[column] for column in wanted]
                 for _, cells in itertools.islice(again, limits.MOST_IMAGES)
@@ -111,7 +118,7 @@ def find(path: Path, config: Config, row_sizes: tuple[int, ...]) -> Found:
         roles = columns.of(names, len(first), values, config, row_sizes, str(path))
         images, labels, sources = [], [], []
         for line, cells in _whole(itertools.chain(body, rows), top, len(first)):
-            images.append(_numbers(line, cells, roles.pixels))
+            images.append(numbers(line, cells, roles.pixels))
             labels.append(roles.label_of(cells))
             sources.append(roles.source_of(cells))
             limits.check_count(len(labels), str(path))

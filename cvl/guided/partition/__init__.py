@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from common.neighbours import nearest
 from cvl.guided.config import GuidedConfig
 from cvl.guided.partition import copies, cut, embed, graph
 
@@ -19,7 +20,7 @@ def _clusters(
         if len(kept) <= config.num_clusters:
             return places.astype(np.int32)
         points = graph.centred(describe(rows if len(kept) == len(rows) else rows[kept]))
-        distances, neighbours = graph.nearest(points, config.neighbours)
+        distances, neighbours = nearest(points, config.neighbours)
         most = len(kept) // (3 * config.num_clusters)
         originals, among = copies.distinct(copies.groups(points, distances, neighbours, most))
         kept, places = kept[originals], among[places]

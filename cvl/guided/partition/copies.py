@@ -3,11 +3,11 @@
 They would fill each other's lists of neighbours, and the graph would fall apart into them.
 """
 
-import hashlib
-
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
+
+from common.neighbours import equal_rows
 
 STEP = 1.05
 RADII = 0.75 / STEP ** np.arange(60, -1, -1)  # As shares of the usual distance between two images.
@@ -16,10 +16,8 @@ MANY = 10  # Fewer images than this can stand apart by chance, so they need a wi
 
 def distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The first of each set of equal rows, in their order, and each row's place among those."""
-    places: dict[bytes, int] = {}
-    keys = (hashlib.blake2b(row.tobytes(), digest_size=16).digest() for row in rows)
-    inverse = np.array([places.setdefault(key, len(places)) for key in keys])
-    return np.unique(inverse, return_index=True)[1], inverse
+    kept, places = np.unique(equal_rows(rows), return_inverse=True)
+    return kept, places
 
 
 def groups(

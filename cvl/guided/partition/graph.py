@@ -1,8 +1,9 @@
-"""The exact nearest-neighbour graph. Its time is quadratic in the images, and its memory linear."""
+"""The nearest-neighbour graph."""
 
 import numpy as np
 from scipy import sparse
-from sklearn.neighbors import NearestNeighbors
+
+from common.neighbours import nearest
 
 
 def centred(vectors: np.ndarray) -> np.ndarray:
@@ -12,22 +13,13 @@ def centred(vectors: np.ndarray) -> np.ndarray:
     return points
 
 
-def nearest(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The distances and the rows [N, count] of each point's nearest others, nearest first."""
-    search = NearestNeighbors(n_neighbors=min(count, len(points) - 1), algorithm="brute")
-    return search.fit(points).kneighbors()
-
-
 def among(kept: np.ndarray, points: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
     """The neighbours of the `kept` rows among themselves. Only lists that lose one are redone."""
     places = np.full(len(points), -1)
     places[kept] = np.arange(len(kept))
     found = places[neighbours[kept, : len(kept) - 1]]
     if len(lost := np.flatnonzero((found < 0).any(axis=1))):
-        search = NearestNeighbors(n_neighbors=found.shape[1] + 1, algorithm="brute")
-        nearest = search.fit(points[kept]).kneighbors(points[kept[lost]], return_distance=False)
-        itself_last = np.argsort(nearest == lost[:, None], axis=1, kind="stable")
-        found[lost] = np.take_along_axis(nearest, itself_last, 1)[:, :-1]
+        found[lost] = nearest(points[kept], found.shape[1], lost)[1]
     return found
 
 

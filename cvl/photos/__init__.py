@@ -1,0 +1,1 @@
+"""Ours: groups photographs and other vectors. docs/photos.md describes the method."""

@@ -1,0 +1,79 @@
+"""The settings of CVL on vectors: the paper's with other defaults, and its own."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from common.config import POSITIVE, Rule, one_of, option
+from common.errors import ConfigError
+from cvl.config import CVLConfig
+
+DEFAULT_BACKBONE = "dinov2-small"
+DEFAULTS: dict[str, Any] = {
+    "epochs": 10,
+    "learning_rate": 3e-3,
+    "encoder_start": "drawn",
+    "decoder_start": "grey",
+    "lambda_reconstruction": 10.0,
+    "capsule_reduction": "sum",
+    "plateau": False,
+    "method": "guided",
+    "starts": 5,
+}
+GUIDED: dict[str, Any] = {"lambda_activation": 0.0, "boosting": False, "starts": 1}
+# A dense stem in place of the convolutions. The paper's config has values of its own for these.
+SIZES: dict[str, Any] = {
+    "filters": (128, 64),
+    "kernel_sizes": (1, 1),
+    "capsule_dim": 8,
+    "decoder_units": 64,
+    "batch_size": 64,
+    "mix_channels": True,
+}
+
+
+def _sized(name: str) -> Any:
+    field = next(field for field in dataclasses.fields(CVLConfig) if field.name == name)
+    return dataclasses.field(default=SIZES[name], metadata=field.metadata)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class VectorConfig(CVLConfig):
+    """What `CVLConfig(preset="vectors")` gives."""
+
+    parts: ClassVar = {"model": "cvl.photos.model:VectorCVL", "estimator": "cvl.photos.estimator"}
+
+    filters: tuple[int, ...] = _sized("filters")
+    kernel_sizes: tuple[int, ...] = _sized("kernel_sizes")
+    capsule_dim: int = _sized("capsule_dim")
+    decoder_units: int = _sized("decoder_units")
+    batch_size: int = _sized("batch_size")
+    mix_channels: bool = _sized("mix_channels")
+
+    backbone: str | None = option(
+        None,
+        f"Turns pictures into vectors: {DEFAULT_BACKBONE}, or a folder with a DINOv2 model.",
+        Rule(bool, "a name or a folder"),
+    )
+    method: str = option(
+        None,
+        "A neighbour graph guides CVL, or the paper's method works alone. Unset: guided.",
+        one_of("guided", "paper"),
+    )
+    starts: int = option(
+        None, "Trainings, of which the silhouette picks one. Unset: 5; if guided, 1.", POSITIVE
+    )
+
+    def __post_init__(self) -> None:
+        self._set("kernel_sizes", (1,) * len(self.filters))
+        super().__post_init__()
+        if self.model_fn:
+            raise ConfigError("model_fn", "builds a model of images, and cannot take vectors")
+
+    def check_images(self, count: int) -> None:
+        raise ConfigError("preset", "cannot be vectors in a run on images: use capsules-cluster")
+
+    def unset(self, image_shape: Sequence[int] | None) -> dict[str, Any]:
+        values = super().unset(None) | DEFAULTS | ({} if self.method == "paper" else GUIDED)
+        least = max(5120, 256 * self.num_clusters)
+        return values | {"min_epoch_size": 0 if self.epochs else least}

@@ -1,0 +1,1 @@
+"""The study of `capsules-cluster`, which is ours."""
