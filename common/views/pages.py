@@ -1,13 +1,15 @@
 """HTML pages that stand alone: one file, with its pictures inside. Templates escape all text."""
 
 import base64
-from typing import Any
+import dataclasses
+from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
 
 from common.data.images import Dataset
 from common.data.pixels import sheets
+from common.runs.folder import RunFolder
 from common.runs.record import Record
 
 _TEMPLATES = jinja2.Environment(
@@ -19,10 +21,26 @@ _TEMPLATES = jinja2.Environment(
     keep_trailing_newline=True,
 )
 TITLES = {"cvl": "CVL", "bcaps": "B-Caps", "guided": "Guided clustering (ours, not CVL)"}
+# The file that marks a folder of runs, and that folder's own page.
+OWNERS = {"study.json": ("Report", "report.html"), "sweep.json": ("Sweep", "table.md")}
+
+
+@dataclasses.dataclass(frozen=True)
+class Filed(Record):
+    """A record with its folder. Its pages name the run, and link to the folder's other files."""
+
+    folder: RunFolder
+
+
+class Masthead(NamedTuple):
+    name: str
+    facts: list[str]
+    pages: dict[str, str]
+    files: list[str]
 
 
 def render(template: str, **values: Any) -> str:
-    return _TEMPLATES.get_template(template).render(values)
+    return _TEMPLATES.get_template(template).render(values, template=template)
 
 
 def data_uri(png: bytes) -> str:
@@ -34,8 +52,26 @@ def picture_uri(image: np.ndarray) -> str:
     return data_uri(sheets.to_png(image))
 
 
-def heading(run: Record, data: Dataset) -> dict[str, str]:
-    """A run's title, and the words for the images that its pages show."""
+def _masthead(run: Filed, data: Dataset) -> Masthead:
+    path, epochs = run.folder.path.resolve(), len(run.history)
+    facts = [
+        f"{run.config['dataset']}, {len(data.train):,} training images",
+        "×".join(map(str, data.train.shape)),
+        f"seed {run.config['seed']}",
+        f"{epochs} epoch{'s' * (epochs != 1)}",
+    ]
+    pages = {"Gallery": run.folder.gallery.name, "Explorer": run.folder.explorer.name}
+    for marker, (label, page) in OWNERS.items():
+        if path.parent.name == "runs" and (path.parents[1] / marker).exists():
+            pages[label] = f"../../{page}"
+    patterns = (f"{run.folder.figures.name}/[!.]*.png", "[!.]*.csv", run.folder.result.name)
+    files = [file.relative_to(path).as_posix() for p in patterns for file in sorted(path.glob(p))]
+    return Masthead(path.name, facts, pages, files)
+
+
+def heading(run: Record, data: Dataset) -> dict[str, Any]:
+    """A run's title, the words for the images that its pages show, and its masthead if filed."""
     shown = "test images" if data.held_out else "training images, as there is no test split"
     method = TITLES.get(run.config.get("preset", ""), TITLES[run.model])
-    return {"title": f"{method} on {run.config['dataset']}", "shown": shown}
+    masthead = {"masthead": _masthead(run, data)} if isinstance(run, Filed) else {}
+    return {"title": f"{method} on {run.config['dataset']}", "shown": shown, **masthead}

@@ -11,7 +11,7 @@ from common.data.images import Dataset
 from common.runs import model_file
 from common.runs.folder import RunFolder
 from common.runs.record import Record
-from common.views import explorer, gallery, plots
+from common.views import explorer, gallery, pages, plots
 
 
 class Views(NamedTuple):
@@ -29,7 +29,8 @@ def write(
     if not folder.lacks_views:
         return
     with files.locked(folder.path):
-        run, model = Record.read(folder.path), model_file.read(folder.model, type(config), model_fn)
+        run = pages.Filed(**vars(Record.read(folder.path)), folder=folder)
+        model = model_file.read(folder.model, type(config), model_fn)
         views = config.part("views")(run, model, data)
         folder.figures.mkdir(exist_ok=True)
         for name, figure in views.figures.items():

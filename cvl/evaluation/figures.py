@@ -62,7 +62,7 @@ def boosting(run: Record) -> Figure:
         ranks.plot(epochs[shown], run.curve(f"mean_rank_{i}")[shown], label=str(i), **style)
     ranks.axhline(1 / count, color="black", linestyle="--", linewidth=1, label="1/m")
     logits.set(title="(a) boost logits", ylim=(-0.03, 1.03))
-    ranks.set_title("(b) mean ranks")
+    ranks.set_title("(b) mean ranks over each epoch")
     for axes in (logits, ranks):
         plots.whole_numbers(axes, "epoch")
     if count <= 20:
@@ -90,13 +90,20 @@ def class_activations(run: Record) -> Figure:
 
 def prototypes(run: Record, kmeans: Record | None = None) -> Figure:
     """Fig. 10: decoded prototypes, and the mean test image of each k-means cluster."""
-    images, rows = run.arrays["prototype_images"], ["(a) hard", "(b) soft"]
+    images = run.arrays["prototype_images"]
+    rows = [
+        "(a) hard prototype:\nover the images it wins",
+        "(b) soft prototype:\nover all, weighted",
+    ]
+    if run.config["prototype_weights"] == "uniform":
+        rows[1] = rows[1].removesuffix(", weighted")
     if kmeans:
         images = np.concatenate([images, kmeans.arrays["prototype_images"]])
-        rows.append("(c) k-means")
-    figure, (axes,) = plots.panels(size=(8, 0.6 + 0.8 * len(rows)))
+        rows.append("(c) k-means:\nthe mean image")
+    figure, (axes,) = plots.panels(size=(9, 0.8 + 0.8 * len(rows)))
     sizes = run.metrics["cluster_sizes"]
     plots.image_grid(axes, images, rows, [i if n else f"{i}: empty" for i, n in enumerate(sizes)])
+    axes.set_title("Each capsule's mean vector, decoded", fontsize=10)
     return figure
 
 
@@ -108,6 +115,7 @@ def transitions(run: Record) -> Figure:
     for axes, rows in zip(grid, halves, strict=True):
         plots.image_grid(axes, images[rows], [f"{a} → {b}" for a, b in pairs[rows]])
         axes.set_anchor("N")
+    figure.suptitle("From one soft prototype to another", fontsize=10)
     return figure
 
 

@@ -1,6 +1,7 @@
 """From a folder of pictures to a CSV and the pages, by the command line."""
 
 import csv
+import re
 import shutil
 
 import numpy as np
@@ -76,6 +77,17 @@ def test_names_stay_text_in_the_pages(root, model):
     gallery, explorer = ((root / model / f"{n}.html").read_text() for n in ("gallery", "explorer"))
     assert "<b>" not in gallery + explorer
     assert all(name.replace("<", "&lt;").replace(">", "&gt;") in gallery for name in NAMES)
+
+
+@pytest.mark.parametrize("model", FLAGS)
+@pytest.mark.parametrize("page", ["gallery.html", "explorer.html"])
+def test_a_page_names_its_run_and_data_and_links_to_the_others(root, model, page):
+    header = re.search(r"<header.*?</header>", (root / model / page).read_text(), re.DOTALL)[0]
+    assert f"Run <strong>{model}</strong> · photos, {len(NAMES)} training images" in header
+    assert f'<a href="{page}" aria-current' in header
+    links = set(re.findall(r'href="(.*?)"', header))
+    assert links > {"gallery.html", "explorer.html", "history.csv", "result.json"}
+    assert all((root / model / link).exists() for link in links)
 
 
 def test_more_clusters_than_images_leave_one_empty_and_every_figure_drawn(root):
