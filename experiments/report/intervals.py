@@ -44,9 +44,9 @@ def _around(centre: float, samples: Sequence[Sample]) -> Interval:
     return Interval(centre, float(stats.t.ppf(0.975, freedom)) * math.sqrt(variance))
 
 
-def mean(values: Values) -> Interval:
+def mean(values: Values | Sample) -> Interval:
     """Of a mean. Give it the differences for paired runs."""
-    sample = Sample.of(values)
+    sample = values if isinstance(values, Sample) else Sample.of(values)
     return _around(sample.mean, [sample])
 
 

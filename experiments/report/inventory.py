@@ -1,11 +1,11 @@
 """What was run, where and how."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from common.runs import spreadsheets
 from common.runs.record import Record
 from experiments.report.results import Results
-from experiments.report.tables import Table, commit
+from experiments.report.tables import ABSENT, Column, Markdown, Table, commit, link, run_link
 from experiments.runner.progress import duration
 
 
@@ -43,12 +43,37 @@ FACTS: dict[str, Callable[[Record], object]] = {
 
 
 def facts(results: Results) -> Table:
-    table, runs = Table(["", ""], labels=2), results.records.values()
+    table, runs = Table(["Of these runs", ""], labels=2), results.records.values()
     seconds = sum(run.provenance["seconds"] for run in runs)
-    table.add("Runs", f"{len(runs)}, which took {duration(seconds)} together")
+    table.add("Count", f"{len(runs)}, which took {duration(seconds)} together")
     for title, fact in FACTS.items():
         table.add(title, "; ".join(map(str, dict.fromkeys(filter(None, map(fact, runs))))))
     table.add("Versions", _versions(runs))
+    return table
+
+
+def _pages(results: Results, name: str) -> Markdown:
+    folder = results.folder.run(name)
+    found = (page for page in (folder.gallery, folder.explorer) if page.exists())
+    return Markdown(" ".join(link(page.stem, f"runs/{name}/{page.name}") for page in found))
+
+
+def every_run(
+    results: Results,
+    metrics: Mapping[str, Column],
+    more: Mapping[str, Callable[[Record], str]] | None = None,
+) -> Table:
+    """A row for each run, with its seeds together. Columns that no run fills are left out."""
+    kinds = [name.rpartition("-seed")[0] for name in results.records]
+    names = sorted(results.records, key=lambda name: kinds.index(name.rpartition("-seed")[0]))
+    runs = [results.records[name] for name in names]
+    columns = {c.title: [c.show(run.metrics.get(k)) for run in runs] for k, c in metrics.items()}
+    columns |= {title: list(map(cell, runs)) for title, cell in (more or {}).items()}
+    columns["Pages"] = [_pages(results, name) for name in names]
+    columns = {title: cells for title, cells in columns.items() if set(cells) - {ABSENT, ""}}
+    table = Table(["Run", *columns])
+    for name, *cells in zip(names, *columns.values(), strict=True):
+        table.add(run_link(name, name), *cells)
     return table
 
 

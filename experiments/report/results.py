@@ -14,7 +14,7 @@ class Missing(Exception):
 class Results:
     def __init__(self, folder: StudyFolder, recorded: "Results | None" = None) -> None:
         self.plan, self.failures = folder.read()
-        self.recorded = recorded
+        self.folder, self.recorded = folder, recorded
         names = dict.fromkeys(map(self.plan.name, self.plan.study.runs))
         self.records = {
             name: Record.read(folder.run(name).path) for name in names if folder.run(name).finished
@@ -33,13 +33,21 @@ class Results:
         """What the tables call these runs."""
         return "yours" if self.recorded else "ours"
 
+    def progress(self, extra: bool) -> tuple[int, int]:
+        """How many of the paper's runs are finished, or of our added ones, and out of how many."""
+        own = {self.plan.name(run) for run in self.plan.study.runs if not run.extra}
+        names = set(map(self.plan.name, self.plan.study.runs)) - own if extra else own
+        return len(names & self.records.keys()), len(names)
+
     def get(self, run: Run) -> Record | None:
         return self.records.get(self.plan.name(run))
 
+    def names(self, runs: Iterable[Run]) -> list[str]:
+        """The folders of those that are finished. Runs that share a folder count once."""
+        return [name for name in dict.fromkeys(map(self.plan.name, runs)) if name in self.records]
+
     def finished(self, runs: Iterable[Run]) -> list[Record]:
-        """The records that exist. Runs that share a folder count once."""
-        names = dict.fromkeys(map(self.plan.name, runs))
-        return [self.records[name] for name in names if name in self.records]
+        return [self.records[name] for name in self.names(runs)]
 
     def need(self, runs: Sequence[Run]) -> list[Record]:
         """As `finished`, but every run of the paper's own must be among them."""

@@ -1,6 +1,5 @@
 """A sweep's table as Markdown, CSV and LaTeX, and its plot."""
 
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,14 +10,25 @@ from common import files
 from common.runs import spreadsheets
 from common.runs.record import Record
 from common.views import plots
-from experiments.report import intervals, pages
-from experiments.report.tables import Column, Table, percent
+from common.views.pages import TITLES
+from experiments.report import forest, intervals, latex, pages
+from experiments.report.tables import (
+    ABSENT,
+    SPREAD,
+    Bold,
+    Column,
+    Table,
+    percent,
+    run_links,
+    spread,
+)
 from experiments.studies.folder import SweepFolder
 from experiments.studies.grid import Grid, shown
 
 COLUMNS = {
     "accuracy_activation": percent("By activation (%)"),
     "accuracy_reconstruction": percent("By reconstruction (%)"),
+    "v_measure": Column("NMI"),  # The two are one measure.
     "ari": Column("ARI"),
     "vrc": Column("VRC", 1),
     "dbi": Column("DBI", 2),
@@ -27,54 +37,83 @@ COLUMNS = {
     "f1": Column("F1"),
     "loss": Column("Final loss"),
 }
+LOWER_IS_BETTER = ("dbi", "mse")
+UNRANKED = "loss"  # Settings change what it measures.
 PLOTTED = 3
-LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
-LATEX |= {"±": r"$\pm$", "−": "$-$", "–": "--", **{sign: f"\\{sign}" for sign in "&%$#_{}"}}
 
 
 class Row(NamedTuple):
     values: list[str]
-    runs: list[Record]
+    runs: dict[str, Record]
     note: str
 
     def scores(self, metric: str) -> list[float]:
-        return [run.metrics[metric] for run in self.runs if run.metrics.get(metric) is not None]
+        found = (run.metrics.get(metric) for run in self.runs.values())
+        return [score for score in found if score is not None]
 
     def interval(self, metric: str) -> intervals.Interval | None:
         return intervals.mean(scores) if (scores := self.scores(metric)) else None
 
 
+def _column(rows: Sequence[Row], metric: str) -> list[str]:
+    """Each row's mean and spread. The best mean is bold, and so is any that prints alike."""
+    show, scores = COLUMNS[metric].show, [row.scores(metric) for row in rows]
+    cells = [show(spread(each) if each else None) for each in scores]
+    means = [intervals.mean(each).centre for each in scores if each]
+    if len(means) < 2 or metric == UNRANKED:
+        return cells
+    best = show(min(means) if metric in LOWER_IS_BETTER else max(means))
+    return [Bold(cell) if cell.partition(" ")[0] == best else cell for cell in cells]
+
+
 def _table(grid: Grid, rows: Sequence[Row], metrics: Sequence[str]) -> Table:
     titles = (COLUMNS[metric].title for metric in metrics)
     table = Table([*grid.fields, "Seeds", *titles], labels=len(grid.fields))
-    for row in rows:
-        cells = (COLUMNS[metric].show(row.interval(metric)) for metric in metrics)
+    for row, *cells in zip(rows, *(_column(rows, metric) for metric in metrics), strict=True):
         fewer = (  # A run with a single cluster has no VRC and no DBI.
             f"{COLUMNS[metric].title} is over {count} of the seeds"
             for metric in metrics
             if 0 < (count := len(row.scores(metric))) < len(row.runs)
         )
         note = "; ".join(filter(None, (row.note, *fewer)))
-        table.add(*row.values, len(row.runs), *cells, note=note, records=row.runs)
+        table.add(*row.values, len(row.runs), *cells, note=note, records=row.runs.values())
     return table
 
 
-def _latex(table: Table) -> str:
-    def line(cells: Sequence[Any]) -> str:
-        texts = (re.sub(r".", lambda m: LATEX.get(m[0], m[0]), str(cell)) for cell in cells)
-        return " & ".join(" ".join(text.split()) for text in texts) + r" \\"
+def _intervals(grid: Grid, rows: Sequence[Row], metrics: Sequence[str]) -> Table:
+    def ends(row: Row, metric: str) -> str:
+        found = row.interval(metric)
+        if not found or found.half is None:
+            return ABSENT
+        return " to ".join(map(COLUMNS[metric].show, found.ends))
 
-    columns = "l" * table.labels + "r" * (len(table.header) - table.labels)
-    lines = ["% Means over seeds, with half the width of their 95% intervals."]
-    lines += [rf"\begin{{tabular}}{{{columns}}}", r"\hline", line(table.header), r"\hline"]
-    lines += [*(line(cells) for cells, _ in table.rows), r"\hline", r"\end{tabular}", ""]
-    return "\n".join(lines)
+    titles = (COLUMNS[metric].title for metric in metrics)
+    table = Table([*grid.fields, *titles, "Runs"], labels=len(grid.fields))
+    for row in rows:
+        table.add(*row.values, *(ends(row, metric) for metric in metrics), run_links([*row.runs]))
+    return table
+
+
+def _caption(grid: Grid, rows: Sequence[Row], table: Table) -> str:
+    runs = [run for row in rows for run in row.runs.values()]
+    on_train = any(run.scored_on_training_images for run in runs)
+    images = "training images, as there is no test split" if on_train else "test images"
+    config = next(iter(grid.configs().values()))
+    method = TITLES.get(grid.settings.get("preset", ""), TITLES[grid.model])
+    data = "" if "dataset" in grid.fields else f" on {config.dataset}"
+    settings = [f"{k}={shown(v)}" for k, v in grid.settings.items() if k != "dataset"]
+    marked = any(isinstance(cell, Bold) for cells, _ in table.rows for cell in cells)
+    sentences = [
+        f"{method}{data}{', with ' * bool(settings)}{', '.join(settings)}.",
+        f"Each score is a mean over seeds, on the {images}.",
+        "Bold marks the best mean of a score, whether or not its lead is significant." * marked,
+    ]
+    return " ".join(filter(None, sentences))
 
 
 def _csv(grid: Grid, rows: Sequence[Row]) -> str:
-    """Every metric that is one number, as a fraction, with the ends of its interval."""
-    metrics = (run.metrics.items() for row in rows for run in row.runs)
+    """Every metric that is one number, as a fraction, with its interval and its spread."""
+    metrics = (run.metrics.items() for row in rows for run in row.runs.values())
     names = dict.fromkeys(k for items in metrics for k, v in items if isinstance(v, int | float))
     lines = []
     for row in rows:
@@ -84,26 +123,22 @@ def _csv(grid: Grid, rows: Sequence[Row]) -> str:
             interval = row.interval(name)
             low, high = interval.ends if interval and interval.half is not None else (None, None)
             line |= {name: interval and interval.centre, f"{name}_low": low, f"{name}_high": high}
+        for name in names:
+            scores = row.scores(name)
+            line[f"{name}_sd"] = intervals.Sample.of(scores).sd if len(scores) > 1 else None
         lines.append(line)
     return spreadsheets.to_csv(lines)
 
 
 def _plot(grid: Grid, rows: Sequence[Row], metrics: Sequence[str]) -> Figure:
-    figure, panels = plots.panels(1, len(metrics), (4, 1.3 + 0.35 * len(rows)), sharey=True)
-    for axes, metric in zip(panels, metrics, strict=True):
-        scale = COLUMNS[metric].scale
-        for place, row in enumerate(rows):
-            if interval := row.interval(metric):
-                scores = [scale * score for score in row.scores(metric)]
-                axes.plot(scores, [place + 0.2] * len(scores), ".", color=plots.GREY)
-                half = scale * (interval.half or 0)
-                axes.errorbar(scale * interval.centre, place, None, half, "o", color=plots.BLUE)
-        axes.set(xlabel=COLUMNS[metric].title, ylim=(len(rows) - 0.4, -0.6))
-        axes.grid(axis="x", alpha=0.25)
-    names = (", ".join(map("=".join, zip(grid.fields, row.values, strict=True))) for row in rows)
-    panels[0].set_yticks(range(len(rows)), list(map(plots.literal, names)), fontsize=9)
-    figure.suptitle("Means with 95% intervals; each seed in grey", fontsize=10)
-    return figure
+    axes = (dict.fromkeys(values) for values in zip(*(row.values for row in rows), strict=True))
+    labels = [dict(zip(values, plots.labels(values), strict=True)) for values in axes]
+    names = [
+        ", ".join(f"{field}={labels[i][row.values[i]]}" for i, field in enumerate(grid.fields))
+        for row in rows
+    ]
+    panels = {COLUMNS[metric]: {"mean": [row.scores(metric) for row in rows]} for metric in metrics}
+    return forest.plot(names, panels)
 
 
 def write(grid: Grid, folder: SweepFolder, failures: Mapping[str, str]) -> Path:
@@ -111,7 +146,7 @@ def write(grid: Grid, folder: SweepFolder, failures: Mapping[str, str]) -> Path:
     rows = [
         Row(
             list(map(shown, cell.values.values())),
-            [Record.read(run.path) for run in map(folder.run, cell.configs) if run.finished],
+            {n: Record.read(folder.run(n).path) for n in cell.configs if folder.run(n).finished},
             "; ".join(
                 f"{name} failed: {failures[name]}" for name in cell.configs if name in failures
             ),
@@ -124,13 +159,17 @@ def write(grid: Grid, folder: SweepFolder, failures: Mapping[str, str]) -> Path:
         plot = plots.to_png(_plot(grid, rows, metrics[:PLOTTED]))
         files.write_bytes(folder.path / "plot.png", plot)
     files.write_text(folder.path / "table.csv", _csv(grid, rows))
-    files.write_text(folder.path / "table.tex", _latex(table))
+    caption = _caption(grid, rows, table)
+    lacking = any(0 < len(row.scores(m)) < len(row.runs) for row in rows for m in metrics)
+    fewer = " A run with one cluster has no VRC and no DBI, and is left out of those." * lacking
+    tex = latex.document(table, f"{caption} {SPREAD}{fewer}")
+    files.write_text(folder.path / "table.tex", tex)
     markdown = pages.render(
         "sweep.md",
-        model=grid.model,
-        settings=[f"{name}={shown(value)}" for name, value in grid.settings.items()],
-        on_train=any(run.scored_on_training_images for row in rows for run in row.runs),
+        model=TITLES[grid.model],
+        caption=caption,
         table=table,
+        intervals=_intervals(grid, rows, metrics),
         plotted=bool(metrics),
     )
     files.write_text(page := folder.path / "table.md", markdown)

@@ -1,23 +1,58 @@
 """Markdown tables, and the kind that sets the paper's numbers beside ours."""
 
 import dataclasses
+import itertools
 import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from common.runs.record import Record
+from common.runs.record import RESULT, Record
 from experiments.report.results import Results
 from experiments.studies.plan import Run
 
 Value = float | tuple[float, float | None] | None  # A number, or a mean with its spread.
 ABSENT = "–"
+SPREAD = "± is the standard deviation over seeds."
+
+
+class Markdown(str):
+    """Markup of our own, which `text` lets through."""
+
+
+class Bold(str):
+    """Text that a table sets in bold."""
 
 
 def text(value: object) -> str:
     """Keeps any value from being read as Markdown or HTML."""
+    if isinstance(value, Markdown):
+        return value
+    if isinstance(value, Bold):
+        return f"**{text(str(value))}**"
     return re.sub(r"([\\`*_\[\]<>|&!#~$])", r"\\\1", " ".join(str(value).split()))
+
+
+def link(label: object, target: str) -> Markdown:
+    """The target is a path of ours, or `#` and the first words of a heading's anchor."""
+    return Markdown(f"[{text(label)}]({target})")
+
+
+def run_link(label: object, name: str) -> Markdown:
+    return link(label, f"runs/{name}/{RESULT}")
+
+
+def _short(names: Sequence[str]) -> list[str]:
+    """The parts that tell these runs apart, or else the seed."""
+    parts = [name.split("-") for name in names]
+    shared = set(parts[0]).intersection(*parts) if parts else set()
+    kept = ([part for part in each if part not in shared] or each[-1:] for each in parts)
+    return [re.sub(r"^seed(?=\d+$)", "", "-".join(each)) for each in kept]
+
+
+def run_links(names: Sequence[str]) -> Markdown:
+    return Markdown(" ".join(map(run_link, _short(names), names)))
 
 
 def spread(values: Sequence[float]) -> Value:
@@ -57,7 +92,7 @@ def commit(record: Record) -> str:
 
 @dataclasses.dataclass
 class Table:
-    """Prints as Markdown. A note adds a last column, and mixed commits add a warning."""
+    """Prints as Markdown. A note adds a last column, ± its meaning, and mixed commits a warning."""
 
     header: Sequence[str]
     labels: int = 1  # Leading columns that hold words.
@@ -77,21 +112,28 @@ class Table:
             *([*map(text, cells), *[text(note)] * noted] for cells, note in self.rows),
         ]
         table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        if any(" ± " in str(cell) for cells, _ in self.rows for cell in cells[self.labels :]):
+            table += f"\n\n*{SPREAD}*"
         if len(self.commits) > 1:
             table += f"\n\n> **This table mixes commits:** {text(', '.join(sorted(self.commits)))}."
         return table
 
 
 class Comparison(Table):
-    """Each entry has a row for the paper, for the recorded runs, for these, and for the gap."""
+    """Each entry has a row for the paper, for the recorded runs, for these, and for the gap.
+
+    The last column names a row's runs, mostly by their seeds.
+    """
 
     def __init__(self, results: Results, subject: str, columns: Sequence[Column]) -> None:
-        super().__init__([subject, "Source", *(column.title for column in columns)], labels=2)
+        titles = (column.title for column in columns)
+        super().__init__([subject, "Source", *titles, "Runs"], labels=2)
         self._results = results
         self._columns = columns
 
     def _shown(self, values: Sequence[Value]) -> list[str]:
-        return [column.show(value) for column, value in zip(self._columns, values, strict=False)]
+        padded = itertools.chain(values, itertools.repeat(None))
+        return list(map(Column.show, self._columns, padded))
 
     def entry(
         self,
@@ -102,14 +144,18 @@ class Comparison(Table):
     ) -> None:
         results, titles = self._results, iter([title, "", "", ""])
         if paper:
-            self.add(next(titles), "paper", *self._shown(paper))
+            self.add(next(titles), "paper", *self._shown(paper), "")
         if results.recorded and (recorded := results.recorded.finished(runs)):
-            note = results.recorded.note(runs)
-            self.add(next(titles), "recorded", *self._shown(measure(recorded)), note=note)
+            cells = [
+                *self._shown(measure(recorded)),
+                " ".join(_short(results.recorded.names(runs))),
+            ]
+            self.add(next(titles), "recorded", *cells, note=results.recorded.note(runs))
         found = results.finished(runs)
         ours = measure(found) if found else ()
-        note = results.note(runs)
-        self.add(next(titles), results.title, *self._shown(ours), note=note, records=found)
+        cells = [*self._shown(ours), run_links(results.names(runs))]
+        self.add(next(titles), results.title, *cells, note=results.note(runs), records=found)
         if paper and ours:
-            gaps = map(Column.difference, self._columns, ours, paper)
-            self.add("", f"{results.title} − paper", *gaps)
+            gaps = [*map(Column.difference, self._columns, ours, paper)]
+            blanks = [""] * (len(self._columns) + 1 - len(gaps))
+            self.add("", f"{results.title} − paper", *gaps, *blanks)

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from experiments.report.contents import anchor
 from experiments.report.intervals import Interval
 from experiments.report.results import Missing
-from experiments.report.tables import Column, Table
+from experiments.report.tables import Column, Table, link
 
 HOLDS, FAILS, UNDECIDED, UNTESTED = "holds", "does not hold", "undecided", "not tested"
 ONE_SEED = "undecided: one seed"
+KINDS = (HOLDS, FAILS, UNDECIDED, UNTESTED)
 
 MARGINS = {"accuracy": 0.05, "mse": 0.003, "ssim": 0.02}
 
@@ -18,7 +20,9 @@ class Verdict(NamedTuple):
     evidence: str
 
 
-Claim = tuple[str, Callable[[], Verdict]]
+Judge = Callable[[], Verdict]
+# A title and its judge, and perhaps how the heading of its table or figure begins.
+Claim = tuple[str, Judge] | tuple[str, Judge, str]
 
 
 def describe(interval: Interval, unit: Column) -> str:
@@ -67,11 +71,35 @@ def untested(reason: str) -> Callable[[], Verdict]:
     return lambda: Verdict(UNTESTED, reason)
 
 
-def table(claims: Iterable[Claim]) -> Table:
-    verdicts = Table(["Claim", "Verdict", "Evidence"], labels=3)
-    for claim, judge in claims:
+class Verdicts(Table):
+    def titles(self, kind: str) -> list[str]:
+        """The claims with one of the KINDS of verdict."""
+        return [cells[0] for cells, _ in self.rows if cells[1].partition(":")[0] == kind]
+
+
+def table(claims: Iterable[Claim]) -> Verdicts:
+    rows = []
+    for claim in claims:
         try:
-            verdicts.add(claim, *judge())
+            verdict = claim[1]()
         except Missing:
-            verdicts.add(claim, UNTESTED, "its runs are not finished")
+            verdict = Verdict(UNTESTED, "its runs are not finished")
+        rows.append([claim[0], *verdict, *(link(see, f"#{anchor(see)}") for see in claim[2:])])
+    header = ["Claim", "Verdict", "Evidence", "See"][: max(map(len, rows), default=3)]
+    verdicts = Verdicts(header, labels=len(header))
+    for row in rows:
+        verdicts.add(*row)
     return verdicts
+
+
+class Groups(dict[str, Verdicts]):
+    """Tables of verdicts, each under its heading."""
+
+    def tally(self) -> Table:
+        tally = Table(["Claims about", *KINDS])
+        for title, group in self.items():
+            tally.add(link(title, f"#{anchor(title)}"), *(len(group.titles(k)) for k in KINDS))
+        return tally
+
+    def __str__(self) -> str:
+        return "\n\n".join(f"### {title}\n\n{group}" for title, group in self.items())

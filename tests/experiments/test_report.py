@@ -3,7 +3,12 @@
 import csv
 import dataclasses
 import re
+import shutil
+import sys
+import types
+from urllib.parse import unquote
 
+import jinja2
 import numpy as np
 import pytest
 from scipy import stats
@@ -18,7 +23,7 @@ from cvl.evaluation import kmeans
 from cvl.evaluation import metrics as cvl_scores
 from cvl.prototypes import Assignment
 from experiments import report
-from experiments.report import intervals, inventory, verdicts
+from experiments.report import intervals, inventory, pages, verdicts, wording
 from experiments.report.intervals import Interval
 from experiments.report.results import Results
 from experiments.report.tables import Column
@@ -95,6 +100,24 @@ def rows(folder):
     return [[cell.strip() for cell in line.strip("|").split(" | ")] for line in lines]
 
 
+def opening(folder):
+    return (folder.path / "report.md").read_text(encoding="utf-8").partition("\n## ")[0]
+
+
+def check_links(folder):
+    """Each link of both pages leads to a file, or to the one place with that anchor."""
+    page = (folder.path / "report.html").read_text(encoding="utf-8")
+    markdown = (folder.path / "report.md").read_text(encoding="utf-8")
+    anchors = re.findall(r' id="(.*?)"', page)
+    assert len(anchors) == len(set(anchors))
+    targets = re.findall(r'href="(.*?)"', page) + re.findall(r"(?<!\\)\]\((.*?)\)", markdown)
+    assert "#verdicts" in targets
+    for target in map(unquote, targets):
+        assert target[1:] in anchors if target[0] == "#" else (folder.path / target).exists(), (
+            target
+        )
+
+
 def after(table, title, count=1):
     at = next(i for i, row in enumerate(table) if row[0].startswith(title))
     return table[at : at + count]
@@ -108,13 +131,13 @@ def recorded(tmp_path, monkeypatch):
 
 def test_the_cvl_report_picks_by_loss_and_judges_by_the_rules(tmp_path):
     plan = Plan(STUDIES["cvl"])
-    table = rows(fill(tmp_path / "study", plan, commits=["mnist-alpha_0.5_0.5-seed2"]))
+    table = rows(folder := fill(tmp_path / "study", plan, commits=["mnist-alpha_0.5_0.5-seed2"]))
     assert [row[1:4] for row in after(table, "(0.7, 0.3)", 3)] == [
         ["paper", "63.83", "58.97 ± 3.60"],
         ["ours", "50.00", "52.00 ± 1.58"],
         ["ours − paper", "−13.83", "−6.97"],
     ]
-    assert after(table, "without boosting")[0][2:4] == ["42.00 ± 1.58", "−10.00 (−10.00 to −10.00)"]
+    assert after(table, "without boosting")[0][1:3] == ["42.00 ± 1.58", "−10.00 (−10.00 to −10.00)"]
     expected = {
         "We match Table 2's means at α = (0.33": "does not hold",
         "We match Table 2's means at α = (0.9": "undecided",
@@ -126,6 +149,18 @@ def test_the_cvl_report_picks_by_loss_and_judges_by_the_rules(tmp_path):
     assert {claim: after(table, claim)[0][1] for claim in expected} == expected
     assert not any("undecided: one seed" in row for row in table)
     assert sum("mixes commits" in row[0] for row in table) == 1  # Table 2 alone.
+
+    assert "**Table 2 does not reproduce:** of its 5 rows, none is shown to" in opening(folder)
+    assert "1 differs and 4 are undecided. At α = (0.7, 0.3), over 5 seeds," in opening(folder)
+    assert "accuracy is 52.0 ± 1.6% by activation" in opening(folder)
+    assert "(0.33, 0.33, 0.33): 24.1 points above the paper by activation." in opening(folder)
+    assert after(table, "[The paper's numbers]")[0][1:] == ["0", "1", "4", "0"]
+    assert after(table, "Two sources")[0][3] == "[Table 2](#table-2-accuracy--for-each-α)"
+    seeds = (f"[{seed}](runs/mnist-alpha_0.7_0.3-seed{seed}/result.json)" for seed in range(5))
+    assert after(table, "(0.7, 0.3)", 2)[1][-1] == " ".join(seeds)
+    accuracy = Results(folder).get(cvl_study.KMEANS).metrics["accuracy"]
+    assert f"{100 * accuracy:.2f}" in after(table, "[mnist-kmeans-seed0]")[0]
+    check_links(folder)
 
 
 def test_the_bcaps_report_has_every_figure_in_one_file(tmp_path):
@@ -140,23 +175,40 @@ def test_the_bcaps_report_has_every_figure_in_one_file(tmp_path):
     }
     assert {claim: after(table, claim)[0][1] for claim in expected} == expected
     assert not any("undecided: one seed" in row for row in table)
-    assert after(table, "## Ours: which reading", 7)[-1][:2] == ["B-Caps {8, 64}", "0.541"]
+    assert after(table, "## Ours: each reading", 7)[-1][:3] == [
+        "B-Caps {8, 64}",
+        "as printed",
+        "0.541",
+    ]
+    assert after(table, "VAE-512")[0][1:6] == ["paper", "0.555", "0.154", "0.0410", "0.0190"]
+    titles = [row[0] for row in table if row[1:2] and row[1] in verdicts.KINDS][1:]
+    assert len(set(titles)) == len(titles) > 30
+    spreads = "".join("±" if " ± " in "".join(row[1:]) else "=" * ("*±" in row[0]) for row in table)
+    assert re.fullmatch("(±+=){6}", spreads)  # Each table that has any says what it means.
+    check_links(folder)
     page = (folder.path / "report.html").read_text(encoding="utf-8")
-    assert re.findall(r'(?:src|href)="(.{14})', page) == ["data:image/png"] * 8
+    assert re.findall(r'src="(.{14})', page) == ["data:image/png"] * 9
 
 
-def test_the_guided_report_judges_its_targets_and_its_parts(tmp_path):
+def test_the_guided_report_judges_the_preset_and_its_parts(tmp_path):
     folder = StudyFolder(tmp_path / "study")
     with folder.claim(Plan(STUDIES["guided"])):
-        assert after(rows(folder), "MNIST, mean")[0][-1] == "its runs are not finished"
+        assert after(rows(folder), "Warps help")[0][1:3] == [
+            "not tested",
+            "its runs are not finished",
+        ]
     table = rows(fill(folder.path, Plan(STUDIES["guided"])))
-    assert [row[1:] for row in after(table, "MNIST, mean", 3)] == [
-        ["98.90", "98.70: met", "99.30: missed"],
-        ["98.50", "98.00: met", "99.00: missed"],
-        ["58.90", "62.00: missed", "68.00: missed"],
-    ]
-    assert after(table, "without warps")[0][-2:] == ["88.70 ± 0.20", "−10.00 (−10.00 to −10.00)"]
-    assert after(table, "**The capsules add nothing measurable")
+    assert "98.9 ± 0.3% on mnist (5 seeds) and 58.9 ± 0.3% on fashion" in opening(folder)
+    assert "The capsules add nothing measurable" in opening(folder)
+    expected = {
+        "The preset beats k-means on MNIST": "holds",
+        "The preset beats k-means on 500": "undecided: one seed",
+        "Warps help": "holds",
+        "Capsules beat a plain": "undecided",
+    }
+    assert {claim: after(table, claim)[0][1] for claim in expected} == expected
+    assert after(table, "without warps")[0][-3:-1] == ["88.70 ± 0.20", "−10.00 (−10.00 to −10.00)"]
+    check_links(folder)
 
 
 def test_recorded_guided_rows_are_not_titled_with_a_users_images(tmp_path, recorded):
@@ -180,6 +232,51 @@ def test_a_study_without_a_finished_run_still_has_its_rows(tmp_path):
             table = rows(folder)
         assert after(table, "We match")[0][1] == "not tested"
         assert sum(row[-1] == "not run" for row in table) >= len(bcaps_study.TABLE_I)
+        assert "cannot be judged yet.** No run of" in opening(folder)
+        check_links(folder)
+
+
+def test_a_partly_finished_study_opens_with_the_runs_that_it_has(tmp_path):
+    folder = fill(tmp_path, Plan(STUDIES["cvl"]), extras=False)
+    for path in folder.path.glob("runs/*"):
+        if not path.match("*0.9_0.1*") and not path.match("*0.5_0.5-seed0"):
+            shutil.rmtree(path)
+    report.write(folder)
+    for words in (
+        "it has 6 of its 26 runs",
+        "**Whether Table 2 reproduces is undecided:**",
+        "1 is undecided and 4 lack runs. At α = (0.9, 0.1), over 5 seeds",
+        "(figures/summary.png)",
+    ):
+        assert words in opening(folder)
+    check_links(folder)
+
+
+@pytest.mark.parametrize(
+    ("found", "sentence"),
+    [
+        (["holds", "holds"], "**T reproduces:** of its 2 rows, 2 match."),
+        (["holds", "does not hold"], "**T reproduces only in part:** of its 2 rows, 1 matches and"),
+        (["holds", "undecided: one seed"], "**T reproduces in part:** of its 2 rows, 1 matches"),
+    ],
+)
+def test_the_first_sentence_follows_the_verdicts(found, sentence):
+    claims = [("", lambda each=each: verdicts.Verdict(each, "")) for each in found]
+    assert wording.reproduces("T", verdicts.table(claims)).startswith(sentence)
+
+
+def test_a_study_needs_neither_claims_nor_figures(tmp_path, monkeypatch):
+    package, content = types.ModuleType("experiments.studies.bare"), types.ModuleType("report")
+    package.__path__, content.tables = [], lambda results: {"every_run": ""}
+    monkeypatch.setitem(sys.modules, package.__name__, package)
+    monkeypatch.setitem(sys.modules, f"{package.__name__}.report", content)
+    monkeypatch.setitem(STUDIES, "bare", dataclasses.replace(STUDIES["demo"], name="bare"))
+    source = '{% from "parts.md" import ending with context %}# Bare\n\n{{ ending() }}'
+    loaders = [jinja2.DictLoader({"bare/template.md": source}), pages._TEMPLATES.loader]
+    monkeypatch.setattr(pages._TEMPLATES, "loader", jinja2.ChoiceLoader(loaders))
+    with (folder := StudyFolder(tmp_path)).claim(Plan(STUDIES["bare"])):
+        headings = [row[0] for row in rows(folder) if row[0].startswith("#")]
+    assert headings == ["# Bare", "## Every run", "## Provenance"]
 
 
 def test_a_users_runs_stand_beside_the_recorded_ones_and_their_text_stays_text(tmp_path, recorded):
@@ -191,6 +288,9 @@ def test_a_users_runs_stand_beside_the_recorded_ones_and_their_text_stays_text(t
     page = (folder.path / "report.html").read_text(encoding="utf-8")
     assert "=1+1 &lt;b&gt;x&lt;/b&gt; | $a_b$ ![x](y)" in page
     assert "<b>" not in page
+    assert "over 1 seed, accuracy is 50.0% by activation" in opening(folder)
+    assert "reproduce" not in opening(folder)
+    check_links(folder)
     with open(folder.path / "runs.csv", encoding="utf-8") as file:
         assert {row["dataset"] for row in csv.DictReader(file)} == {f"'{name}"}
 

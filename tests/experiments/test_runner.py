@@ -70,7 +70,7 @@ def test_a_study_survives_a_kill_and_a_failure_and_repeats_nothing(tmp_path):
     report = (folder.path / "report.md").read_text(encoding="utf-8")
     assert "failed" not in report.lower()
     assert "no reproduction" in report[:300]
-    assert report.count("](figures/") == 6
+    assert report.count("](figures/") == 7
     assert snapshot(first.path) == finished
     assert Record.read(blocked.path).config["decoder_units"] == 7
 

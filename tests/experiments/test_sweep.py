@@ -1,4 +1,7 @@
 import csv
+import re
+import shutil
+import subprocess
 
 import pytest
 from scipy import stats
@@ -47,7 +50,7 @@ def test_a_bad_grid_is_refused(vary, cause):
         Grid.of(CVLConfig, vary, 2, {"epochs": 3})
 
 
-def test_the_tables_hold_students_interval_and_keep_text_as_text(tmp_path):
+def test_the_tables_hold_the_spread_and_students_interval_and_keep_text_as_text(tmp_path):
     name = "=<b>$a_b$ & 5%"
     grid, folder = Grid.of(BCapsConfig, [f"dataset={name},../x"], 3, {}), SweepFolder(tmp_path)
     first, second = grid.cells
@@ -65,13 +68,51 @@ def test_the_tables_hold_students_interval_and_keep_text_as_text(tmp_path):
         [0.03, low, high]
     )
     assert (row["dataset"], failed["seeds"], failed["mse"]) == (f"'{name}", "0", "")
-    assert rf"| =\<b\>\$a\_b\$ \& 5% | 3 | 0.0300 ± {high - 0.03:.4f} |" in markdown
+    sd = stats.tstd([0.01, 0.02, 0.06])
+    assert float(row["mse_sd"]) == pytest.approx(sd)
+    assert rf"| =\<b\>\$a\_b\$ \& 5% | 3 | 0.0300 ± {sd:.4f} |" in markdown
+    assert f"| −{-low:.4f} to {high:.4f} |" in markdown
     assert "seed2 failed: why" in markdown
-    latex = (
-        rf"=\textless{{}}b\textgreater{{}}\$a\_b\$ \& 5\% & 3 & 0.0300 $\pm$ {high - 0.03:.4f} &"
-    )
+    latex = rf"=\textless{{}}b\textgreater{{}}\$a\_b\$ \& 5\% & 3 & 0.0300 $\pm$ {sd:.4f} &"
     assert latex in (tmp_path / "table.tex").read_text()
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.fixture(scope="module")
+def swept(tmp_path_factory):
+    """Three rows, whose names hold what LaTeX would run or cannot set."""
+    names = r"\input{x}%--#^~[*],Müller 写真 α,plain"
+    grid = Grid.of(CVLConfig, [f"dataset={names}"], 2, {"epochs": 3})
+    folder = SweepFolder(tmp_path_factory.mktemp("sweep"))
+    for cell, score in zip(grid.cells, (0.2, 0.6, 0.4), strict=True):
+        for seed, run in enumerate(cell.configs):
+            folder.run(run).path.mkdir(parents=True)
+            metrics = dict.fromkeys(sweep_report.COLUMNS, score + seed / 10)
+            Record("cvl", {}, metrics, ORIGIN, [], {}).write(folder.run(run).path)
+    sweep_report.write(grid, folder, {})
+    return folder.path
+
+
+def test_the_latex_has_a_caption_and_marks_the_best_of_each_score(swept):
+    source = (swept / "table.tex").read_text(encoding="ascii")
+    assert re.search(r"\\caption\{CVL, with epochs=3.*standard deviation over seeds", source)
+    header, *rows = (line.split(" & ") for line in source.splitlines() if " & " in line)
+    bold = [[name for name, c in zip(header, row, strict=True) if "textbf" in c] for row in rows]
+    assert bold[0] == ["DBI", "MSE"]
+    assert "NMI" in bold[1]
+    assert len(bold[1]) == 7
+    assert bold[2] == []
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="LaTeX is not installed")
+@pytest.mark.parametrize("name", ["table", "paper"])
+def test_the_latex_compiles_alone_and_within_a_paper(swept, name):
+    paper = r"\documentclass{article}\begin{document}\input{table}\typeout{goes on}\end{document}"
+    (swept / "paper.tex").write_text(paper)
+    flags = ["-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape"]
+    result = subprocess.run(["pdflatex", *flags, name], cwd=swept, capture_output=True, text=True)
+    assert f"Output written on {name}.pdf" in result.stdout
+    assert "goes on" in result.stdout if name == "paper" else "Overfull" not in result.stdout
 
 
 def test_the_other_models_flag_and_a_folder_of_other_files_are_refused(tmp_path):

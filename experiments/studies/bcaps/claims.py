@@ -9,14 +9,13 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from experiments.report import intervals, verdicts
 from experiments.report.results import Results
-from experiments.report.tables import Column, Table, percent
+from experiments.report.tables import Column, percent
 from experiments.report.verdicts import MARGINS, Claim, Verdict, above_zero, all_of
 from experiments.studies.bcaps import protocol as study
 from experiments.studies.bcaps.protocol import BCAPS, BCAPS_16, FASHION, MNIST, VAE, WIDE_VAE, Model
-from experiments.studies.bcaps.report import SCORES, TITLES, printed_count
+from experiments.studies.bcaps.report import QUALITY, SCORES, SIGMAS, TITLES, printed_count
 from experiments.studies.plan import Run
 
-QUALITY = ("ssim_paper", "mse")
 EXPECTED = ("ssim_paper_expected", "mse_expected")
 
 
@@ -128,62 +127,81 @@ class Claims:
         return above_zero(intervals.difference(leads(FASHION), leads(MNIST)), unit)
 
 
-def _at_l_2(c: Claims) -> Iterator[Claim]:
+def _numbers(c: Claims) -> Iterator[Claim]:
     for model in study.TABLE_I:
-        yield f"We match Table I's {model.title}", partial(c.matches, model)
+        yield f"We match Table I's {model.title}", partial(c.matches, model), "Table I"
+
+
+def _readings(c: Claims) -> Iterator[Claim]:
     for title, models in study.READINGS.items():
-        yield f"Table I's capsule rows match under {title}", partial(c.reading_matches, models)
-    yield "We match Table II", c.counts_match
-    yield "A latent costs about 60,000 parameters, against 1,000", c.parameters_per_latent
-    for suffix, metrics in (("", QUALITY), (", with the expected z", EXPECTED)):
-        claim = f"B-Caps {{16, 64}} beats the VAE at L = 2{suffix}"
-        yield claim, partial(c.beats, BCAPS_16.seeds(), VAE.seeds(), metrics)
-    yield "C = 16 beats C = 8", partial(c.beats, BCAPS_16.seeds(), BCAPS.seeds(), QUALITY)
-    larger = (study.BCAPS_32, study.LONG_16)
-    yield (
-        "More or longer capsules than {16, 64} do not help",
-        partial(c.beats_each, BCAPS_16, larger),
-    )
-    yield "C matters more than D", c.count_matters_more
-    yield "The latent space of B-Caps separates the digits better", c.better_separated
+        claim = f"Table I's capsule rows match under {title}"
+        yield claim, partial(c.reading_matches, models), "Ours: each reading"
+
+
+def _main(c: Claims) -> Iterator[Claim]:
+    """These come first, since the report's opening names the first few."""
+    for suffix, at_ten, at_two in (
+        ("", ("ssim_paper", "f1"), QUALITY),
+        (", with the expected z", (EXPECTED[0], "f1_expected"), EXPECTED),
+    ):
+        for dataset, title in TITLES.items():
+            judge = partial(c.beats, BCAPS.seeds(10, dataset), VAE.seeds(10, dataset), at_ten)
+            yield f"B-Caps beats the VAE at L = 10 on {title}{suffix}", judge, "Figs. 7 to 9"
+        judge = partial(c.beats, BCAPS_16.seeds(), VAE.seeds(), at_two)
+        yield f"B-Caps {{16, 64}} beats the VAE at L = 2{suffix}", judge, "Table I"
+
+
+def _at_l_2(c: Claims) -> Iterator[Claim]:
+    yield "We match Table II's counts of parameters", c.counts_match, "Table II"
+    cost = "A latent costs about 60,000 parameters, against the VAE's 1,000"
+    yield cost, c.parameters_per_latent, "Table II"
+    sixteen = partial(c.beats, BCAPS_16.seeds(), BCAPS.seeds(), QUALITY)
+    yield "Sixteen capsules beat eight", sixteen, "Table I"
+    larger = partial(c.beats_each, BCAPS_16, (study.BCAPS_32, study.LONG_16))
+    yield "More or longer capsules than {16, 64} do not help", larger, "Table I"
+    yield "The number of capsules matters more than their size", c.count_matters_more, "Table I"
+    yield "The latent space of B-Caps separates the digits better", c.better_separated, "Fig. 3"
     for sigma, (*fixed, driven) in study.SAMPLINGS.items():
-        claim = f"Noise that follows the data beats fixed noise, with σ as {sigma}"
-        yield claim, partial(c.beats_each, driven, fixed)
+        claim = f"Noise that follows the data beats fixed noise, with σ as {SIGMAS[sigma]}"
+        yield claim, partial(c.beats_each, driven, fixed), "Fig. 2"
 
 
 def _across_l(c: Claims) -> Iterator[Claim]:
-    yield "B-Caps improves with L", c.improves
+    yield "B-Caps improves with L", c.improves, "Fig. 7"
     for dataset, title in TITLES.items():
         ahead = partial(c.ahead, BCAPS, VAE, dataset)
-        yield f"{title}: SSIM is ahead beyond L = 4", partial(ahead, study.BEYOND_4, "ssim_paper")
-        yield f"{title}: F1 is ahead from L = 3", partial(ahead, study.FROM_3, "f1")
-        at_ten = partial(c.beats, BCAPS.seeds(10, dataset), VAE.seeds(10, dataset))
-        yield f"{title}: B-Caps beats the VAE at L = 10", partial(at_ten, ("ssim_paper", "f1"))
-        yield "The same with the expected z", partial(at_ten, (EXPECTED[0], "f1_expected"))
+        ssim, f1 = partial(ahead, study.BEYOND_4, "ssim_paper"), partial(ahead, study.FROM_3, "f1")
+        yield f"On {title}, B-Caps leads in SSIM beyond L = 4", ssim, "Fig. 7"
+        yield f"On {title}, B-Caps leads in F1 from L = 3", f1, "Fig. 8"
         wide = partial(c.ahead, BCAPS, WIDE_VAE, dataset, study.AGAINST_WIDE, "f1")
-        yield f"{title}: F1 stays ahead of a VAE with twice the parameters", wide
+        yield f"On {title}, its F1 stays ahead of a VAE with twice the parameters", wide, "Fig. 9"
     low = partial(c.ahead, VAE, BCAPS, FASHION, study.LOW, "ssim_paper")
-    yield "Fashion-MNIST: the VAE is slightly ahead at low L", low
-    yield (
-        "Fashion-MNIST: only the VAE stalls from L = 5",
-        c.only_the_vae_stalls,
-    )
-    yield "The gain in F1 is larger on Fashion-MNIST", c.fashion_gains_more
+    yield "On Fashion-MNIST, the VAE is slightly ahead at low L", low, "Fig. 7"
+    yield "On Fashion-MNIST, only the VAE stalls from L = 5", c.only_the_vae_stalls, "Fig. 7"
+    yield "The gain in F1 is larger on Fashion-MNIST", c.fashion_gains_more, "Fig. 8"
 
 
 def _causes(c: Claims) -> Iterator[Claim]:
     pairs = {
-        "under Eq. 4 with Eq. 3": (BCAPS, study.DENSE_EQ_4),
+        "with the same sampling and loss": (BCAPS, study.DENSE_EQ_4),
         "without noise and KL": (study.CAPSULE_PLAIN, study.DENSE_PLAIN),
     }
     for how, (capsule, dense) in pairs.items():
-        claim = f"The capsules cause the gain: at L = 10 they beat a dense encoder {how}"
-        yield claim, partial(c.beats, capsule.seeds(10), dense.seeds(10), QUALITY)
-    yield "B-Caps shows more texture", verdicts.untested("a matter for the eye: see Fig. 6")
+        judge = partial(c.beats, capsule.seeds(10), dense.seeds(10), QUALITY)
+        claim = f"The capsules cause the gain at L = 10: {how}, they beat a dense encoder"
+        yield claim, judge, "Ours: controls"
+    yield "B-Caps shows more texture", verdicts.untested("a matter for the eye"), "Fig. 6"
     yield "Batch normalisation speeds up learning", verdicts.untested("every run has it")
     yield "Deeper encoders could use standard noise", verdicts.untested("no run is deeper")
 
 
-def table(results: Results) -> Table:
-    claims = Claims(results)
-    return verdicts.table([*_at_l_2(claims), *_across_l(claims), *_causes(claims)])
+def table(results: Results) -> verdicts.Groups:
+    c = Claims(results)
+    findings = [*_main(c), *_at_l_2(c), *_across_l(c), *_causes(c)]
+    return verdicts.Groups(
+        {
+            "The paper's numbers": verdicts.table(_numbers(c)),
+            "The paper's findings": verdicts.table(findings),
+            "Each reading of the paper": verdicts.table(_readings(c)),
+        }
+    )

@@ -8,8 +8,19 @@ from matplotlib.figure import Figure
 
 from bcaps.evaluation import figures as draw
 from common.runs.record import Record
+from experiments.report import forest, intervals, inventory, wording
 from experiments.report.results import Results
-from experiments.report.tables import ABSENT, Column, Comparison, Table, Value, spread
+from experiments.report.tables import (
+    ABSENT,
+    Column,
+    Comparison,
+    Table,
+    Value,
+    run_link,
+    run_links,
+    spread,
+    text,
+)
 from experiments.studies.bcaps import protocol as study
 from experiments.studies.bcaps.protocol import BCAPS, FASHION, MNIST, VAE, WIDE_VAE, Model
 from experiments.studies.plan import Run
@@ -25,6 +36,8 @@ SCORES = {
     "ssim": Column("SSIM, range 1"),
 }
 TITLES = {MNIST: "MNIST", FASHION: "Fashion-MNIST"}
+SIGMAS = {"std": "a deviation", "log_variance": "a log-variance"}
+QUALITY = ("ssim_paper", "mse")
 
 
 def printed_count(printed: str) -> tuple[float, float]:
@@ -48,37 +61,41 @@ def _scores(runs: list[Record]) -> list[Value]:
 
 
 def _scored(results: Results, subject: str, entries: Mapping[str, Sequence[Run]]) -> Table:
-    table = Comparison(results, subject, [Column("Seeds", 0), *SCORES.values()])
+    table = Comparison(results, subject, list(SCORES.values()))
     for title, runs in entries.items():
-        table.entry(title, runs, lambda found: [len(found), *_scores(found)])
+        table.entry(title, runs, _scores)
     return table
 
 
 def _table_i(results: Results) -> Table:
-    def measure(runs: list[Record]) -> list[Value]:
-        metrics = runs[0].metrics
-        beside = [(metrics[name], metrics[f"{name}_std"]) for name in ("ssim_paper", "mse")]
-        return [*beside, *(metrics[name] for name in added)]
+    columns = {"ssim_paper": SSIM, "ssim_paper_std": Column("Its sd over images")}
+    columns |= {"mse": MSE, "mse_std": Column("Its sd over images", 4)}
+    columns |= {name: SCORES[name] for name in ("ssim", "ssim_paper_expected", "mse_expected")}
+    columns["encoder_parameters"] = Column("Encoder parameters", 0)
 
-    added = {name: SCORES[name] for name in ("ssim", "ssim_paper_expected", "mse_expected")}
-    added["encoder_parameters"] = Column("Encoder parameters", 0)
-    table = Comparison(results, "Model", [SSIM, MSE, *added.values()])
+    def measure(runs: list[Record]) -> list[Value]:
+        values = {name: [run.metrics[name] for run in runs] for name in columns}
+        return [spread(v) if k in QUALITY else intervals.mean(v).centre for k, v in values.items()]
+
+    table = Comparison(results, "Model", list(columns.values()))
     for model, paper in study.TABLE_I.items():
-        table.entry(model.title, [model.run()], measure, [paper[:2], paper[2:]])
+        table.entry(model.title, model.seeds(), measure, paper)
     return table
 
 
 def _readings(results: Results) -> Table | None:
-    """Table I's SSIM under each reading, if a run of either other one was tried."""
+    """Table I's capsule rows under each reading, if a run of either other one was tried."""
     _, *others = study.READINGS.values()
     if not results.attempted(run for models in others for m in models for run in m.seeds()):
         return None
-    table = Table(["Model", "The paper", *(title.capitalize() for title in study.READINGS)])
+    table = Table(["Model", "Reading", SSIM.title, MSE.title, "Runs"], labels=2)
     for row in zip(*study.READINGS.values(), strict=True):
-        found = [results.finished(model.seeds()) for model in row]
-        cells = (SSIM.show(_scores(runs)[0] if runs else None) for runs in found)
-        paper = SSIM.show(study.TABLE_I[row[0]].ssim_paper)
-        table.add(row[0].title, paper, *cells, records=(run for runs in found for run in runs))
+        paper = study.TABLE_I[row[0]]
+        table.add(row[0].title, "as printed", SSIM.show(paper.ssim_paper), MSE.show(paper.mse), "")
+        for reading, model in zip(study.READINGS, row, strict=True):
+            found, links = results.finished(runs := model.seeds()), run_links(results.names(runs))
+            cells = [*map(Column.show, (SSIM, MSE), _scores(found)), links] if found else []
+            table.add("", reading, *cells, note=results.note(runs), records=found)
     return table
 
 
@@ -95,19 +112,20 @@ def _table_ii(results: Results) -> Table:
 
 
 def _sweep(results: Results, dataset: str) -> Table:
-    """The numbers behind Figs. 7 to 9."""
+    """The numbers behind Figs. 7 to 9. Each links to its run."""
+
+    def cell(name: str, run: Run) -> str:
+        if not (record := results.get(run)) or name not in record.metrics:
+            return ABSENT
+        return run_link(SCORES[name].show(record.metrics[name]), results.plan.name(run))
+
     models, names = (BCAPS, VAE, WIDE_VAE), ("ssim_paper", "f1")
     header = [f"{SCORES[name].title}: {model.title}" for name in names for model in models]
     table = Table(["L", *header])
     for size in study.SIZES:
         runs = [m.run(size, dataset) for m in models if m is not WIDE_VAE or size % 2 == 0]
-        found = [results.get(model.run(size, dataset)) for model in models]
-        cells = [
-            SCORES[name].show(run.metrics.get(name)) if run else ABSENT
-            for name in names
-            for run in found
-        ]
-        table.add(size, *cells, note=results.note(runs), records=filter(None, found))
+        cells = [cell(name, model.run(size, dataset)) for name in names for model in models]
+        table.add(size, *cells, note=results.note(runs), records=results.finished(runs))
     return table
 
 
@@ -118,33 +136,78 @@ def _extras(results: Results, entries: Mapping[str, Sequence[Run]]) -> Table | N
     return _scored(results, "Model", entries) if results.attempted(ours) else None
 
 
-def _every_run(results: Results) -> Table:
-    table = Table(["Run", "Final loss", *(column.title for column in SCORES.values())])
-    for name, run in results.records.items():
-        cells = map(Column.show, SCORES.values(), _scores([run]))
-        table.add(name, f"{run.metrics['loss']:.3f}", *cells)
-    return table
+def _answer(results: Results) -> str:
+    """Table I beside the paper's, the lead at L = 10, and our control."""
+
+    def ssim(runs: Sequence[Run]) -> list[float]:
+        return [run.metrics["ssim_paper"] for run in results.finished(runs)]
+
+    def shown(runs: Sequence[Run]) -> str:
+        return SSIM.show(spread(ssim(runs)))
+
+    sentences = []
+    rows = {model: found for model in study.TABLE_I if (found := ssim(model.seeds()))}
+    if gaps := [intervals.mean(v).centre - study.TABLE_I[m].ssim_paper for m, v in rows.items()]:
+        ends = dict.fromkeys(SSIM.show(end, "+") for end in (min(gaps), max(gaps)))
+        better = sum(gap > 0 for gap in gaps)
+        sentences.append(
+            f"At L = 2, SSIM differs from the paper's MNIST figures by {' to '.join(ends)}, and "
+            f"is the higher for {better} of {wording.count(len(gaps), 'model')}."
+        )
+    leads = [
+        f"{shown(BCAPS.seeds(10, data))} against the VAE's {shown(VAE.seeds(10, data))} "
+        f"on {text(title)}"
+        for title, data in _datasets(results).items()
+        if ssim(BCAPS.seeds(10, data)) and ssim(VAE.seeds(10, data))
+    ]
+    if leads:
+        sentences.append(f"At L = 10, B-Caps has an SSIM of {', and '.join(leads)}.")
+    if ssim(control := study.DENSE_EQ_4.seeds(10)):
+        data = results.plan.config(control[0]).dataset
+        sentences.append(
+            "Our control, a dense encoder with the sampling and the loss of B-Caps, has "
+            f"{shown(control)} on {text(TITLES.get(data, data))}."
+        )
+    return " ".join(sentences) or "No run of Table I is finished, and no pair at L = 10."
+
+
+def _summary(results: Results) -> Figure | None:
+    rows = [model.seeds() for model in study.TABLE_I]
+
+    def panel(name: str) -> forest.Panel:
+        paper = [[getattr(printed, name)] for printed in study.TABLE_I.values()]
+        return {"paper": paper, **forest.measured(results, rows, lambda run: run.metrics[name])}
+
+    if not any(map(results.finished, rows)):
+        return None
+    titles = ("SSIM at L = 2: higher is better", "MSE: lower is better")
+    panels = {Column(title): panel(name) for title, name in zip(titles, QUALITY, strict=True)}
+    return forest.plot([model.title for model in study.TABLE_I], panels)
 
 
 def tables(results: Results) -> dict[str, Any]:
     datasets = _datasets(results)
     samplings = {
-        f"{model.title}, σ as {sigma}": [model.run()]
+        f"{model.title}, σ as {SIGMAS[sigma]}": model.seeds()
         for sigma, models in study.SAMPLINGS.items()
         for model in models
     }
-    seeds = {f"{model.title}, L = 2": model.seeds() for model in (VAE, BCAPS, study.BCAPS_16)}
-    for title, dataset in datasets.items():
-        seeds |= {f"{m.title}, L = 10, {title}": m.seeds(10, dataset) for m in (VAE, BCAPS)}
+    at_ten = {
+        f"{model.title}, {title}": model.seeds(10, dataset)
+        for title, dataset in datasets.items()
+        for model in (VAE, BCAPS)
+    }
     return {
+        "answer": _answer(results),
         "table_i": _table_i(results),
         "readings": _readings(results),
         "table_ii": _table_ii(results),
         "samplings": _scored(results, "ε", samplings),
         "sweeps": {title: _sweep(results, dataset) for title, dataset in datasets.items()},
-        "seeds": _extras(results, seeds),
+        "at_two": _extras(results, {m.title: m.seeds() for m in (VAE, BCAPS, study.BCAPS_16)}),
+        "at_ten": _scored(results, "Model", at_ten),
         "controls": _extras(results, {model.title: model.seeds(10) for model in study.CONTROLS}),
-        "every_run": _every_run(results),
+        "every_run": inventory.every_run(results, {"loss": Column("Final loss"), **SCORES}),
     }
 
 
@@ -182,13 +245,14 @@ def figures(results: Results) -> Iterator[tuple[str, Figure]]:
         }
 
     samplings = {
-        f"σ as {sigma}": {model.title: model.run() for model in models}
+        f"σ as {SIGMAS[sigma]}": {model.title: model.run() for model in models}
         for sigma, models in study.SAMPLINGS.items()
     }
     maps = _found(results, {model.title: model.run() for model in (VAE, study.BCAPS_16)})
     at_ten = {"L = 10": {model.title: model.run(10, FASHION) for model in (VAE, BCAPS)}}
     pictures, curves = partial(_reconstructions, results), partial(_curves, results)
     drawn = {
+        "summary": _summary(results),
         "fig_2": pictures(samplings),
         "fig_3": draw.latent_maps(maps) if maps else None,
         "fig_4": pictures(by_size(MNIST)),

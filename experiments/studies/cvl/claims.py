@@ -9,7 +9,7 @@ import numpy as np
 from common.runs.record import Record
 from experiments.report import intervals, verdicts
 from experiments.report.results import Results
-from experiments.report.tables import Column, Table, percent
+from experiments.report.tables import Column, percent
 from experiments.report.verdicts import Claim, Verdict, above_zero, all_of, untested, within
 from experiments.studies.cvl import protocol as study
 from experiments.studies.cvl.protocol import HEADLINE, KMEANS, RULES, TABLE_2
@@ -24,7 +24,7 @@ MARGIN = verdicts.MARGINS["accuracy"]
 USAGE_MARGIN = 0.02  # Our reading of "equal usage": no capsule is further from 10%.
 ALMOST_EACH = 8  # Our reading of "almost each digit".
 IN_USE = 0.01  # A capsule is in use if it wins this share of the test images.
-BY_EYE = "a matter for the eye: see Fig. {}"
+BY_EYE = untested("a matter for the eye")
 
 
 class Claims:
@@ -178,38 +178,61 @@ class Claims:
         return above_zero(intervals.mean(gaps), percent("points below Table 3's lowest"))
 
 
-def _claims(c: Claims) -> Iterator[Claim]:
+def _numbers(c: Claims) -> Iterator[Claim]:
     for alpha in TABLE_2:
-        yield f"We match Table 2's means at α = {alpha_title(alpha)}", partial(c.matches, alpha)
-    judges: dict[str, Callable[[], Verdict]] = {
-        "CVL beats k-means on each measure that uses labels": partial(
-            c.against_kmeans, dict.fromkeys(study.MEASURES[:5], 1)
-        ),
-        "k-means beats CVL on VRC and DBI": partial(c.against_kmeans, {"vrc": -1, "dbi": 1}),
-        "The labels also score below k-means on VRC and DBI": c.labels_score_poorly,
-        "The run with the lowest loss is the more accurate": c.loss_picks_accuracy,
-        "Final losses differ less between seeds than accuracies do": c.losses_agree,
-        "Assignments by activation and by reconstruction are on par": c.rules_on_par,
-        "With two sources, activation is slightly ahead": c.activation_leads,
-        "Capsules are used equally under boosting": c.usage_is_balanced,
-        "Almost each digit has a leading capsule of its own": c.digits_have_capsules,
-        "The digits {3, 5, 8} share capsules, and so do {4, 7, 9}": c.lookalikes_share_capsules,
-        "Two sources beat three": partial(c.beats, TWO_SOURCES, THREE_SOURCES, "lead in points"),
-        "A dominant source beats equal halves": c.skew_helps,
-        "Equal thirds give models near chance": c.thirds_are_near_chance,
-        "α = (0.7, 0.3) has the best mean": c.headline_is_best,
-        "α = (0.7, 0.3) varies less than (0.9, 0.1)": c.headline_is_steadier,
-        "α = (0.9, 0.1) gives the best model, with an almost empty cluster": (
-            c.skewed_gives_best_model
-        ),
-        "Table 2's lower three rows use fewer capsules": c.lower_rows_waste_capsules,
-        "CVL trails the methods of Table 3": c.trails_the_state_of_the_art,
-        "Prototypes look like digits": untested(BY_EYE.format(10)),
-        "k-means splits 0 and 1 by their slant": untested(BY_EYE.format(10)),
-        "Transitions between prototypes are smooth": untested(BY_EYE.format(11)),
+        title = f"We match Table 2's means at α = {alpha_title(alpha)}"
+        yield title, partial(c.matches, alpha), "Table 2"
+
+
+def _findings(c: Claims) -> Iterator[Claim]:
+    """The paper's main ones come first, since the report's opening names the first few."""
+    sections: dict[str, dict[str, Callable[[], Verdict]]] = {
+        "Table 1": {
+            "CVL beats k-means on each measure that uses labels": partial(
+                c.against_kmeans, dict.fromkeys(study.MEASURES[:5], 1)
+            ),
+        },
+        "Fig. 8": {"Capsules are used equally under boosting": c.usage_is_balanced},
+        "Fig. 9": {
+            "Almost each digit has a leading capsule of its own": c.digits_have_capsules,
+            "The digits {3, 5, 8} share capsules, and so do {4, 7, 9}": c.lookalikes_share_capsules,
+        },
+        "Table 2": {
+            "Assignments by activation and by reconstruction are on par": c.rules_on_par,
+            "With two sources, activation is slightly ahead": c.activation_leads,
+            "Two sources beat three": partial(
+                c.beats, TWO_SOURCES, THREE_SOURCES, "lead in points"
+            ),
+            "A dominant source beats equal halves": c.skew_helps,
+            "Equal thirds give models near chance": c.thirds_are_near_chance,
+            "α = (0.7, 0.3) has the best mean": c.headline_is_best,
+            "α = (0.7, 0.3) varies less than (0.9, 0.1)": c.headline_is_steadier,
+            "α = (0.9, 0.1) gives the best model, with an almost empty cluster": (
+                c.skewed_gives_best_model
+            ),
+        },
+        "Every run": {
+            "The run with the lowest loss is the more accurate": c.loss_picks_accuracy,
+            "Final losses differ less between seeds than accuracies do": c.losses_agree,
+            "Table 2's lower three rows use fewer capsules": c.lower_rows_waste_capsules,
+        },
     }
-    yield from judges.items()
+    for section, judges in sections.items():
+        yield from ((title, judge, section) for title, judge in judges.items())
+    structure = partial(c.against_kmeans, {"vrc": -1, "dbi": 1})
+    yield "k-means beats CVL on VRC and DBI", structure, "Table 1"
+    yield "The labels also score below k-means on VRC and DBI", c.labels_score_poorly, "Table 1"
+    yield "CVL trails the methods of Table 3", c.trails_the_state_of_the_art, "Table 3"
+    yield "Prototypes look like digits", BY_EYE, "Fig. 10"
+    yield "k-means splits 0 and 1 by their slant", BY_EYE, "Fig. 10"
+    yield "Transitions between prototypes are smooth", BY_EYE, "Fig. 11"
 
 
-def table(results: Results) -> Table:
-    return verdicts.table(_claims(Claims(results)))
+def table(results: Results) -> verdicts.Groups:
+    claims = Claims(results)
+    return verdicts.Groups(
+        {
+            "The paper's numbers": verdicts.table(_numbers(claims)),
+            "The paper's findings": verdicts.table(_findings(claims)),
+        }
+    )

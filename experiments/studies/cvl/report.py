@@ -7,9 +7,9 @@ from matplotlib.figure import Figure
 
 from common.runs.record import Record
 from cvl.evaluation import figures as draw
-from experiments.report import intervals, verdicts
+from experiments.report import forest, intervals, inventory, verdicts, wording
 from experiments.report.results import Results
-from experiments.report.tables import Column, Comparison, Table, Value, percent, spread
+from experiments.report.tables import Column, Comparison, Table, Value, percent, run_links, spread
 from experiments.studies.cvl import protocol as study
 from experiments.studies.cvl.protocol import HEADLINE, KMEANS, MEASURES, RULES, table_2_runs
 
@@ -23,7 +23,7 @@ COLUMNS = dict(
         strict=True,
     )
 )
-PERCENT = percent("")
+PERCENT, ROUNDED = percent(""), Column("", 1, 100)
 
 
 def best(runs: Sequence[Record]) -> Record:
@@ -85,22 +85,22 @@ def _table_2(results: Results) -> Table:
 def _table_3(results: Results) -> Table:
     table = Comparison(results, "Method", [percent("ACC (%)")])
     for method, accuracy in study.TABLE_3.items():
-        table.add(method, "as the paper quotes it", PERCENT.show(accuracy))
+        table.add(method, "as the paper quotes it", PERCENT.show(accuracy), "")
     for alpha in (HEADLINE, (0.9, 0.1)):
         title, paper = f"CVL, α = {alpha_title(alpha)}", [study.TABLE_2[alpha][0].best]
         table.entry(title, table_2_runs(alpha), lambda runs: _best_and_mean(runs)[:1], paper)
     return table
 
 
+def empty_clusters(run: Record) -> str:
+    return str(run.metrics["cluster_sizes"].count(0))
+
+
 def _every_run(results: Results) -> Table:
-    header = ["Run", "Final loss", *(f"By {rule} (%)" for rule in RULES), "Empty clusters"]
-    table = Table(header)
-    for name, run in results.records.items():
-        if run.model == "cvl":
-            empty = [str(i) for i, size in enumerate(run.metrics["cluster_sizes"]) if not size]
-            scores = (PERCENT.show(run.metrics.get(f"accuracy_{rule}")) for rule in RULES)
-            table.add(name, f"{run.metrics['loss']:.3f}", *scores, ", ".join(empty) or "none")
-    return table
+    metrics = {"loss": Column("Final loss")}
+    metrics |= {f"accuracy_{rule}": percent(f"By {rule} (%)") for rule in RULES}
+    metrics |= {"accuracy": percent("k-means (%)"), "ari": COLUMNS["ari"]}
+    return inventory.every_run(results, metrics, {"Empty clusters": empty_clusters})
 
 
 def _ablation(runs: list[Record], controls: dict[int, Record]) -> list[str]:
@@ -125,22 +125,76 @@ def _ablations(results: Results) -> Table | None:
     if not (controls and labelled and any(map(results.attempted, planned.values()))):
         return None
     header = [title for rule in RULES for title in (f"By {rule} (%)", "Change")]
-    table = Table(["Model", "Seeds", *header])
+    table = Table(["Model", *header, "Runs"])
     epoch = results.plan.config(planned["no_boosting"][0]).to_dict()["epochs"]
     rows = [run.history[epoch - 1] for run in controls.values()]
     full = (spread([row[f"test_accuracy_{rule}"] for row in rows]) for rule in RULES)
     cells = [cell for value in full for cell in (PERCENT.show(value), "")]
-    table.add(f"CVL after epoch {epoch}", len(rows), *cells, records=controls.values())
+    links = run_links(results.names(table_2_runs(HEADLINE)))
+    table.add(f"CVL after epoch {epoch}", *cells, links, records=controls.values())
     for label, runs in planned.items():
         found, title = results.finished(runs), study.ABLATIONS[label][0]
-        cells = _ablation(found, controls) if found else []
-        table.add(title, len(found), *cells, note=results.note(runs), records=found)
+        cells = [*_ablation(found, controls), run_links(results.names(runs))] if found else []
+        table.add(title, *cells, note=results.note(runs), records=found)
     return table
+
+
+def _labelled(results: Results) -> dict[tuple[float, ...], list[Record]]:
+    """The rows of Table 2 that have an accuracy."""
+    rows = {alpha: results.finished(table_2_runs(alpha)) for alpha in study.TABLE_2}
+    return {alpha: runs for alpha, runs in rows.items() if runs and _best_and_mean(runs)}
+
+
+def _answer(results: Results) -> str:
+    """Our main row beside the paper's, and the row that lies furthest from it."""
+    if not (rows := _labelled(results)):
+        if any(run.model == "cvl" for run in results.records.values()):
+            return "These images have no labels, so no accuracy stands beside the paper's."
+        return "No run of CVL is finished."
+    alpha = HEADLINE if HEADLINE in rows else next(iter(rows))
+    ours = [ROUNDED.show(spread(accuracies(rows[alpha], rule))) for rule in RULES]
+    paper = [ROUNDED.show((each.mean, each.sd)) for each in study.TABLE_2[alpha]]
+    sentences = [
+        f"At α = {alpha_title(alpha)}, over {wording.count(len(rows[alpha]), 'seed')}, accuracy is "
+        f"{ours[0]}% by activation and {ours[1]}% by reconstruction.",
+        f"The paper has {paper[0]}% and {paper[1]}% on MNIST.",
+    ]
+    if kmeans := results.get(KMEANS):
+        sentences.append(f"k-means reaches {ROUNDED.show(kmeans.metrics['accuracy'])}% here.")
+    gaps = [
+        (intervals.mean(accuracies(runs, rule)).centre - printed.mean, each, rule)
+        for each, runs in rows.items()
+        for rule, printed in zip(RULES, study.TABLE_2[each], strict=True)
+    ]
+    if results.follows_protocol and len(rows) > 1:
+        gap, alpha, rule = max(gaps, key=lambda found: abs(found[0]))
+        sentences.append(
+            f"The widest gap is at α = {alpha_title(alpha)}: {ROUNDED.show(abs(gap))} points "
+            f"{'above' if gap > 0 else 'below'} the paper by {rule}."
+        )
+    return " ".join(sentences)
+
+
+def _summary(results: Results) -> Figure:
+    def panel(index: int, rule: str) -> forest.Panel:
+        printed = (row[index] for row in study.TABLE_2.values())
+        paper = [intervals.Sample(each.mean, each.sd, len(study.SEEDS)) for each in printed]
+        rows = list(map(table_2_runs, study.TABLE_2))
+        ours = forest.measured(results, rows, lambda run: run.metrics.get(f"accuracy_{rule}"))
+        return {"paper": paper, **ours}
+
+    panels = {percent(f"Accuracy by {r} (%)"): panel(i, r) for i, r in enumerate(RULES)}
+    figure = forest.plot([f"α = {alpha_title(alpha)}" for alpha in study.TABLE_2], panels)
+    ends = [end for axes in figure.axes for end in axes.get_xlim()]
+    for axes in figure.axes:
+        axes.set_xlim(max(0, min(ends)), min(100, max(ends)))
+    return figure
 
 
 def tables(results: Results) -> dict[str, Any]:
     headline = results.finished(table_2_runs(HEADLINE))
     return {
+        "answer": _answer(results),
         "table_1": _table_1(results),
         "table_2": _table_2(results),
         "table_3": _table_3(results),
@@ -152,6 +206,8 @@ def tables(results: Results) -> dict[str, Any]:
 
 def figures(results: Results) -> Iterator[tuple[str, Figure]]:
     """Those for which there are records."""
+    if _labelled(results):
+        yield "summary", _summary(results)
     if not (runs := results.finished(table_2_runs(HEADLINE))):
         return
     run, kmeans = best(runs), results.get(KMEANS)

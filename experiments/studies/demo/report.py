@@ -8,10 +8,33 @@ from matplotlib.figure import Figure
 from bcaps.evaluation import figures as bcaps_figures
 from cvl.evaluation import figures as cvl_figures
 from experiments.report.results import Results
-from experiments.report.tables import Table
+from experiments.report.tables import Table, run_link
 from experiments.studies.bcaps.report import SCORES
-from experiments.studies.cvl.report import COLUMNS, measures
+from experiments.studies.cvl.report import COLUMNS, ROUNDED, measures
 from experiments.studies.demo.protocol import AUTOENCODERS, CVL, KMEANS
+from experiments.studies.plan import Run
+
+
+def _title(results: Results, title: str, run: Run) -> str:
+    return run_link(title, results.plan.name(run)) if results.get(run) else title
+
+
+def _answer(results: Results) -> str:
+    """Each model beside its baseline."""
+    sentences = []
+    cvl, kmeans = results.get(CVL), results.get(KMEANS)
+    if cvl and kmeans and "accuracy" in kmeans.metrics:
+        ours, theirs = (ROUNDED.show(measures(run.metrics)["accuracy"]) for run in (cvl, kmeans))
+        sentences.append(
+            f"CVL puts {ours}% of the images in the right cluster, and k-means {theirs}%."
+        )
+    if len(runs := results.finished(AUTOENCODERS.values())) == 2:
+        ours, theirs = (SCORES["mse"].show(run.metrics["mse"]) for run in runs)
+        sentences.append(
+            f"B-Caps redraws them with a mean squared error (MSE) of {ours}, and a dense "
+            f"variational autoencoder (VAE) with {theirs}."
+        )
+    return " ".join(sentences)
 
 
 def tables(results: Results) -> dict[str, Any]:
@@ -21,15 +44,20 @@ def tables(results: Results) -> dict[str, Any]:
         if record := results.get(run):
             cells = [COLUMNS[k].show(measures(record.metrics)[k]) for k in ("accuracy", "ari")]
             cells.append(sum(map(bool, record.metrics["cluster_sizes"])))
-        clustering.add(title, *cells, note=results.note([run]))
+        clustering.add(_title(results, title, run), *cells, note=results.note([run]))
     names = ("mse", "ssim", "f1")
     decoding = Table(["Model", *(SCORES[name].title for name in names)])
     for title, run in AUTOENCODERS.items():
         metrics = record.metrics if (record := results.get(run)) else {}
         cells = [SCORES[name].show(metrics.get(name)) for name in names]
-        decoding.add(title, *cells, note=results.note([run]))
-    folders = {"cvl": results.plan.name(CVL), "bcaps": results.plan.name(AUTOENCODERS["B-Caps"])}
-    return {"clustering": clustering, "decoding": decoding, "folders": folders}
+        decoding.add(_title(results, title, run), *cells, note=results.note([run]))
+    shown = {"cvl": CVL, "bcaps": AUTOENCODERS["B-Caps"]}
+    return {
+        "answer": _answer(results),
+        "clustering": clustering,
+        "decoding": decoding,
+        "folders": {model: results.names([run]) for model, run in shown.items()},
+    }
 
 
 def figures(results: Results) -> Iterator[tuple[str, Figure]]:

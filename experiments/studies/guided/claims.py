@@ -1,17 +1,29 @@
-"""Whether the guided preset reaches its targets."""
+"""What we claim of the guided preset, judged by the rules that the papers' claims meet."""
 
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from common.runs.record import Record
-from experiments.report.results import Missing, Results
-from experiments.report.tables import ABSENT, Column, Table
-from experiments.studies.cvl.report import PERCENT, accuracies
+from experiments.report import intervals, verdicts
+from experiments.report.results import Results
+from experiments.report.tables import percent
+from experiments.report.verdicts import Claim, Verdict, above_zero
+from experiments.studies.cvl.report import accuracies
 from experiments.studies.guided import protocol as study
-from experiments.studies.guided.protocol import FASHION, FEW, INVERTED, MNIST, TINTED
+
+IMAGES = ("MNIST", "Fashion-MNIST", "inverted, transposed MNIST", "500 images", "tinted MNIST")
+PARTS = {  # What each ablation takes away.
+    "plain_head": "Capsules beat a plain convolutional head",
+    "cvl_losses": "Our loss alone beats adding CVL's four losses and boosting",
+    "no_gradients": "A graph of gradients beats one of pixels",
+    "no_merging": "Cutting finer and merging beats a direct cut",
+    "no_vote": "The vote helps",
+    "no_warps": "Warps help",
+    "no_reconstruction": "The reconstruction loss helps",
+}
 
 
 def kmeans_accuracies(run: Record) -> list[Any]:
@@ -19,42 +31,24 @@ def kmeans_accuracies(run: Record) -> list[Any]:
     return [start.get("accuracy") for start in (run.metrics, run.metrics["lowest_inertia"])]
 
 
-def _cells(
-    value: float, bars: Sequence[Any], holds: Callable = operator.ge, unit: Column = PERCENT
-) -> list[str]:
-    judged = (f"{unit.show(bar)}: {'met' if holds(value, bar) else 'missed'}" for bar in bars)
-    return [unit.show(value), *judged]
+def _beats_kmeans(results: Results, trial: study.Trial) -> Verdict:
+    bar = max(kmeans_accuracies(*results.need([trial.kmeans])))  # It must beat both.
+    leads = np.array(accuracies(results.need(trial.runs))) - bar
+    return above_zero(intervals.mean(leads), percent("lead in points"))
 
 
-def table(results: Results) -> Table:
-    def scores(trial: study.Trial) -> list[float]:
-        return accuracies(results.need(trial.runs))
+def _helps(results: Results, label: str) -> Verdict:
+    whole, part = (accuracies(results.need(study.ablation_runs(x))) for x in ("guided", label))
+    return above_zero(intervals.mean(np.subtract(whole, part)), percent("lead in points"))
 
-    def beats_kmeans(trial: study.Trial) -> list[str]:
-        bar = max(kmeans_accuracies(*results.need([trial.kmeans])))  # It must beat both.
-        return _cells(min(scores(trial)), [bar], operator.gt)
 
-    def minutes() -> list[str]:
-        seconds = max(run.provenance["seconds"] for run in results.need(MNIST.runs))
-        return _cells(seconds / 60, study.MINUTES, operator.le, Column("", 1))
+def _claims(results: Results) -> Iterator[Claim]:
+    for images, trial in zip(IMAGES, study.TRIALS, strict=True):
+        judge = partial(_beats_kmeans, results, trial)
+        yield f"The preset beats k-means on {images}", judge, "Accuracy"
+    for label, title in PARTS.items():
+        yield title, partial(_helps, results, label), "What earns the gain"
 
-    rows: dict[str, Callable[[], list[str]]] = {
-        "MNIST, mean (%)": lambda: _cells(float(np.mean(scores(MNIST))), study.MNIST_MEAN),
-        "MNIST, worst seed (%)": lambda: _cells(min(scores(MNIST)), study.MNIST_WORST),
-        "Fashion-MNIST, mean (%)": lambda: _cells(
-            float(np.mean(scores(FASHION))), study.FASHION_MEAN
-        ),
-        "MNIST inverted and transposed (%)": lambda: _cells(
-            min(scores(INVERTED)), [study.INVERTED_LEAST]
-        ),
-        "500 images of MNIST, against k-means (%)": lambda: beats_kmeans(FEW),
-        "Tinted 40×56 MNIST, against k-means (%)": lambda: beats_kmeans(TINTED),
-        "The slowest run on MNIST (minutes)": minutes,
-    }
-    targets = Table(["Target", results.title.capitalize(), "Must", "Aim"])
-    for title, cells in rows.items():
-        try:
-            targets.add(title, *cells())
-        except Missing:
-            targets.add(title, ABSENT, note="its runs are not finished")
-    return targets
+
+def table(results: Results) -> verdicts.Groups:
+    return verdicts.Groups({"The preset and its parts": verdicts.table(_claims(results))})

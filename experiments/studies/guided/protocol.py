@@ -1,4 +1,4 @@
-"""The runs that test our guided preset, its targets, and the published figures beside them."""
+"""The runs that test our guided preset, and the published figures beside them."""
 
 from typing import Any, NamedTuple
 
@@ -42,11 +42,6 @@ INVERTED = Trial(_runs("guided", range(1), dataset="mnist_inverted_transposed"),
 FEW = _trial("_500", range(1), train_size=500)
 TINTED = _trial("_10000", range(1), dataset="mnist_tinted", train_size=10_000, test_size=5000)
 TRIALS = (MNIST, FASHION, INVERTED, FEW, TINTED)
-
-# What each figure must reach, and what we aimed for.
-MNIST_MEAN, MNIST_WORST, FASHION_MEAN = (0.987, 0.993), (0.98, 0.99), (0.62, 0.68)
-INVERTED_LEAST = 0.95
-MINUTES = (20, 10)
 
 ABLATION_IMAGES = 20_000  # A third of MNIST, since the ablations are most of the study's runs.
 _PAPERS_LOSSES = ("reconstruction", "activation", "clustering", "similarity")

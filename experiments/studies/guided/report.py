@@ -8,10 +8,20 @@ from matplotlib.figure import Figure
 from common.config import Config
 from common.runs.record import Record
 from cvl.evaluation import figures as draw
-from experiments.report import intervals, verdicts
+from experiments.report import forest, intervals, inventory, verdicts, wording
 from experiments.report.results import Results
-from experiments.report.tables import ABSENT, Comparison, Table, Value, percent, spread, text
-from experiments.studies.cvl.report import PERCENT, best
+from experiments.report.tables import (
+    ABSENT,
+    Column,
+    Comparison,
+    Table,
+    Value,
+    percent,
+    run_links,
+    spread,
+    text,
+)
+from experiments.studies.cvl.report import PERCENT, ROUNDED, best
 from experiments.studies.guided import protocol as study
 from experiments.studies.guided.claims import kmeans_accuracies
 from experiments.studies.guided.protocol import FASHION, MNIST
@@ -79,7 +89,7 @@ def _change(results: Results, label: str) -> intervals.Interval | None:
 
 def _ablations(results: Results) -> Table:
     header = ["Model", "Source", "Seeds", *(column.title for column in SCORES.values()), "Change"]
-    table = Table(header, labels=2)
+    table = Table([*header, "Runs"], labels=2)
     sources = {"recorded": results.recorded, results.title: results}
     for label, (title, _) in study.ABLATIONS.items():
         runs = study.ablation_runs(label)
@@ -89,6 +99,7 @@ def _ablations(results: Results) -> Table:
                 cells = [*map(PERCENT.show, _means(found))]
                 cells.append(verdicts.describe(change, PERCENT) if change else ABSENT)
                 own = found if source is results else ()
+                cells.append(run_links(results.names(runs)) if own else "")
                 table.add(title, name, len(found), *cells, note=source.note(runs), records=own)
                 title = ""
     return table
@@ -103,7 +114,7 @@ def _capsules(results: Results) -> str | None:
         return "The capsules help: the plain head scores lower."
     if low > 0:
         return "The capsules add nothing: the plain head scores higher."
-    return "The capsules add nothing measurable: the plain head's interval holds zero."
+    return "The capsules add nothing measurable: a plain head may score as well."
 
 
 def _published() -> Table:
@@ -113,28 +124,74 @@ def _published() -> Table:
     return table
 
 
-def _every_run(results: Results) -> Table:
-    table = Table(["Run", "Final loss", *(column.title for column in SCORES.values())])
-    for name, run in results.records.items():
-        if run.model == "cvl":
-            table.add(name, f"{run.metrics['loss']:.4f}", *map(PERCENT.show, _means([run])))
-    return table
+def _test_accuracies(results: Results) -> dict[str, list[float]]:
+    """For each set of images that has any."""
+    found = {
+        _images(results.plan.config(trial.runs[0])): [
+            run.metrics[TEST] for run in results.finished(trial.runs) if TEST in run.metrics
+        ]
+        for trial in _trials(results).values()
+    }
+    return {images: scores for images, scores in found.items() if scores}
+
+
+def _answer(results: Results) -> str:
+    """The first two sets of images, and what the network adds to the graph on the first."""
+    if not (found := list(_test_accuracies(results).items())[:2]):
+        return "No finished run of the preset has labels to score it by."
+    parts = (
+        f"{ROUNDED.show(spread(scores))}% on {text(images)} ({wording.count(len(scores), 'seed')})"
+        for images, scores in found
+    )
+    answer = f"**Without labels, the preset's accuracy is {wording.series(parts)}.**"
+    graph, network, test = _means(results.finished(MNIST.runs))
+    if graph and network and test:
+        answer += (
+            f" On the training images of the first, the graph alone has {ROUNDED.show(graph)}%,"
+            f" and the network that learns from it {ROUNDED.show(network)}%."
+        )
+    return answer
+
+
+def _summary(results: Results) -> Figure:
+    trials = _trials(results)
+    kmeans = [
+        [
+            max(kmeans_accuracies(run))
+            for run in results.finished([t.kmeans])
+            if "ari" in run.metrics
+        ]
+        for t in trials.values()
+    ]
+    rows = [trial.runs for trial in trials.values()]
+    panel = {"k-means": kmeans, **forest.measured(results, rows, lambda run: run.metrics.get(TEST))}
+    return forest.plot(list(trials), {percent("Test accuracy (%)"): panel})
+
+
+def _minutes(results: Results) -> str | None:
+    seconds = [run.provenance["seconds"] for run in results.finished(MNIST.runs)]
+    return f"{max(seconds) / 60:.1f}" if seconds else None
 
 
 def tables(results: Results) -> dict[str, Any]:
+    metrics = {"loss": Column("Final loss", 4), **SCORES, "accuracy": percent("k-means (%)")}
     return {
+        "answer": _answer(results),
+        "minutes": _minutes(results),
         "scores": _scores(results),
         "kmeans": _kmeans(results),
         "ablations": _ablations(results),
         "ablation_images": text(_title(results, study.ablation_runs("guided")[0])),
         "capsules": _capsules(results),
         "published": _published(),
-        "every_run": _every_run(results),
+        "every_run": inventory.every_run(results, metrics),
     }
 
 
 def figures(results: Results) -> Iterator[tuple[str, Figure]]:
     """Those for which there are records."""
+    if _test_accuracies(results):
+        yield "summary", _summary(results)
     if runs := results.finished(MNIST.runs):
         run = best(runs)
         if "tsne" in run.arrays:

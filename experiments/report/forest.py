@@ -1,0 +1,69 @@
+"""The plot that opens a report: for each row, means with their 95% intervals side by side."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from common.runs.record import Record
+from common.views import plots
+from experiments.report import intervals
+from experiments.report.intervals import Sample
+from experiments.report.results import Results
+from experiments.report.tables import Column
+from experiments.studies.plan import Run
+
+Scores = Sequence[float] | Sample  # A score for each seed, or what a paper prints of them.
+Panel = Mapping[str, Sequence[Scores]]  # For each source, its scores in each row.
+LONGEST, MOST_INCHES = 80, 100  # Of a row's name, and of all rows.
+STYLES = {"paper": (plots.RED, "D"), "k-means": (plots.RED, "D"), "recorded": (plots.GREEN, "s")}
+
+
+def measured(
+    results: Results, rows: Sequence[Sequence[Run]], score: Callable[[Record], float | None]
+) -> dict[str, list[list[float]]]:
+    """The scores of the recorded runs, if there are any, and of these."""
+    sources = {"recorded": results.recorded, results.title: results}
+    return {
+        name: [[s for s in map(score, source.finished(runs)) if s is not None] for runs in rows]
+        for name, source in sources.items()
+        if source
+    }
+
+
+def _draw(axes: Axes, source: str, rows: Sequence[Scores], shift: float, scale: float) -> None:
+    shade, marker = STYLES.get(source, (plots.BLUE, "o"))
+    for row, scores in enumerate(rows):
+        if not len(scores):
+            continue
+        mean, y = intervals.mean(scores), row + shift
+        axes.plot(scale * mean.centre, y, marker, color=shade, markersize=5, label=source)
+        if mean.half is not None:
+            axes.plot(scale * np.array(mean.ends), [y, y], color=shade, linewidth=1.3)
+            seeds = scale * np.array(() if isinstance(scores, Sample) else scores)
+            axes.plot(seeds, [y] * len(seeds), "|", color=shade, alpha=0.6, markersize=7)
+
+
+def plot(rows: Sequence[str], panels: Mapping[Column, Panel]) -> Figure:
+    rows = [name if len(name) <= LONGEST else f"…{name[-LONGEST:]}" for name in rows]
+    sources = max(map(len, panels.values()))
+    height = 1.1 + min(MOST_INCHES, (0.18 + 0.13 * sources) * len(rows))
+    width = 2.8 + 2.2 * len(panels) + 0.07 * max(map(len, rows))
+    figure, grid = plots.panels(1, len(panels), (width / len(panels), height), sharey=True)
+    for axes, (column, panel) in zip(grid, panels.items(), strict=True):
+        for index, (source, scores) in enumerate(panel.items()):
+            _draw(axes, source, scores, 0.27 * (index - (sources - 1) / 2), column.scale)
+        for row in range(0, len(rows), 2):
+            axes.axhspan(row - 0.5, row + 0.5, color="#f2f2f2", linewidth=0, zorder=0)
+        axes.set(xlabel=column.title, ylim=(len(rows) - 0.5, -0.5))
+        axes.locator_params(axis="x", nbins=4)
+        axes.tick_params(axis="y", length=0)
+        axes.grid(axis="x", alpha=0.25)
+    grid[0].set_yticks(range(len(rows)), list(map(plots.literal, rows)))
+    marks = {label: mark for mark, label in zip(*grid[0].get_legend_handles_labels(), strict=True)}
+    title = "Means with 95% intervals and a tick for each seed. One run has no line."
+    figure.legend(
+        marks.values(), marks, title=title, loc="outside upper center", ncols=3, frameon=False
+    )
+    return figure
