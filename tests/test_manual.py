@@ -11,11 +11,12 @@ import pytest
 
 from bcaps import BCapsConfig
 from common.config import Execution
+from common.runs import record
 from cvl import config as paper
 from cvl.config import CVLConfig, KMeansConfig
 from cvl.guided import config as guided
 from experiments import benchmark, flags, predict, rebuild_report, reproduce, sweep
-from tests.helpers import ROOT, pictures, write_pictures
+from tests.helpers import FIXTURES, ROOT, pictures, write_pictures
 
 PAGES = {path.relative_to(ROOT).as_posix(): path for path in ROOT.glob("docs/*.md")}
 PAGES |= {name: ROOT / name for name in ("README.md", "docs/results/README.md")}
@@ -52,6 +53,25 @@ def test_links_and_flags_exist(page):
     known = OTHER_PROGRAMS.union(*(kind.names() for kind in kinds))
     named = re.findall(r"(?<![-\w])--([a-z]\w+)", text(page))
     assert [name for name in named if not {name, name.removeprefix("no")} & known] == []
+
+
+@pytest.mark.parametrize("method", ["cvl", "bcaps"])
+def test_a_methods_page_names_real_functions_and_every_logged_column(method):
+    page = text(f"docs/{method}.md")
+    named = re.findall(r"\[`(\w+)`\]\(\.\./(\S+?\.py)\)", page)
+    assert len(named) > 10
+    for name, path in named:
+        assert re.search(rf"(def|class) {name}\b", (ROOT / path).read_text("utf-8")), name
+    logged = page.partition("## What is logged")[2].partition("\n## ")[0]
+    shown = re.findall(r"`(\w+)`", "".join(re.findall(r"^\| `.*?\|", logged, re.MULTILINE)))
+    columns = record.read_history(FIXTURES / "format-2" / method)[0]
+    assert set(shown) == {re.sub(r"_\d+$", "_0", name) for name in columns} - {"epoch"}
+
+
+def test_the_layers_of_the_readme_give_a_score_for_each_class():
+    (block,) = (each for each in blocks("README.md", "python") if "DigitCaps" in each)
+    exec(block, names := {})
+    assert names["classifier"].output_shape == (None, 10)
 
 
 @pytest.mark.slow

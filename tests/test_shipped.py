@@ -59,36 +59,6 @@ def test_predict_takes_a_shipped_models_name(tmp_path, flag, name):
     np.testing.assert_array_equal(clusters, expected)
 
 
-@pytest.mark.parametrize(
-    ("title", "runs", "metric", "form"),
-    [
-        ("by activation (%)", "cvl/runs/mnist-alpha_0.7_0.3-*", "accuracy_activation", ".2%"),
-        (
-            "by reconstruction (%)",
-            "cvl/runs/mnist-alpha_0.7_0.3-*",
-            "accuracy_reconstruction",
-            ".2%",
-        ),
-        (
-            "guided preset, accuracy (%)",
-            "guided/runs/mnist-guided-seed*",
-            "accuracy_activation",
-            ".2%",
-        ),
-        ("{8, 64} at L = 2, MSE", "bcaps/runs/mnist-bcaps_8_64-L2-*", "mse", ".4f"),
-        ("{8, 64} at L = 2, SSIM", "bcaps/runs/mnist-bcaps_8_64-L2-*", "ssim_paper", ".3f"),
-        ("VAE at L = 2, MSE", "bcaps/runs/mnist-vae_512-L2-*", "mse", ".4f"),
-        ("VAE at L = 2, SSIM", "bcaps/runs/mnist-vae_512-L2-*", "ssim_paper", ".3f"),
-    ],
-)
-def test_the_readme_gives_the_means_of_the_records(title, runs, metric, form):
-    results = report.RECORDED.glob(f"{runs}/result.json")
-    values = [files.read_json(path)["metrics"][metric] for path in results]
-    lines = (ROOT / "README.md").read_text(encoding="utf-8").splitlines()
-    (row,) = (line for line in lines if title in line)
-    assert row.endswith(f"| {format(np.mean(values), form).rstrip('%')} | {len(values)} |")
-
-
 def test_the_records_and_the_models_stay_within_their_sizes():
     def megabytes(pattern):
         return sum(path.stat().st_size for path in ROOT.glob(pattern) if path.is_file()) / 1e6

@@ -95,7 +95,7 @@ def prototypes(run: Record, kmeans: Record | None = None) -> Figure:
         "(a) hard prototype:\nover the images it wins",
         "(b) soft prototype:\nover all, weighted",
     ]
-    if run.config["prototype_weights"] == "uniform":
+    if run.config.get("prototype_weights") == "uniform":
         rows[1] = rows[1].removesuffix(", weighted")
     if kmeans:
         images = np.concatenate([images, kmeans.arrays["prototype_images"]])

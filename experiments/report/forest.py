@@ -62,7 +62,7 @@ def plot(rows: Sequence[str], panels: Mapping[Column, Panel]) -> Figure:
         axes.grid(axis="x", alpha=0.25)
     grid[0].set_yticks(range(len(rows)), list(map(plots.literal, rows)))
     marks = {label: mark for mark, label in zip(*grid[0].get_legend_handles_labels(), strict=True)}
-    title = "Means with 95% intervals and a tick for each seed. One run has no line."
+    title = "Means with 95% intervals and a tick for each seed. A single run has no line."
     figure.legend(
         marks.values(), marks, title=title, loc="outside upper center", ncols=3, frameon=False
     )
