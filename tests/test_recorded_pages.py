@@ -66,7 +66,7 @@ def test_the_readme_gives_the_records_and_their_verdicts():
     shown = [(cvl_study.HEADLINE, rule) for rule in cvl_study.RULES]
     rows = [
         line(
-            f"CVL at α = {alpha_title(alpha)}, accuracy by {rule} (%)",
+            f"CVL, α = {alpha_title(alpha)}, by {rule} (%)",
             *cvl_cells(alpha, rule),
             f"Match: {cvl_match(alpha)}",
         )
@@ -76,11 +76,11 @@ def test_the_readme_gives_the_records_and_their_verdicts():
     for title, model in models.items():
         paper = SSIM.show(bcaps_study.TABLE_I[model].ssim_paper)
         cells = ours("bcaps", model.seeds(), "ssim_paper", SSIM)
-        rows.append(line(f"{title} at L = 2, SSIM", paper, *cells, f"Match: {bcaps_match(model)}"))
+        rows.append(line(f"{title}, L = 2, SSIM", paper, *cells, f"Match: {bcaps_match(model)}"))
     beats = f"Beats the VAE: {judged('bcaps')['B-Caps beats the VAE at L = 10 on MNIST']}"
     for (title, model), verdict in zip(models.items(), (beats, ""), strict=True):
         cells = ours("bcaps", model.seeds(10), "ssim_paper", SSIM)
-        rows.append(line(f"{title} at L = 10, SSIM", "–", *cells, verdict))
+        rows.append(line(f"{title}, L = 10, SSIM", "–", *cells, verdict))
     title = "Ours, not CVL: [guided clustering](docs/guided.md), accuracy (%)"
     cells = ours("guided", guided_study.MNIST.runs, "accuracy_activation", ROUNDED)
     verdict = judged("guided")["The preset beats k-means on MNIST"]

@@ -81,10 +81,10 @@ def table(claims: Iterable[Claim]) -> Verdicts:
     rows = []
     for claim in claims:
         try:
-            verdict = claim[1]()
+            see = (link(section, f"#{anchor(section)}") for section in claim[2:])
+            rows.append([claim[0], *claim[1](), *see])
         except Missing:
-            verdict = Verdict(UNTESTED, "its runs are not finished")
-        rows.append([claim[0], *verdict, *(link(see, f"#{anchor(see)}") for see in claim[2:])])
+            rows.append([claim[0], UNTESTED, "its runs are not finished"])
     header = ["Claim", "Verdict", "Evidence", "See"][: max(map(len, rows), default=3)]
     verdicts = Verdicts(header, labels=len(header))
     for row in rows:

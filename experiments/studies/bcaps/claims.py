@@ -135,7 +135,8 @@ def _numbers(c: Claims) -> Iterator[Claim]:
 def _readings(c: Claims) -> Iterator[Claim]:
     for title, models in study.READINGS.items():
         claim = f"Table I's capsule rows match under {title}"
-        yield claim, partial(c.reading_matches, models), "Ours: each reading"
+        see = "Table I" if models is study.CAPSULE_ROWS else "Ours: each reading"
+        yield claim, partial(c.reading_matches, models), see
 
 
 def _main(c: Claims) -> Iterator[Claim]:

@@ -38,6 +38,7 @@ SCORES = {
 TITLES = {MNIST: "MNIST", FASHION: "Fashion-MNIST"}
 SIGMAS = {"std": "a deviation", "log_variance": "a log-variance"}
 QUALITY = ("ssim_paper", "mse")
+SCORED = (*QUALITY, "f1", "ssim")
 
 
 def printed_count(printed: str) -> tuple[float, float]:
@@ -52,18 +53,20 @@ def _datasets(results: Results) -> dict[str, str]:
     return {TITLES.get(name, name): dataset for name, dataset in names.items()}
 
 
-def _scores(runs: list[Record]) -> list[Value]:
+def _scores(runs: list[Record], suffix: str = "") -> list[Value]:
     """Each score's mean and spread over these seeds."""
+    keys = (name + suffix for name in SCORED)
     return [
-        spread([run.metrics[name] for run in runs]) if name in runs[0].metrics else None
-        for name in SCORES
+        spread([run.metrics[k] for run in runs]) if k in runs[0].metrics else None for k in keys
     ]
 
 
 def _scored(results: Results, subject: str, entries: Mapping[str, Sequence[Run]]) -> Table:
-    table = Comparison(results, subject, list(SCORES.values()))
+    table = Comparison(results, subject, [SCORES[name] for name in SCORED])
     for title, runs in entries.items():
         table.entry(title, runs, _scores)
+        if results.finished(runs):
+            table.entry("… with the expected z", runs, partial(_scores, suffix="_expected"))
     return table
 
 
@@ -149,10 +152,9 @@ def _answer(results: Results) -> str:
     rows = {model: found for model in study.TABLE_I if (found := ssim(model.seeds()))}
     if gaps := [intervals.mean(v).centre - study.TABLE_I[m].ssim_paper for m, v in rows.items()]:
         ends = dict.fromkeys(SSIM.show(end, "+") for end in (min(gaps), max(gaps)))
-        better = sum(gap > 0 for gap in gaps)
         sentences.append(
-            f"At L = 2, SSIM differs from the paper's MNIST figures by {' to '.join(ends)}, and "
-            f"is the higher for {better} of {wording.count(len(gaps), 'model')}."
+            f"For {wording.count(len(gaps), 'model')} at L = 2, SSIM differs from the paper's on "
+            f"MNIST by {' to '.join(ends)}, where more is better."
         )
     leads = [
         f"{shown(BCAPS.seeds(10, data))} against the VAE's {shown(VAE.seeds(10, data))} "
