@@ -131,7 +131,7 @@ class Config(Settings, metaclass=_ByPreset):
     """
 
     model: ClassVar[str]
-    presets: ClassVar[dict[str, type]] = {}
+    presets: ClassVar[dict[str, Any]] = {}
     # What unset fields were in runs of that format.
     format_1: ClassVar[dict[str, Any]] = {"reduced_decoding": False, "use_validation": False}
 

@@ -73,13 +73,18 @@ def _joined(
     return np.unique(sets, return_index=True)[1][sets]
 
 
-def survey(points: np.ndarray, near: float = 0.0, marks: np.ndarray | None = None) -> Survey:
-    """Of points [N, F]. Equal ones are duplicates.
+def survey(
+    points: np.ndarray,
+    near: float = 0.0,
+    marks: np.ndarray | None = None,
+    rows: np.ndarray | None = None,
+) -> Survey:
+    """Of points [N, F]. Equal ones are duplicates, or those whose `rows` are, if given.
 
     With `marks` [N, any], so are those within `near` whose marks all differ by 1 or less.
     Duplicates count once, or else ten copies of an odd one would vouch for each other.
     """
-    firsts = equal_rows(points)
+    firsts = equal_rows(points if rows is None else rows)
     while True:
         kept, places = np.unique(firsts, return_inverse=True)
         if len(kept) < 2:
@@ -89,13 +94,13 @@ def survey(points: np.ndarray, near: float = 0.0, marks: np.ndarray | None = Non
                 np.minimum(np.arange(len(points)) - 1, 0),
             )
         distinct = points[kept] - points.mean(axis=0)
-        distances, rows = nearest(distinct, SHOWN)
+        distances, found = nearest(distinct, SHOWN)
         joined = (
-            kept if marks is None else kept[_joined(distinct, distances, rows, near, marks[kept])]
+            kept if marks is None else kept[_joined(distinct, distances, found, near, marks[kept])]
         )
         if (joined == kept).all():
             break
         firsts = joined[places]
     means = distances[:, :ODD_AMONG].sum(axis=1)
     originals = np.where(firsts == np.arange(len(firsts)), -1, firsts)
-    return Survey(kept[rows][places], means[places] / (np.median(means) or 1), originals)
+    return Survey(kept[found][places], means[places] / (np.median(means) or 1), originals)

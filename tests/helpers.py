@@ -1,7 +1,9 @@
 """What several test files share."""
 
 import gzip
+import json
 import os
+import re
 import struct
 import subprocess
 import sys
@@ -146,3 +148,9 @@ def snapshot(folder):
 
 def untimed(row):
     return {name: value for name, value in row.items() if not name.endswith("seconds")}
+
+
+def page_data(folder):
+    """What the script of a folder's gallery is given."""
+    page = (folder / "gallery.html").read_text(encoding="utf-8")
+    return json.loads(re.search(r'type="application/json">(.*?)</script>', page)[1])

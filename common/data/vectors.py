@@ -53,7 +53,7 @@ def _table(path: Path, label_column: str | None, limited: bool) -> Vectors:
     features = [i for i in range(width) if i not in (label, *words, *ids)]
     if not features:
         raise ValueError("it has no column of numbers")
-    roles, values, names, labels = columns.Roles(features, label, name), [], [], []
+    roles, values, names, labels = columns.Roles(features, label, name), [], list[str](), []
     for line, cells in rows:
         values.append(tables.numbers(line, cells, features))
         names.append(roles.source_of(cells) or str(len(names)))

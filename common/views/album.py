@@ -22,6 +22,14 @@ class Album:
     typicality: np.ndarray  # The highest of a cluster is shown first.
     survey: Survey
     labels: Sequence[str] | None = None
+    pictures: Sequence[str] | None = None  # Their addresses.
+    note: str = ""
+    certainty: str = "Confidence"  # What the page calls it.
+    small: bool = False  # The pictures have so few pixels that each is drawn as a square.
+    root: str | None = None  # The address of the originals' folder.
+    prototypes: Sequence[str] | None = None  # An address for each cluster.
+    counts: Mapping[int, float] = dataclasses.field(default_factory=dict)  # Their silhouettes.
+    bad: Sequence[tuple[str, str]] = ()  # Files that were not read, each with the reason.
 
     def table(self) -> str:
         """As CSV."""
@@ -39,33 +47,22 @@ class Album:
             ]
         )
 
-    def page(
-        self,
-        pictures: Sequence[str] | None,
-        *,
-        certainty: str = "Confidence",
-        root: str | None = None,
-        prototypes: Sequence[str] | None = None,
-        counts: Mapping[int, float] | None = None,
-        **words: Any,
-    ) -> str:
-        """`pictures` and `prototypes` are addresses, and `root` that of the originals' folder."""
+    def page(self, **heading: Any) -> str:
         data = {
             "names": [name.encode(errors="backslashreplace").decode() for name in self.names],
-            "pictures": pictures,
-            "noun": "row" if pictures is None else "picture",
+            "pictures": self.pictures,
+            "noun": "row" if self.pictures is None else "picture",
             "clusters": self.clusters.tolist(),
             "count": self.count,
             # Copies would fill a cluster's first row, so they come last.
             "order": np.lexsort((-self.typicality, self.survey.originals >= 0)).tolist(),
-            "certainty": certainty,
+            "certainty": self.certainty,
             "confidence": np.float64(self.confidence).round(2).tolist(),
             "oddness": np.float64(self.survey.oddness).round(3).tolist(),
             "originals": self.survey.originals.tolist(),
             "nearest": self.survey.nearest.tolist(),
             "labels": self.labels,
-            "root": root,
-            "prototypes": prototypes,
+            "root": self.root,
+            "prototypes": self.prototypes,
         }
-        words = {"small": False, "bad": (), "counts_note": ""} | words
-        return pages.render("album.html", data=data, counts=counts or {}, taken=self.count, **words)
+        return pages.render("album.html", **vars(self), data=data, **heading)

@@ -1,4 +1,4 @@
-"""gallery.html: rows of a run's images, each with its name."""
+"""A gallery of a few rows of a run's images, each with its name."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -40,7 +40,9 @@ class Masthead(NamedTuple):
 
 
 def render(template: str, **values: Any) -> str:
-    return _TEMPLATES.get_template(template).render(values, template=template)
+    return _TEMPLATES.get_template(template).render(
+        values, template=template.replace("album", "gallery")
+    )
 
 
 def data_uri(png: bytes) -> str:

@@ -1,6 +1,7 @@
 """The figures and pages of one finished run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 from matplotlib.figure import Figure
@@ -12,14 +13,16 @@ from common.runs import model_file
 from common.runs.folder import RunFolder
 from common.runs.record import Record
 from common.views import explorer, gallery, pages, plots
+from common.views.album import Album
 
 
 class Views(NamedTuple):
     """What a model shows, given its record, the model itself and the images."""
 
     figures: dict[str, Figure]
-    sections: list[gallery.Section]
+    sections: list[gallery.Section] | Album
     space: explorer.Space
+    files: Mapping[str, bytes] = MappingProxyType({})  # Any others, by their path in the folder.
 
 
 def write(
@@ -35,5 +38,12 @@ def write(
         folder.figures.mkdir(exist_ok=True)
         for name, figure in views.figures.items():
             files.write_bytes(folder.figures / f"{name}.png", plots.to_png(figure))
-        files.write_text(folder.gallery, gallery.page(run, data, views.sections))
+        for name, content in views.files.items():
+            with files.writing(path := folder.path / name):
+                path.parent.mkdir(exist_ok=True)
+                path.write_bytes(content)
+        if isinstance(views.sections, Album):
+            files.write_text(folder.gallery, views.sections.page(**pages.heading(run, data)))
+        else:
+            files.write_text(folder.gallery, gallery.page(run, data, views.sections))
         files.write_text(folder.explorer, explorer.page(run, data, views.space))

@@ -75,5 +75,6 @@ class VectorConfig(CVLConfig):
 
     def unset(self, image_shape: Sequence[int] | None) -> dict[str, Any]:
         values = super().unset(None) | DEFAULTS | ({} if self.method == "paper" else GUIDED)
-        least = max(5120, 256 * self.num_clusters)
-        return values | {"min_epoch_size": 0 if self.epochs else least}
+        # Each capsule gets 1/m of a vote, so among many the transforms must start larger.
+        values["transform_std"] = 0.03 * max(10, self.num_clusters)
+        return values | {"min_epoch_size": 0 if self.epochs else max(5120, 128 * self.num_clusters)}

@@ -54,9 +54,11 @@ class Cuts:
         """A spectral cut [N] (Ng, Jordan and Weiss, 2002)."""
         if count > self._spectrum.shape[1]:
             self._spectrum = cut.spectrum(self._graph, count, np.random.default_rng(self._seed))
+        return self._parts(normalize(self._spectrum[:, :count]), count, starts)
+
+    def _parts(self, points: np.ndarray, count: int, starts: int) -> np.ndarray:
         with threadpool_limits(1, "openmp"):  # Threads would add up the means in any order.
-            means = KMeans(count, n_init=starts, random_state=self._seed)
-            return means.fit_predict(normalize(self._spectrum[:, :count]))
+            return KMeans(count, n_init=starts, random_state=self._seed).fit_predict(points)
 
     def best(self, count: int) -> np.ndarray:
         """The direct cut [N], unless a finer one, merged, is clearly better.
@@ -64,7 +66,12 @@ class Cuts:
         A direct cut can split a large class before it parts a small one from its neighbour.
         """
         sizes = sorted({min(round(count * share), len(self._points)) for share in FINER})
-        finer = [_merged(self._points, self.direct(size, 2), count) for size in sizes[::-1]]
+        # The graph cannot see a class of fewer points than it has neighbours, and k-means can.
+        cuts = [
+            *(self.direct(size, 2) for size in sizes[::-1]),
+            self._parts(self._points, sizes[-1], 1),
+        ]
+        finer = [_merged(self._points, parts, count) for parts in cuts]
         direct, other = self.direct(count), max(finer, key=self.score)
         margin = (CLEARLY - 1) * abs(score := self.score(direct))
         return other if self.score(other) > score + margin else direct

@@ -32,7 +32,7 @@ def _positions(stored: np.ndarray, side: int) -> np.ndarray:
     old = round((len(stored) - 1) ** 0.5)
     grid, resize = stored[1:].reshape(old, old, -1), _bicubic(old, side)
     grid = np.einsum("ya,xb,abf->yxf", resize, resize, grid, optimize=True)
-    return np.float32(np.concatenate([stored[:1], grid.reshape(side**2, -1)]))
+    return np.concatenate([stored[:1], grid.reshape(side**2, -1)], dtype="f")
 
 
 def _dense(x: Tensor, kernel: np.ndarray, bias: np.ndarray) -> Tensor:
@@ -58,7 +58,7 @@ def _tokens(pictures: Tensor, weights: Weights) -> Tensor:
     kernel = weights["embeddings.patch_embeddings.projection.weight"]  # [F, 3, patch, patch]
     width, patch = len(kernel), kernel.shape[-1]
     side = pictures.shape[1] // patch
-    x = (pictures - np.float32(MEAN)) / np.float32(SPREAD)
+    x = (pictures - np.array(MEAN, "f")) / np.array(SPREAD, "f")
     x = ops.transpose(ops.reshape(x, (-1, side, patch, side, patch * 3)), (0, 1, 3, 2, 4))
     x = ops.reshape(x, (-1, side**2, patch * patch * 3))
     bias = weights["embeddings.patch_embeddings.projection.bias"]

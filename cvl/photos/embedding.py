@@ -38,7 +38,7 @@ def palette(picture: Image.Image) -> np.ndarray:
     The backbone hardly tells a red motorbike from the same model in blue. These do, and they
     survive resizing, a new exposure and a slight crop.
     """
-    pixels = np.float32(picture.resize((32, 32), Image.Resampling.BOX)).reshape(-1, 3)
+    pixels = np.asarray(picture.resize((32, 32), Image.Resampling.BOX), "f").reshape(-1, 3)
     tints = (pixels - pixels.mean(axis=1, keepdims=True)) / (pixels.mean() + 1)
     return np.sort(tints, axis=0).reshape(16, -1, 3).mean(axis=1).ravel() / TINT
 

@@ -52,7 +52,7 @@ def are_meant(clusterer: Any, X: Any) -> bool:
 def group(source: sources.Source, config: VectorConfig, find_count: bool) -> grouping.Grouping:
     """The model keeps what it needs to read new input as it read this."""
     backbone = embedding.loaded(config.backbone) if config.backbone else None
-    config = dataclasses.replace(config, backbone=backbone and backbone.name)
+    config = dataclasses.replace(config, backbone=backbone.name if backbone else None)
     found = grouping.group(source.vectors, config, find_count, source.palettes)
     found.model.notes["backbone"] = backbone and backbone.digest
     found.model.notes.update({"columns": source.columns, "features": source.vectors.shape[1]})

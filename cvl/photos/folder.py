@@ -19,11 +19,6 @@ from cvl.photos import library
 from cvl.photos.sources import Source
 
 MARKER, TABLE, GALLERY, SKIPPED = "clusters.json", "clusters.csv", "gallery.html", "skipped.csv"
-COUNTS_NOTE = (
-    "The score is the silhouette of the neighbour graph's cut: how much nearer each one lies to "
-    "its own cluster than to the next, from −1 to 1. To take another count, run the command again "
-    "with --num_clusters. Nothing is embedded twice."
-)
 
 
 def check(folder: Path) -> None:
@@ -69,25 +64,27 @@ def write(folder: Path, source: Source, found: Any, origin: Path | None) -> dict
     """Writes a `Grouping` of what was read from `origin`. Returns the content of the marker."""
     config, metrics = found.model.config, scored(source.labels, found.clusters)
     count, root = config.num_clusters, origin if origin and origin.is_dir() else None
-    album = Album(
-        source.names, found.clusters, count, found.confidence, found.typicality, found.survey,
-        source.labels,
-    )  # fmt: skip
     bad = [(os.path.relpath(path, root) if root else path, why) for path, why in source.bad]
     note = f"{len(source.names):,} {'pictures' if config.backbone else 'rows'} in {count} clusters"
     note += ", a count that was found." if found.by_count else "."
     if metrics:
         note += " Against the labels of {labelled:,}, which only score: ".format(**metrics)
         note += "accuracy {accuracy:.1%}, AMI {ami:.2f}.".format(**metrics)
-    page = album.page(
-        source.digests and list(map(library.thumbnail, source.digests)),
-        title=f"Clusters of {origin.resolve().name if origin else 'X'}",
+    album = Album(
+        source.names,
+        found.clusters,
+        count,
+        found.confidence,
+        found.typicality,
+        found.survey,
+        source.labels,
+        pictures=source.digests and list(map(library.thumbnail, source.digests)),
         note=note,
         root=_root(folder, root),
         counts=found.by_count,
-        counts_note=COUNTS_NOTE,
         bad=bad,
     )
+    page = album.page(title=f"Clusters of {origin.resolve().name if origin else 'X'}")
     result = {
         "config": config.to_dict(),
         "cluster_sizes": np.bincount(found.clusters, minlength=count).tolist(),

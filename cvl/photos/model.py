@@ -26,11 +26,11 @@ def _dense(units: int, activation: str | None, seeds: Iterator[int], name: str) 
     return layers.Dense(units, activation, kernel_initializer=initializer, name=name)
 
 
-def encoder(config: CVLConfig, shape: tuple[int, ...], seeds: Iterator[int]) -> keras.Model:
+def encoder(config: CVLConfig, image_shape: tuple[int, ...], seeds: Iterator[int]) -> keras.Model:
     """Eq. 6 with a dense stem, whose widths are the config's `filters`."""
     *hidden, primary = config.filters
     stack = [
-        keras.Input(shape),
+        keras.Input(image_shape),
         layers.Flatten("channels_last"),
         *(_dense(units, "relu", seeds, f"stem{index}") for index, units in enumerate(hidden, 1)),
         _dense(primary, None, seeds, "primary_caps"),
@@ -47,12 +47,12 @@ def encoder(config: CVLConfig, shape: tuple[int, ...], seeds: Iterator[int]) -> 
     return keras.Sequential(stack, name="encoder")
 
 
-def decoder(config: CVLConfig, shape: tuple[int, ...], seeds: Iterator[int]) -> keras.Model:
+def decoder(config: CVLConfig, image_shape: tuple[int, ...], seeds: Iterator[int]) -> keras.Model:
     """Eq. 7 without the sigmoid, since features have signs."""
     stack = [
         keras.Input((config.capsule_dim,)),
         _dense(config.decoder_units, "relu", seeds, "hidden"),
-        _dense(shape[-1], None, seeds, "features"),
+        _dense(image_shape[-1], None, seeds, "features"),
     ]
     return keras.Sequential(stack, name="decoder")
 

@@ -69,7 +69,7 @@ def _of_files(found: Found, name: str, folder: Path | None, mapper: library.Mapp
 
 def _of_arrays(found: Found, config: Config, name: str) -> Source:
     """Images in memory. Each part is read at its own size."""
-    embedded, palettes = [], []
+    embedded, palettes = [], list[np.ndarray]()
     for part in found.parts:
         pixels, _ = assembly.pixels_of(Found([part]), config, None, limited=False)
         for start in range(0, len(pixels), library.CHUNK):

@@ -5,10 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.stats import ortho_group
 from sklearn.decomposition import PCA
-from sklearn.preprocessing import normalize
 
 DIMENSIONS = 64  # Or the number of clusters, if that is more.
-DIRECTIONAL = 32  # From this many features on, only a vector's direction counts.
 UNLIKE = 10  # Columns whose spreads differ by this factor are taken to have different units.
 
 
@@ -41,10 +39,7 @@ class Space(NamedTuple):
     def __call__(self, vectors: np.ndarray) -> np.ndarray:
         """Vectors [N, F] to points [N, D], whose features have a variance of about 1."""
         parts = np.array_split(vectors, 1 + len(vectors) // 4096)
-        points = np.concatenate([np.float32((part - self.mean) @ self.matrix) for part in parts])
-        if len(self.mean) < DIRECTIONAL:
-            return points
-        return normalize(points) * np.float32(points.shape[1] ** 0.5)
+        return np.concatenate([np.float32((part - self.mean) @ self.matrix) for part in parts])
 
     def to_json(self) -> list[Any]:
         return [array.tolist() for array in self]

@@ -67,7 +67,7 @@ def fit(
     for start in range(config.starts):
         random = np.random.default_rng([config.seed, 1, start])
         if start:
-            drawn = dataclasses.replace(config, seed=random.integers(2**31))
+            drawn = dataclasses.replace(config, seed=int(random.integers(2**31)))
             model.set_weights(VectorCVL(drawn, points.shape[1:]).get_weights())
             for variable, value in zip(model.optimizer.variables, fresh, strict=True):
                 variable.assign(value)

@@ -12,18 +12,20 @@ from typing import Any
 import joblib
 
 from common.config import POSITIVE, Rule, Settings, one_of, option
+from common.errors import ConfigError
 from experiments import console, flags
 
 log = logging.getLogger(__name__)
 
-GROUPS = ("layers", "cvl", "bcaps", "start", "svm", "commands")
+GROUPS = ("layers", "cvl", "bcaps", "start", "svm", "commands", "vectors")
+ON_REQUEST = ("backbone", "photos")  # They need PyTorch, and a folder.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options(Settings):
     out: str = option("runs/benchmark", "The folder for the results.", Rule(bool, "a path"))
     only: tuple[str, ...] = option(
-        GROUPS, "The groups to time. The folder keeps its others.", one_of(*GROUPS)
+        GROUPS, "The groups to time. The folder keeps its others.", one_of(*GROUPS, *ON_REQUEST)
     )
     baseline: str | None = option(
         None,
@@ -35,14 +37,17 @@ class Options(Settings):
         "PyTorch layers to time, each built as Class(children, child_dim, parents, dim, routings).",
         Rule(lambda name: all(name.partition(":")), "written as module:Class"),
     )
-    dataset: str = option("mnist", "The images for all groups but the layers.")
+    dataset: str = option("mnist", "The images for the steps, the SVM and the commands.")
     data_dir: str | None = option(None, "As for training.")
+    photos: str | None = option(None, "The folder of photographs for that group.")
     threads: int | None = option(None, "CPU threads for each side. Unset: all.", POSITIVE)
     rounds: int = option(15, "Timings of each side, taken in turn.", POSITIVE)
 
 
 def _benchmark(values: Any) -> None:
     options = flags.read(values, Options)
+    if "photos" in options.only and not options.photos:
+        raise ConfigError("photos", "must name a folder for that group")
     from common import data, files
     from common.backend import devices
     from common.config import Config
@@ -51,7 +56,7 @@ def _benchmark(values: Any) -> None:
 
     threads = options.threads or joblib.cpu_count()
     devices.configure(threads)
-    if set(options.only) != {"layers"}:
+    if set(options.only) - {"layers", "vectors", *ON_REQUEST}:
         data.load(Config(dataset=options.dataset), options.data_dir)  # Bad data stops it here.
     devices.tensorflow().get_logger().setLevel(logging.ERROR)
     from experiments import run

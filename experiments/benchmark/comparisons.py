@@ -2,6 +2,7 @@
 
 import tempfile
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from common.config import Config
 from common.errors import UserError
 from experiments.benchmark import commands as cli
 from experiments.benchmark import peers, sides, timing
+from experiments.benchmark import photos as clustering
 from experiments.benchmark.output import Row, faster
 from experiments.benchmark.timing import Measure
 
@@ -130,3 +132,21 @@ def commands(options: Any) -> list[Row]:
     tenth = cli.train("bcaps", [*flags, f"--train_size={full.images // 10}", "--xla"])
     many, few = (Measure.of(run.steps, "s", "", run.peak_mb) for run in (full, tenth))
     return [*rows, Row(f"B-Caps' steps on {full.images:,} images", many, "a tenth", few)]
+
+
+def backbone(options: Any) -> list[Row]:
+    times = timing.interleaved(clustering.backbones(options.threads), options.rounds)
+    ours, theirs = map(Measure.of, times.values())
+    return [faster("DINOv2-small, 8 pictures", ours, "transformers on PyTorch", theirs)]
+
+
+def photos(options: Any) -> list[Row]:
+    with tempfile.TemporaryDirectory() as out:
+        first, again = (clustering.command(Path(options.photos), Path(out)) for _ in range(2))
+        count = len(Path(out, "clusters.csv").read_bytes().splitlines()) - 1
+    return [Row(f"capsules-cluster on {count:,} photographs, again", again, "the first run", first)]
+
+
+def vectors(options: Any) -> list[Row]:
+    many, few = map(clustering.on_vectors, (100_000, 10_000))
+    return [Row("capsules-cluster on 100,000 vectors", many, "10,000", few)]

@@ -74,6 +74,9 @@ def _connect(address: str) -> Any:
 @contextlib.contextmanager
 def mapper(address: str | None) -> Iterator[Callable]:
     """A `map` that runs in the scheduler's workers, or without an address the plain one."""
+    if not address:
+        yield map
+        return
 
     def shared(function: Callable, items: Sequence) -> Iterator:
         log.info("Sending %d tasks to %d workers", len(items), len(client.nthreads()))
@@ -84,8 +87,8 @@ def mapper(address: str | None) -> Iterator[Callable]:
             except concurrent.futures.CancelledError as error:
                 raise ConfigError("scheduler", "was lost. The same command goes on") from error
 
-    with _connect(address) if address else contextlib.nullcontext() as client:
-        yield shared if client else map
+    with _connect(address) as client:
+        yield shared
 
 
 class Pool:

@@ -16,6 +16,7 @@ from tests.helpers import (
     TINY_CVL,
     as_flags,
     command,
+    page_data,
     pictures,
     refuses,
     succeeds,
@@ -76,7 +77,20 @@ def test_a_moved_run_writes_a_row_for_each_picture(root, tmp_path, package):
 def test_names_stay_text_in_the_pages(root, model):
     gallery, explorer = ((root / model / f"{n}.html").read_text() for n in ("gallery", "explorer"))
     assert "<b>" not in gallery + explorer
-    assert all(name.replace("<", "&lt;").replace(">", "&gt;") in gallery for name in NAMES)
+    if model == "cvl":
+        assert sorted(page_data(root / model)["names"]) == sorted(NAMES)
+    else:
+        assert all(name.replace("<", "&lt;").replace(">", "&gt;") in gallery for name in NAMES)
+
+
+def test_a_runs_table_and_gallery_hold_every_picture_with_its_cluster(root):
+    data = page_data(root / "cvl")
+    expected = dict(zip(NAMES, cvl.load(root / "cvl").predict(root / "photos"), strict=True))
+    assert dict(zip(data["names"], data["clusters"], strict=True)) == expected
+    with open(root / "cvl" / "clusters.csv", encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    assert {row["source"].removeprefix("'"): int(row["cluster"]) for row in rows} == expected
+    assert all((root / "cvl" / picture).is_file() for picture in data["pictures"])
 
 
 @pytest.mark.parametrize("model", FLAGS)
@@ -92,7 +106,8 @@ def test_a_page_names_its_run_and_data_and_links_to_the_others(root, model, page
 
 def test_more_clusters_than_images_leave_one_empty_and_every_figure_drawn(root):
     sizes = Record.read(root / "cvl").metrics["cluster_sizes"]
-    assert f"Cluster {sizes.index(0)}: empty" in (root / "cvl" / "gallery.html").read_text()
+    data = page_data(root / "cvl")
+    assert sizes.index(0) in set(range(data["count"])) - set(data["clusters"])
     assert len(list((root / "cvl" / "figures").glob("*.png"))) == 6
 
 

@@ -64,7 +64,14 @@ def test_a_killed_run_resumes_to_the_same_bits(runs, model, tmp_path):
 @pytest.mark.slow
 def test_a_run_folder_holds_what_the_manual_says(runs):
     names = {"config.json", "history.csv", "arrays.npz", "checkpoint.npz", "model.keras"}
-    names |= {"tensorboard", "figures", "gallery.html", "explorer.html", "result.json"}
+    names |= {
+        "tensorboard",
+        "figures",
+        "gallery.html",
+        "explorer.html",
+        "result.json",
+        "clusters.csv",
+    }
     assert {path.name for path in (runs / "cvl").glob("[!.]*")} == names
     result = json.loads((runs / "cvl" / "result.json").read_text())
     assert list(result) == ["format", "model", "config", "metrics", "provenance"]

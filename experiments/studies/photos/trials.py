@@ -29,7 +29,7 @@ def tables() -> dict[str, Source]:
     loaded = {"digits": datasets.load_digits(), "wine": datasets.load_wine()}
     return {
         name: Source(
-            np.float32(x.data), list(map(str, range(len(x.data)))), list(map(str, x.target))
+            x.data.astype("f"), list(map(str, range(len(x.data)))), list(map(str, x.target))
         )
         for name, x in loaded.items()
     }

@@ -8,6 +8,7 @@ import pytest
 from scipy import ndimage, sparse
 from sklearn.datasets import load_digits, make_blobs
 
+from common.neighbours import nearest
 from cvl import CVLConfig
 from cvl.evaluation.scores import accuracy
 from cvl.guided import partition
@@ -16,7 +17,7 @@ from tests.helpers import close, pictures
 
 
 def edges_of(vectors, count):
-    return graph.of_neighbours(graph.nearest(vectors, count)[1])
+    return graph.of_neighbours(nearest(vectors, count)[1])
 
 
 def of_images(pixels, count=10):
@@ -66,7 +67,7 @@ def test_images_outside_the_fitted_sample_are_projected_alike(monkeypatch, rando
 @pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e30, 0), (1, 300)])
 def test_the_neighbours_are_the_nearest(random, size, count, scale, offset):
     vectors = (random.standard_normal((size, 4)) * scale + offset).astype(np.float32)
-    for row, found in enumerate(graph.nearest(graph.centred(vectors), count)[1]):
+    for row, found in enumerate(nearest(graph.centred(vectors), count)[1]):
         distances = np.linalg.norm(vectors.astype(float) - vectors[row], axis=1)
         assert row not in found
         close(distances[found], np.sort(distances)[1 : count + 1], 1e-3)
@@ -75,8 +76,8 @@ def test_the_neighbours_are_the_nearest(random, size, count, scale, offset):
 @pytest.mark.parametrize("left", [3, 70])
 def test_dropping_points_gives_the_neighbours_of_a_fresh_search(random, left):
     points, kept = random.standard_normal((80, 4)), np.sort(random.permutation(80)[:left])
-    found = graph.among(kept, points, graph.nearest(points, 5)[1])
-    np.testing.assert_array_equal(found, graph.nearest(points[kept], 5)[1])
+    found = graph.among(kept, points, nearest(points, 5)[1])
+    np.testing.assert_array_equal(found, nearest(points[kept], 5)[1])
 
 
 def test_an_edge_weighs_the_inverse_of_its_ranks():

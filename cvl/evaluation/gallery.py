@@ -1,0 +1,82 @@
+"""A CVL run's gallery and its table of clusters, over the test and the training images."""
+
+import contextlib
+from pathlib import Path
+
+import numpy as np
+
+from common import neighbours
+from common.data import viewing
+from common.data.images import Dataset, Images, to_bytes, to_unit
+from common.errors import UserError
+from common.runs import spreadsheets
+from common.runs.record import Record
+from common.training.steps import Batched
+from common.views import pages
+from common.views.album import Album
+from cvl.model import CVL
+
+MOST_SHOWN = 20_000  # Each adds its pixels to the page.
+MOST_VALUES = 50_000_000
+THUMBNAIL = 256
+
+
+def _thumbnails(run: Record, names: list[str]) -> dict[int, bytes]:
+    """Of the pictures of a folder that the run resized, as far as they are still there."""
+    found, folder = {}, Path(run.config["dataset"]).expanduser()
+    for row, name in enumerate(names if run.config["image_size"] and folder.is_dir() else ()):
+        with contextlib.suppress(UserError):
+            found[row] = viewing.thumbnail(viewing.read(str(folder / name), THUMBNAIL), THUMBNAIL)
+    return found
+
+
+def of_run(run: Record, model: CVL, data: Dataset) -> tuple[Album, dict[str, bytes]]:
+    """The gallery, and the files beside it."""
+    splits: dict[str, Images] = {"test": data.test} if data.held_out else {}
+    splits["train"] = data.train
+    most = min(MOST_SHOWN, MOST_VALUES // data.train.pixels[0].size)
+    encode, rows, vectors = Batched(model, model.config.batch_size), [], list[np.ndarray]()
+    for split, images in splits.items():
+        lengths = []
+        for capsules in encode.parts(images.pixels):
+            lengths.append(np.linalg.norm(capsules, axis=-1))
+            vectors += list(capsules.reshape(len(capsules), -1)[: most - len(vectors)])
+        activations, settled = np.concatenate(lengths), model.settled(images.pixels)
+        clusters = np.where(settled < 0, activations.argmax(axis=1), settled)
+        for row, (name, cluster) in enumerate(zip(images.names(), clusters, strict=True)):
+            label = "" if images.labels is None else data.class_names[images.labels[row]]
+            cells = {"source": str(name), "split": split, "cluster": cluster}
+            rows.append(cells | {"activation": activations[row, cluster], "label": label})
+
+    shown = {key: [row[key] for row in rows[:most]] for key in rows[0]}
+    pixels = np.concatenate([images.pixels[:most] for images in splits.values()])[:most]
+    thumbnails = _thumbnails(run, shown["source"])
+    files = {f"thumbnails/{row}.jpg": content for row, content in thumbnails.items()}
+    pictures = [
+        f"thumbnails/{row}.jpg"
+        if row in thumbnails
+        else pages.picture_uri(to_bytes(to_unit(image)))
+        for row, image in enumerate(pixels)
+    ]
+    note = f"All {len(rows):,} {' and '.join(splits)} images."
+    if len(rows) > most:
+        note = (
+            f"{most:,} of {len(rows):,} images, any test images first. clusters.csv has them all."
+        )
+    activation = np.array(shown["activation"])
+    album = Album(
+        shown["source"],
+        np.array(shown["cluster"]),
+        model.config.num_clusters,
+        activation,
+        activation,
+        neighbours.survey(np.array(vectors), rows=pixels),
+        shown["label"],
+        pictures,
+        note=f"{note} Each cluster begins with its hard prototype. Nearness is by the capsules.",
+        certainty="Activation",
+        small=not thumbnails and max(pixels.shape[1:3]) <= 64,
+        prototypes=list(map(pages.picture_uri, run.arrays["prototype_images"][0])),
+    )
+    table = spreadsheets.to_csv(rows).encode(errors="backslashreplace")
+    return album, files | {"clusters.csv": table}
