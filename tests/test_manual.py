@@ -15,7 +15,16 @@ from common.runs import record
 from cvl import config as paper
 from cvl.config import CVLConfig, KMeansConfig
 from cvl.guided import config as guided
-from experiments import benchmark, flags, predict, rebuild_report, reproduce, sweep
+from experiments import (
+    benchmark,
+    cluster,
+    flags,
+    predict,
+    rebuild_report,
+    reproduce,
+    reproduce_photos,
+    sweep,
+)
 from tests.helpers import FIXTURES, ROOT, pictures, write_pictures
 
 PAGES = {path.relative_to(ROOT).as_posix(): path for path in ROOT.glob("docs/*.md")}
@@ -50,6 +59,7 @@ def test_links_and_flags_exist(page):
             assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
     kinds = [CVLConfig, KMeansConfig, BCapsConfig, Execution, flags.Placement]
     kinds += [module.Options for module in (benchmark, predict, rebuild_report, reproduce, sweep)]
+    kinds += [cluster.Options, reproduce_photos.Options]
     known = OTHER_PROGRAMS.union(*(kind.names() for kind in kinds))
     named = re.findall(r"(?<![-\w])--([a-z]\w+)", text(page))
     assert [name for name in named if not {name, name.removeprefix("no")} & known] == []

@@ -58,7 +58,7 @@ def of_run(run: Record, model: CVL, data: Dataset) -> tuple[Album, dict[str, byt
         else pages.picture_uri(to_bytes(to_unit(image)))
         for row, image in enumerate(pixels)
     ]
-    note = f"All {len(rows):,} {' and '.join(splits)} images."
+    note = f"All {len(rows):,} {'test and ' * data.held_out}training images."
     if len(rows) > most:
         note = (
             f"{most:,} of {len(rows):,} images, any test images first. clusters.csv has them all."

@@ -84,5 +84,6 @@ def group(
     chances = softmax(Batched(lambda x: model.logits(model(x)), 512)(points), axis=1)
     clusters, typicality = chances.argmax(axis=1), np.zeros(len(points))
     for members in (clusters == cluster for cluster in np.unique(clusters)):
-        typicality[members] = -np.linalg.norm(points[members] - points[members].mean(0), axis=1)
+        own = vectors[members] / scales.astype("f")  # Whole: what is odd lies outside the space.
+        typicality[members] = -np.linalg.norm(own - own.mean(axis=0), axis=1)
     return Grouping(model, history, clusters, chances.max(1), typicality, survey, by_count, cut)

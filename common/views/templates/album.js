@@ -2,7 +2,7 @@
 // The address holds the view, so Back works. Cards are made a page at a time, as they are reached.
 const data = JSON.parse(document.getElementById("data").textContent);
 const view = document.getElementById("view"), search = document.getElementById("search");
-const PAGE = 120, PREVIEW = innerWidth < 600 ? 6 : 16;
+const PAGE = 120;
 const all = data.names.map((_, row) => row);
 const members = Array.from({ length: data.count }, () => []);
 for (const row of data.order) members[data.clusters[row]].push(row);
@@ -31,7 +31,11 @@ function card(row, detail) {
 }
 
 function paged(parent, items, render, size) {
-  const more = make("button", { onclick: () => more.extend()?.querySelector("a, *")?.closest("a")?.focus() });
+  const more = make("button");
+  more.onclick = () => {
+    const first = more.extend();
+    (first.querySelector("a") ?? first).focus();
+  };
   let shown = 0;
   more.extend = () => {
     const added = items.slice(shown, (shown += size)).map(render);
@@ -53,6 +57,14 @@ function clusterHeading(cluster) {
   const share = `${counted(size, data.noun)}, ${(100 * size / all.length).toFixed(1)}%`;
   return heading([...prototype, link(`#cluster=${cluster}`, `Cluster ${cluster}`)], size ? share : "empty");
 }
+
+function twoRows() {
+  const probe = view.appendChild(make("div", { className: "grid" }));
+  const columns = getComputedStyle(probe).gridTemplateColumns.split(" ").length;
+  probe.remove();
+  return 2 * columns;
+}
+const PREVIEW = twoRows();
 
 const views = {
   "": () => [paged(make("div"), members.map((_, cluster) => cluster), cluster => {

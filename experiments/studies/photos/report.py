@@ -76,6 +76,21 @@ def tables(sets: Sets) -> dict[str, Table]:
     return {"given": _table(sets, given), "found": _table(sets, found), "rest": _table(sets, rest)}
 
 
+def _answer(sets: Sets) -> str:
+    chosen = [runs for runs in sets.values() if runs[0]["photographs"]] or list(sets.values())
+
+    def mean(method: str, measure: str = "accuracy") -> float:
+        return float(np.mean([np.mean(_scores(method, measure)(runs)) for runs in chosen]))
+
+    return (
+        f"Over {len(chosen)} sets of {'photographs' if chosen[0][0]['photographs'] else 'rows'}, "
+        f"with the count given, the default's accuracy is **{mean('guided'):.1%}**. The graph "
+        f"alone has {mean('graph'):.1%}, CVL alone {mean('paper'):.1%} and k-means "
+        f"{mean('kmeans'):.1%}. With no count its AMI is **{mean('auto', 'ami'):.3f}**, and that "
+        f"of UMAP with HDBSCAN is {mean('umap_hdbscan', 'ami'):.3f}."
+    )
+
+
 def markdown(sets: Sets) -> str:
     origins = [run["provenance"] for runs in sets.values() for run in runs]
     commits = {
@@ -91,6 +106,7 @@ def markdown(sets: Sets) -> str:
         .read_text(encoding="utf-8")
         .format(
             **tables(sets),
+            answer=_answer(sets),
             sets=text(", ".join(sizes)),
             commits=", ".join(sorted(commits)),
             hardware=text(", ".join(sorted({x["hardware"]["cpu"] for x in origins}))),
