@@ -15,6 +15,7 @@ from bcaps.model import BCaps
 from common.backend.xla import Tensor
 from common.data.images import Dataset, to_bytes, to_unit
 from common.runs.folder import RunFolder
+from common.runs.record import History
 from common.training.steps import Batched
 from common.training.task import PROJECTED, SHOWN, Snapshot, Task
 
@@ -40,6 +41,9 @@ class BCapsTask(Task):
         self._reconstruct = Batched(self._reconstruct_batch, 2 * config.batch_size)
         self._errors = Batched(self._squared_errors, 2 * config.batch_size, xla)
 
+    def learning_rate(self, history: History) -> float:
+        return self.config.rate(len(self.data.train))
+
     def _reconstruct_batch(self, images: Tensor, draws: Tensor) -> metrics.Reconstructed:
         mu, sigma = self.model.moments(images)
         z = self.model.sampler(mu, sigma, draws)
@@ -64,11 +68,12 @@ class BCapsTask(Task):
     def snapshot(self, whole: bool) -> Snapshot:
         expected = self._expected(PROJECTED if whole else 2 * self.config.batch_size)
         histograms = {"activations/mu": expected.mu, "activations/sigma": expected.sigma}
-        pictures, pixels = {}, self.data.test.pixels[:SHOWN]
-        if whole:
-            decoded = self._reconstruct(pixels, self._draws[:SHOWN]).images
-            pictures["reconstructions"] = to_bytes(np.stack([to_unit(pixels), decoded]))
-        return Snapshot({}, histograms, pictures, expected.z)
+        return Snapshot({}, histograms, self.pictures() if whole else {}, expected.z)
+
+    def pictures(self) -> dict[str, np.ndarray]:
+        pixels = self.data.test.pixels[:SHOWN]
+        decoded = self._reconstruct(pixels, self._draws[:SHOWN]).images
+        return {"reconstructions": to_bytes(np.stack([to_unit(pixels), decoded]))}
 
     def evaluate(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         sampled = self._reconstruct(self.data.test.pixels, self._draws)

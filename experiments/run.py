@@ -56,13 +56,15 @@ def run(
     svm: Path | None = None,
     cores: int | None = None,
     compiled: str | None = None,
+    classifier: Path | None = None,
 ) -> Record:
     """Finishes the run in the folder `path`, or begins it there.
 
     Threads and compilation move the last bits of a result, so a resumed run keeps those it began
     with, unless `execution` sets them. A new one takes `cores` threads, or all there are. `svm`
     names a stored classifier, which adds F1 to the scores of B-Caps. Runs that are given the same
-    `compiled` folder compile a step only once between them.
+    `compiled` folder compile a step only once between them. A run of the generation study needs
+    its `classifier`.
     """
     folder = RunFolder(path)
     config = folder.check(config).resolved()
@@ -86,7 +88,8 @@ def run(
     from common.views import run as views
     from cvl.evaluation import scores
 
-    model_fn, more = imported(config.model_fn), {"svm": SVM.read(svm)} if svm else {}
+    model_fn = imported(config.model_fn)
+    more: dict = {"svm": SVM.read(svm)} if svm else {"classifier": classifier} if classifier else {}
     record = training.train(
         config, dataset, folder, threads, model_fn, execution.xla, mirrors, **more
     )

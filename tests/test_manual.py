@@ -23,8 +23,10 @@ from experiments import (
     rebuild_report,
     reproduce,
     reproduce_photos,
+    sample,
     sweep,
 )
+from experiments.studies.generation import small_sets
 from tests.helpers import FIXTURES, ROOT, pictures, write_pictures
 
 PAGES = {path.relative_to(ROOT).as_posix(): path for path in ROOT.glob("docs/*.md")}
@@ -60,6 +62,7 @@ def test_links_and_flags_exist(page):
     kinds = [CVLConfig, KMeansConfig, BCapsConfig, Execution, flags.Placement]
     kinds += [module.Options for module in (benchmark, predict, rebuild_report, reproduce, sweep)]
     kinds += [cluster.Options, reproduce_photos.Options]
+    kinds += [sample.Options, small_sets.Options]
     known = OTHER_PROGRAMS.union(*(kind.names() for kind in kinds))
     named = re.findall(r"(?<![-\w])--([a-z]\w+)", text(page))
     assert [name for name in named if not {name, name.removeprefix("no")} & known] == []

@@ -12,6 +12,7 @@ ARROWS = [
     ("bcaps", ("cvl", "experiments", "absl"), ()),
     ("cvl", ("cvl.guided",), ("cvl/guided", "cvl/photos", "cvl/__init__.py")),
     ("cvl", ("cvl.photos",), ("cvl/photos", "cvl/__init__.py")),
+    ("bcaps", ("bcaps.generation",), ("bcaps/generation", "bcaps/estimator.py")),
     ("", ("common.layers.fast",), ("common/layers",)),
     ("common/training", ("common.views", "matplotlib", "jinja2"), ()),
     ("common/layers", ("common.data", "common.training", "common.runs", "common.views"), ()),
