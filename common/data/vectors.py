@@ -3,7 +3,7 @@
 import itertools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +18,8 @@ from common.errors import ConfigError, UserError
 
 SUFFIXES = {".npy", ".npz", *tables.SUFFIXES}
 IDENTIFIER = re.compile(r".*([ _.-](?i:id)|[a-z]I[dD])")  # As in customer_id or PassengerId.
+AMOUNT = re.compile(r"[-−+($€£\s]*\d+([,.'\s]\d{3})*([,.]\d+)?[-)%$€£\s]*")
+SAMPLE = 200  # Rows, from which the columns' roles are told.
 
 
 class Vectors(NamedTuple):
@@ -36,13 +38,50 @@ def _label_column(keys: list[str], wanted: str | None, width: int, origin: objec
     return named[0] if named else {"first": 0, "last": width - 1}.get(wanted or "")
 
 
+def _opened(path: Path) -> tuple[list[str] | None, list[list[str]], Iterator[tables.Row]]:
+    """The header, the cells of the first rows, and all the rows, each filled to one width.
+
+    Only the first whole row can be a header, so a row of data with a flaw is never taken for one.
+    """
+    rows = tables.rows_of(path, narrow=True)
+    sample = list(itertools.islice(rows, SAMPLE))
+    if len(sample) < 2:
+        raise ValueError("it holds no rows of numbers")
+    width = max(len(cells) for _, cells in sample)
+    while 2 * len(sample[0][1]) <= width and not any(map(is_number, sample[0][1])):
+        del sample[0]  # A title.
+
+    def filled(row: tables.Row) -> tables.Row:
+        if len(row[1]) > width:
+            raise ValueError(f"line {row[0]} has {len(row[1])} values, and others have {width}")
+        return row[0], row[1] + [""] * (width - len(row[1]))
+
+    first, *rest = (filled(row)[1] for row in sample)
+    numeric = [cell for i, cell in enumerate(first) if _is_numeric([row[i] for row in rest])]
+    counts = _counts(first) and not is_number(first[0]) and 2 * sum(map(_counts, rest)) <= len(rest)
+    titled = columns.is_header(numeric) or counts
+    body = map(filled, itertools.chain(sample[titled:], rows))
+    return (first, rest, body) if titled else (None, [first, *rest], body)
+
+
+def _counts(cells: list[str]) -> bool:
+    """Whether its numbers go up by one, as years or pandas' columns do."""
+    numbers = [float(cell) for cell in cells if is_number(cell)]
+    return len(numbers) > 1 and numbers[0] % 1 == 0 and bool((np.diff(numbers) == 1).all())
+
+
+def _is_numeric(cells: list[str]) -> bool:
+    """Amounts such as 1,254.5 or 12% count. They are then refused, and not left out as text."""
+    cells = [cell.strip() for cell in cells if cell.strip()]
+    return 2 * sum(is_number(cell) or bool(AMOUNT.fullmatch(cell)) for cell in cells) > len(cells)
+
+
 def _table(path: Path, label_column: str | None, limited: bool) -> Vectors:
-    header, sample, rows = tables.opened(path, narrow=True)
+    header, sample, rows = _opened(path)
     titles = [title.strip() for title in header or ()]
     keys, width = [title.lower() for title in titles], len(sample[0])
     label = _label_column(keys, label_column, width, path)
-    filled = ([row[i] for row in sample if row[i].strip()] for i in range(width))
-    words = [i for i, cells in enumerate(filled) if 2 * sum(map(is_number, cells)) <= len(cells)]
+    words = [i for i in range(width) if not _is_numeric([row[i] for row in sample])]
     ids = [
         i
         for i, x in enumerate(titles)

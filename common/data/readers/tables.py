@@ -82,17 +82,11 @@ def _whole(rows: Iterable[Row], top: int, width: int) -> Iterator[Row]:
         yield line, cells
 
 
-def opened(path: Path, narrow: bool) -> tuple[list[str] | None, list[list[str]], Iterator[Row]]:
-    """A table's header, the cells of its first rows, and all its rows."""
-    header, body = _header_and_body(rows := rows_of(path, narrow))
-    top, first = header or body[0]
-    sample = [cells for _, cells in _whole(body, top, len(first))]
-    return header and header[1], sample, _whole(itertools.chain(body, rows), top, len(first))
-
-
 def named_rows(path: Path) -> Iterator[tuple[str, np.ndarray]]:
     """The name and the numbers of each row of a table whose first column names the rows."""
-    for line, cells in opened(path, narrow=True)[2]:
+    header, body = _header_and_body(rows := rows_of(path, narrow=True))
+    top, first = header or body[0]
+    for line, cells in _whole(itertools.chain(body, rows), top, len(first)):
         with np.errstate(invalid="ignore", over="ignore"):
             values = numbers(line, cells, list(range(1, len(cells))))
         yield cells[0], values

@@ -98,6 +98,7 @@ def test_near_vectors_are_duplicates_only_with_the_same_colours(random):
     ("text", "names", "labels"),
     [
         ("1.5,-2\n3,4\n", ["0", "1"], None),
+        ("country,2019,2020\nChad,1.5,-2\nPeru,3,4\n", ["Chad", "Peru"], None),
         ("x,y\n1.5,-2\n3,4\n", ["0", "1"], None),
         ("\ufeffuser_id;a;b;Class\r\n7;1,5;-2;p\r\n9;3;4;q\r\n", ["7", "9"], ["p", "q"]),
         ("title,a,kind,b\nOne,1.5,k,-2\nTwo,3,k,4\n", ["One", "Two"], None),
@@ -113,9 +114,17 @@ def test_a_table_gives_its_features_alone(tmp_path, text, names, labels):
     )
 
 
-@pytest.mark.parametrize(("cell", "words"), [("", "line 3, column 1"), ("nan", "row 1 holds NaN")])
-def test_a_missing_value_is_named(tmp_path, cell, words):
-    (tmp_path / "t.csv").write_text(f"a,b\n1,2\n{cell},4\n5,6\n")
+@pytest.mark.parametrize(
+    ("cells", "words"),
+    [
+        (("", 3), "line 2, column 2"),
+        (("n/a", 3), "line 2, column 2"),
+        ((1, "nan"), "row q holds NaN"),
+        (('"1,200"', '"3,400"'), "'1,200', which is no number"),
+    ],
+)
+def test_a_value_that_is_no_number_is_named_and_never_dropped(tmp_path, cells, words):
+    (tmp_path / "t.csv").write_text("id,a,b,kind\np,{},2,k\nq,{},4,k\nr,5,6,k\n".format(*cells))
     with pytest.raises(UserError, match=words):
         vectors.read(tmp_path / "t.csv")
 
