@@ -1,6 +1,7 @@
 """From a folder of pictures to a CSV and the pages, by the command line."""
 
 import csv
+import re
 import shutil
 
 import numpy as np
@@ -15,6 +16,7 @@ from tests.helpers import (
     TINY_CVL,
     as_flags,
     command,
+    page_data,
     pictures,
     refuses,
     succeeds,
@@ -75,12 +77,37 @@ def test_a_moved_run_writes_a_row_for_each_picture(root, tmp_path, package):
 def test_names_stay_text_in_the_pages(root, model):
     gallery, explorer = ((root / model / f"{n}.html").read_text() for n in ("gallery", "explorer"))
     assert "<b>" not in gallery + explorer
-    assert all(name.replace("<", "&lt;").replace(">", "&gt;") in gallery for name in NAMES)
+    if model == "cvl":
+        assert sorted(page_data(root / model)["names"]) == sorted(NAMES)
+    else:
+        assert all(name.replace("<", "&lt;").replace(">", "&gt;") in gallery for name in NAMES)
+
+
+def test_a_runs_table_and_gallery_hold_every_picture_with_its_cluster(root):
+    data = page_data(root / "cvl")
+    expected = dict(zip(NAMES, cvl.load(root / "cvl").predict(root / "photos"), strict=True))
+    assert dict(zip(data["names"], data["clusters"], strict=True)) == expected
+    with open(root / "cvl" / "clusters.csv", encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    assert {row["source"].removeprefix("'"): int(row["cluster"]) for row in rows} == expected
+    assert all((root / "cvl" / picture).is_file() for picture in data["pictures"])
+
+
+@pytest.mark.parametrize("model", FLAGS)
+@pytest.mark.parametrize("page", ["gallery.html", "explorer.html"])
+def test_a_page_names_its_run_and_data_and_links_to_the_others(root, model, page):
+    header = re.search(r"<header.*?</header>", (root / model / page).read_text(), re.DOTALL)[0]
+    assert f"Run <strong>{model}</strong> · photos, {len(NAMES)} training images" in header
+    assert f'<a href="{page}" aria-current' in header
+    links = set(re.findall(r'href="(.*?)"', header))
+    assert links > {"gallery.html", "explorer.html", "history.csv", "result.json"}
+    assert all((root / model / link).exists() for link in links)
 
 
 def test_more_clusters_than_images_leave_one_empty_and_every_figure_drawn(root):
     sizes = Record.read(root / "cvl").metrics["cluster_sizes"]
-    assert f"Cluster {sizes.index(0)}: empty" in (root / "cvl" / "gallery.html").read_text()
+    data = page_data(root / "cvl")
+    assert sizes.index(0) in set(range(data["count"])) - set(data["clusters"])
     assert len(list((root / "cvl" / "figures").glob("*.png"))) == 6
 
 
