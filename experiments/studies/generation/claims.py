@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from experiments.report import intervals, verdicts
 from experiments.report.results import Results
-from experiments.report.tables import Column, Table
+from experiments.report.tables import Column
 from experiments.studies.generation.protocol import DATASETS, PAIRS, Generator
 
 MEASURES = {
@@ -25,13 +25,17 @@ def _beats(results: Results, pair: Sequence[Generator], data: str, name: str) ->
     return verdicts.above_zero(intervals.difference(first, second), unit._replace(title="lead"))
 
 
-def table(results: Results) -> Table:
-    return verdicts.table(
-        (
-            f"{pair[0].title} beats {pair[1].title}: {data}, {column.title}",
-            functools.partial(_beats, results, pair, data, name),
-        )
-        for pair in PAIRS
-        for data in DATASETS
-        for name, column in MEASURES.items()
+def table(results: Results) -> verdicts.Groups:
+    return verdicts.Groups(
+        {
+            f"{pair[0].title} against {pair[1].title}": verdicts.table(
+                (
+                    f"It leads in {column.title} on {data}",
+                    functools.partial(_beats, results, pair, data, name),
+                )
+                for data in DATASETS
+                for name, column in MEASURES.items()
+            )
+            for pair in PAIRS
+        }
     )

@@ -34,11 +34,11 @@ class Generator(NamedTuple):
         return [Run(self.model.label, config) for config in configs]
 
 
-CAPSULES = Generator("B-Caps, density", BCAPS, "density")
-VAE_PRIOR = Generator("VAE, prior", VAE, "prior")
-VAE_DENSITY = Generator("VAE, density", VAE, "density")
-PLAIN = Generator("Plain autoencoder, density", DENSE_PLAIN, "density")
-GENERATORS = (CAPSULES, VAE_PRIOR, VAE_DENSITY, PLAIN, Generator("B-Caps, prior", BCAPS, "prior"))
+CAPSULES = Generator("B-Caps (density)", BCAPS, "density")
+VAE_PRIOR = Generator("VAE (prior)", VAE, "prior")
+VAE_DENSITY = Generator("VAE (density)", VAE, "density")
+PLAIN = Generator("Plain autoencoder (density)", DENSE_PLAIN, "density")
+GENERATORS = (CAPSULES, VAE_PRIOR, VAE_DENSITY, PLAIN, Generator("B-Caps (prior)", BCAPS, "prior"))
 # Which is claimed to beat which.
 PAIRS = (
     *((CAPSULES, other) for other in (VAE_PRIOR, VAE_DENSITY, PLAIN)),

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from common.runs.record import Record
 from common.views import plots
 from experiments.report.results import Results
-from experiments.report.tables import Column, Comparison, Table, Value, percent, spread
+from experiments.report.tables import Column, Comparison, Table, Value, percent, run_link, spread
 from experiments.studies.generation import protocol as study
 from experiments.studies.generation.claims import MEASURES
 from experiments.studies.generation.protocol import CAPSULES, GENERATORS
@@ -39,6 +39,21 @@ def _scores(results: Results, dataset: str) -> Table:
     return table
 
 
+def _answer(results: Results) -> str:
+    """The generators in the order of their mean Fréchet distance, on each data set."""
+    sentences = []
+    for title, dataset in _datasets(results).items():
+        means = {
+            each.title: float(np.mean([run.metrics[f"frechet_{each.source}"] for run in runs]))
+            for each in GENERATORS
+            if (runs := results.finished(each.runs(dataset)))
+        }
+        if means:
+            order = ", ".join(sorted(means, key=means.__getitem__))
+            sentences.append(f"From best to worst by Fréchet distance on {title}: {order}.")
+    return " ".join(sentences)
+
+
 def _classifiers(results: Results) -> Table:
     table = Table(["Data", "SHA-256", "Test accuracy (%)"], labels=2)
     used = {run.metrics["classifier_hash"]: run for run in results.records.values()}
@@ -54,13 +69,15 @@ def _every_run(results: Results) -> Table:
     )
     for name, run in results.records.items():
         shown = map(Column.show, MEASURES.values(), _measures("density", [run]))
-        table.add(name, MSE.show(run.metrics["mse_expected"]), run.metrics["components"], *shown)
+        error = MSE.show(run.metrics["mse_expected"])
+        table.add(run_link(name, name), error, run.metrics["components"], *shown)
     return table
 
 
 def tables(results: Results) -> dict[str, Any]:
     counts = {f"{run.metrics['compared_images']:,}" for run in results.records.values()}
     return {
+        "answer": _answer(results),
         "compared": " or ".join(sorted(counts)) or "some",
         "config": results.plan.config(study.STUDY.runs[0]),
         "scores": {title: _scores(results, data) for title, data in _datasets(results).items()},

@@ -1,0 +1,109 @@
+"""The generation study: its measures on sets whose answers are known, a run, and its pages."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from scipy import linalg
+
+from common import files
+from common.config import Execution
+from common.errors import ConfigError
+from common.runs.record import Record
+from experiments import report, run
+from experiments.report.results import Results
+from experiments.runner import jobs
+from experiments.studies.folder import StudyFolder
+from experiments.studies.generation import claims, classifier, measures, protocol
+from experiments.studies.generation import report as content
+from experiments.studies.plan import Plan
+from tests.helpers import ROOT, TINY_BCAPS, pictures
+
+REAL = np.random.default_rng(0).normal(size=(400, 5)) * [1, 2, 3, 4, 0]  # One feature is dead.
+RECORDED = StudyFolder(report.RECORDED / "generation")
+
+
+def test_identical_sets_are_at_no_distance_and_cover_each_other():
+    expected = {"frechet": 0, "precision": 1, "recall": 1}
+    assert measures.compare(REAL, REAL[::-1]) == pytest.approx(expected, abs=1e-6)
+
+
+def test_disjoint_sets_are_as_far_as_their_means_and_share_nothing():
+    expected = {"frechet": 5 * 100**2, "precision": 0, "recall": 0}
+    assert measures.compare(REAL, REAL + 100) == pytest.approx(expected)
+
+
+def test_a_collapsed_set_is_precise_and_recalls_nothing():
+    distance = np.square(REAL.mean(axis=0) - REAL[0]).sum() + REAL.var(axis=0, ddof=1).sum()
+    found = measures.compare(REAL, np.tile(REAL[0], (400, 1)))
+    assert found == pytest.approx({"frechet": distance, "precision": 1, "recall": 0}, abs=1.1 / 400)
+
+
+def test_a_set_that_drops_one_of_two_modes_loses_half_its_recall():
+    found = measures.compare(np.concatenate([REAL, REAL + 100]), REAL)
+    assert (found["precision"], found["recall"]) == (1, 0.5)
+
+
+def test_the_measures_are_those_of_their_definitions(random):
+    x, y = (random.normal(size=(60, 3)) @ random.normal(size=(3, 3)) for _ in range(2))
+    a, b = np.cov(x.T), np.cov(y.T)
+    distance = np.square(x.mean(0) - y.mean(0)).sum() + np.trace(a + b - 2 * linalg.sqrtm(a @ b))
+    radii = [sorted(np.linalg.norm(x - each, axis=1))[3] for each in x]
+    precision = np.mean([any(np.linalg.norm(x - each, axis=1) <= radii) for each in y])
+    found = measures.compare(x, y)
+    assert 0 < precision < 1
+    assert (found["frechet"], found["precision"]) == pytest.approx((distance.real, precision))
+
+
+@pytest.fixture
+def in_this_process(monkeypatch):
+    monkeypatch.setattr(jobs.processes, "call", lambda function, *given: function(*given))
+    monkeypatch.setattr(run.devices, "configure", lambda threads: None)
+    monkeypatch.setattr("common.views.run.write", lambda *arguments: None)
+    monkeypatch.setattr(classifier, "LEAST_STEPS", 60)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+
+
+@pytest.mark.slow
+def test_a_run_waits_for_the_classifier_and_is_scored_in_its_features(tmp_path, in_this_process):
+    small = {"dataset": "digits", "epochs": 1, "train_size": 300, "test_size": 100, **TINY_BCAPS}
+    plan, folder = Plan(protocol.STUDY, True, small), StudyFolder(tmp_path)
+    judge, _, vae, _ = jobs.missing(plan.configs(False), folder, Execution(), plan.study.cost)
+    assert (vae.needs, vae.svm) == (judge.name, None)
+    with folder.claim(plan):
+        judge.execute(1), vae.execute(1)
+    found = Record.read(vae.path).metrics
+    assert found["classifier_accuracy"] > 0.7
+    assert found["frechet_real"] < min(found["frechet_density"], found["frechet_prior"]) / 4
+    table = str(*content.tables(Results(folder))["scores"].values())
+    assert f"| VAE (prior) | ours | {found['frechet_prior']:.1f} |" in table
+    assert "| B-Caps (density) | ours | – | – | – |" in table
+
+
+def test_images_without_labels_are_refused_at_the_start(tmp_path, in_this_process):
+    np.save(path := tmp_path / "images.npy", pictures())
+    plan = Plan(protocol.STUDY, True, {"dataset": str(path), **TINY_BCAPS})
+    with pytest.raises(ConfigError, match="dataset must have labels"):
+        jobs.missing(plan.configs(False), StudyFolder(tmp_path), Execution(), plan.study.cost)
+
+
+def test_a_lower_distance_and_a_higher_share_win():
+    results = Results(RECORDED)
+    for name, record in results.records.items():
+        value = (record.config["encoder"] == "capsule") + record.config["seed"] / 100
+        results.records[name] = dataclasses.replace(
+            record, metrics=dict.fromkeys(record.metrics, value)
+        )
+    verdicts = [cells[1] for table in claims.table(results).values() for cells, _ in table.rows]
+    assert verdicts == ["does not hold", "holds", "holds"] * 6 + ["undecided"] * 6
+
+
+def test_the_manual_gives_the_figures_of_the_records():
+    page, results = (ROOT / "docs/generation.md").read_text(encoding="utf-8"), Results(RECORDED)
+    assert len(results.records) == len(protocol.STUDY.runs)
+    tables = [table.rows for table in content.tables(results)["scores"].values()]
+    for (first, _), (second, _) in zip(*tables, strict=True):
+        assert f"| {' | '.join([first[0], *first[2:5], *second[2:5]])} |" in page
+    for each in files.read_json(RECORDED.path / "small_sets.json")["runs"]:
+        ours, pca = each["metrics"]["mse_expected"], each["metrics"]["mse_pca"]
+        assert f"| {ours:.4f} | {pca:.4f} | {ours / pca:.2f} |" in page
