@@ -14,6 +14,7 @@ from experiments.studies.cvl import protocol as cvl_study
 from experiments.studies.cvl.report import ROUNDED, alpha_title
 from experiments.studies.folder import StudyFolder
 from experiments.studies.guided import protocol as guided_study
+from experiments.studies.photos import report as photos
 from tests.helpers import ROOT
 
 FOLDER = report.RECORDED / "exploratory"
@@ -177,3 +178,12 @@ def test_the_rows_of_bcaps_follow_from_the_records_and_the_paper():
 def test_the_page_gives_the_accuracy_of_capsnets_record():
     accuracy = files.read_json(report.RECORDED / "capsnet.json")["metrics"]["test_accuracy"]
     assert f"classifies {accuracy:.2%} of" in (report.RECORDED / "README.md").read_text("utf-8")
+
+
+def test_the_study_of_photographs_and_the_readme_follow_from_the_records():
+    page = photos.markdown(photos.read(folder := report.RECORDED / "photos"))
+    assert page == (folder / "report.md").read_text("utf-8")
+    readme = (report.RECORDED.parents[1] / "README.md").read_text("utf-8")
+    ours, kmeans = re.search(r"\[(\S+%)\]\(docs/results/photos.*?k-means (\S+%)", readme).groups()
+    assert f"accuracy is **{ours}**" in page
+    assert f"k-means {kmeans}" in page
