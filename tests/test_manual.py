@@ -53,7 +53,7 @@ def blocks(page, language):
 
 @pytest.mark.parametrize("page", sorted(PAGES))
 def test_links_and_flags_exist(page):
-    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text(page)):
+    for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text(page)):
         path = PAGES[page].parent / target if target else PAGES[page]
         assert path.exists(), target
         if anchor:
@@ -121,7 +121,7 @@ def test_the_python_examples_run(tmp_path):
     with contextlib.chdir(tmp_path):
         for block in (
             each
-            for page in ("reference", "data", "extending")
+            for page in ("photos", "reference", "data", "extending")
             for each in blocks(f"docs/{page}.md", "python")
         ):
             exec(block, names)
