@@ -6,6 +6,7 @@ import re
 
 from common import files
 from experiments import report
+from experiments.benchmark import output
 from experiments.report import intervals, verdicts
 from experiments.report.results import Results
 from experiments.report.tables import Column, spread
@@ -187,3 +188,13 @@ def test_the_study_of_photographs_and_the_readme_follow_from_the_records():
     ours, kmeans = re.search(r"\[(\S+%)\]\(docs/results/photos.*?k-means (\S+%)", readme).groups()
     assert f"accuracy is **{ours}**" in page
     assert f"k-means {kmeans}" in page
+
+
+def test_the_page_on_performance_has_every_row_of_the_benchmark():
+    docs = report.RECORDED.parent
+    groups = files.read_json(docs / "benchmark" / "benchmark.json")["groups"].values()
+    rows = [output.Row.from_dict(row) for group in groups for row in group["rows"]]
+    page = (docs / "performance.md").read_text("utf-8").splitlines()
+    assert {line for line in page if "× as " in line} == set(
+        str(output.table(rows)).splitlines()[2:]
+    )

@@ -7,7 +7,8 @@ from experiments.studies.plan import Run, Study
 CVL = Run("cvl", CVLConfig(dataset="digits"))
 KMEANS = Run("kmeans", KMeansConfig(dataset="digits", kmeans_starts=20))
 AUTOENCODERS = {
-    "B-Caps": Run("bcaps", BCapsConfig(dataset="digits", latent_dim=4)),
+    # Given epochs, it takes the VAE's steps and rate, and not our defaults for small sets.
+    "B-Caps": Run("bcaps", BCapsConfig(dataset="digits", latent_dim=4, epochs=100)),
     "VAE": Run("vae", BCapsConfig(dataset="digits", latent_dim=4, encoder="dense")),
 }
 
