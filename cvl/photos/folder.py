@@ -97,6 +97,7 @@ def write(folder: Path, source: Source, found: Any, origin: Path | None) -> dict
     model_file.write(found.model, folder / "model.keras")
     files.write_text(folder / TABLE, album.table())
     files.write_text(folder / GALLERY, page)
+    library.drop_thumbnails(folder, source.digests or ())
     (folder / SKIPPED).unlink(missing_ok=True)
     if bad:
         rows = [{"source": name, "reason": reason} for name, reason in bad]

@@ -45,6 +45,13 @@ def thumbnail(digest: str) -> str:
     return f"{THUMBNAILS}/{digest[:2]}/{digest}.jpg"
 
 
+def drop_thumbnails(folder: Path, kept: Iterable[str]) -> None:
+    """Deletes those of all other pictures, so that a removed one is not passed on with the page."""
+    wanted = {folder / thumbnail(digest) for digest in kept}
+    for path in set(folder.glob(f"{THUMBNAILS}/??/{'[0-9a-f]' * 32}.jpg")) - wanted:
+        path.unlink()
+
+
 def _digest(database: sqlite3.Connection, path: str) -> str:
     """A file is read again only if its size or its times have changed."""
     status, key = Path(path).stat(), os.fsencode(Path(path).absolute())

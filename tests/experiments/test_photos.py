@@ -78,17 +78,19 @@ def test_another_count_embeds_only_the_new_on_dask_and_keeps_the_copies(root, tm
     root = shutil.copytree(root, tmp_path / "copy")
     (copies,) = (root / "photos/groups").glob("copies-*")
     photos.scene(2, 50).save(root / "photos/2/new.png")
+    (root / "photos/2/7.png").unlink()
     before = snapshot(copies)
     options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
     with distributed.LocalCluster(n_workers=1, processes=False, **options) as workers:
         flags = "--num_clusters=2", "--folders=links", f"--scheduler={workers.scheduler_address}"
         succeeds(result := cluster(root, *flags))
-    assert "27 files, of which 2 are to be embedded" in result.stderr  # One is the bad file.
+    assert "26 files, of which 2 are to be embedded" in result.stderr  # One is the bad file.
     assert "Sending 1 tasks to 1 workers" in result.stderr
     assert snapshot(copies) == before
+    assert len(list(root.glob("photos/groups/thumbnails/*/*"))) == 25
     links = list((root / "photos/groups").glob("links-2-*/**/*.png"))
     assert {link.resolve().relative_to(root / "photos").as_posix() for link in links} == {
-        *NAMES, ODD, "2/new.png",
+        *NAMES[:-1], ODD, "2/new.png",
     }  # fmt: skip
 
 
