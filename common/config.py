@@ -35,10 +35,11 @@ def option(default: Any, description: str, rule: Rule | None = None, repeated: b
     return dataclasses.field(default=default, metadata=metadata)
 
 
-def same_option(kind: type, name: str) -> Any:
-    """Declares a field as another class does."""
+def same_option(kind: type, name: str, default: Any = dataclasses.MISSING) -> Any:
+    """Declares a field as another class does, perhaps with another `default`."""
     field = next(field for field in dataclasses.fields(kind) if field.name == name)
-    return dataclasses.field(default=field.default, metadata=field.metadata)
+    default = field.default if default is dataclasses.MISSING else default
+    return dataclasses.field(default=default, metadata=field.metadata)
 
 
 def literal(text: str) -> Any:

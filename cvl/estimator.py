@@ -108,15 +108,19 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
         features = (self.settings or {}).get("features") if features is None else features
         if _vectors().are_meant(self, X):
             self.labels_ = _vectors().fit(self, X, features)
-        elif (read := self._fit(X, features)).train.rows is None or len(
-            read.train
-        ) != read.input_count:
-            self.labels_ = self.predict(X)
-        else:  # It has read every image already, in an order of its own.
-            self.labels_ = self.predict(read.train)[np.argsort(read.train.rows)]
+        else:
+            self.labels_ = self._fit_images(X, features)
         if empty := scores.empty_clusters(np.bincount(self.labels_, minlength=self.n_clusters_)):
             warnings.warn(empty, ConvergenceWarning, stacklevel=2)
         return self
+
+    def _fit_images(self, X: Any, features: Any) -> np.ndarray:
+        """Returns each image's cluster [N]."""
+        dataset = self._fit(X, features)
+        if dataset.train.rows is None or len(dataset.train) != dataset.input_count:
+            return self.predict(X)
+        # It has read every image already, in an order of its own.
+        return self.predict(dataset.train)[np.argsort(dataset.train.rows)]
 
     def _adopt(self, model: Any) -> None:
         super()._adopt(model)

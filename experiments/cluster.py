@@ -14,7 +14,7 @@ from typing import Any
 
 from common.config import Execution, Rule, Settings, one_of, option, same_option
 from common.errors import ConfigError
-from cvl.photos.config import DEFAULT_BACKBONE, VectorConfig
+from cvl.photos.config import DEFAULT_BACKBONE, MOST_CLUSTERS, VectorConfig
 from experiments import console, flags
 
 log = logging.getLogger(__package__)
@@ -27,7 +27,9 @@ class Options(Settings):
         None, "The folder to write. Unset: runs/clusters-NAME.", Rule(bool, "a path")
     )
     num_clusters: int | None = option(
-        None, "How many. Unset: it is found.", Rule(lambda m: 2 <= m <= 1000, "from 2 to 1000")
+        None,
+        "How many. Unset: it is found.",
+        Rule(lambda m: 2 <= m <= MOST_CLUSTERS, f"from 2 to {MOST_CLUSTERS}"),
     )
     folders: str | None = option(
         None, "Also write a folder for each cluster, within --out.", one_of("copies", "links")

@@ -13,7 +13,7 @@ CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 needed = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
 
 
-def visit(page, script, scratch):
+def visit(page, script, scratch, *more_flags):
     """What the script puts into its object `seen`."""
     source, visited = page.read_text(encoding="utf-8"), scratch / "visited.html"
     assert not re.search(r"https?:", source)
@@ -24,6 +24,6 @@ def visit(page, script, scratch):
     flags = ["--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking"]
     flags += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={scratch / 'profile'}"]
     flags += ["--no-sandbox"] * (os.geteuid() == 0)  # Chromium refuses its sandbox to root.
-    command = [CHROMIUM, *flags, "--dump-dom", visited.as_uri()]
+    command = [CHROMIUM, *flags, *more_flags, "--dump-dom", visited.as_uri()]
     dumped = subprocess.run(command, capture_output=True, text=True, timeout=240).stdout
     return json.loads(html.unescape(re.search(r"<pre>(.*)</pre>", dumped)[1]))

@@ -65,4 +65,6 @@ class Album:
             "root": self.root,
             "prototypes": self.prototypes,
         }
-        return pages.render("album.html", **vars(self), data=data, **heading)
+        return pages.render(
+            "album.html", **vars(self), data=data, template="gallery.html", **heading
+        )

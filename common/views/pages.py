@@ -39,10 +39,9 @@ class Masthead(NamedTuple):
     files: list[str]
 
 
-def render(template: str, **values: Any) -> str:
-    return _TEMPLATES.get_template(template).render(
-        values, template=template.replace("album", "gallery")
-    )
+def render(template: str, /, **values: Any) -> str:
+    """A page knows its file's name as `template`. One stored under another name passes that."""
+    return _TEMPLATES.get_template(template).render({"template": template} | values)
 
 
 def data_uri(png: bytes) -> str:

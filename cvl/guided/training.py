@@ -11,6 +11,7 @@ from common.data.images import Dataset
 from common.runs.checkpoint import Checkpoint
 from common.runs.folder import RunFolder
 from common.runs.record import History
+from cvl.config import CVLConfig
 from cvl.evaluation import scores
 from cvl.guided import partition, warps
 from cvl.guided.config import GuidedConfig
@@ -20,6 +21,11 @@ from cvl.training import CVLTask
 log = logging.getLogger(__name__)
 
 PARTITION = "partition.npz"
+
+
+def cosine_rate(config: CVLConfig, epochs_done: int) -> float:
+    """Half a cosine from the config's rate down towards zero."""
+    return config.learning_rate * (1 + math.cos(math.pi * epochs_done / config.epochs)) / 2
 
 
 class GuidedTask(CVLTask):
@@ -48,11 +54,10 @@ class GuidedTask(CVLTask):
         return super()._sources(rows) | guide
 
     def learning_rate(self, history: History) -> float:
-        """Half a cosine down towards zero, unless the config asks for the paper's schedule."""
+        """The cosine, unless the config asks for the paper's schedule."""
         if self.config.plateau:
             return super().learning_rate(history)
-        turn = math.pi * len(history) / self.config.epochs
-        return self.config.learning_rate * (1 + math.cos(turn)) / 2
+        return cosine_rate(self.config, len(history))
 
     def rules(self) -> dict[str, np.ndarray]:
         """Decoding every capsule of every test image would add a sixth to an epoch."""

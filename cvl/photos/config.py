@@ -4,11 +4,12 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from common.config import POSITIVE, Rule, one_of, option
+from common.config import POSITIVE, Rule, one_of, option, same_option
 from common.errors import ConfigError
 from cvl.config import CVLConfig
 
 DEFAULT_BACKBONE = "dinov2-small"
+MOST_CLUSTERS = 1000
 DEFAULTS: dict[str, Any] = {
     "epochs": 10,
     "learning_rate": 3e-3,
@@ -21,20 +22,6 @@ DEFAULTS: dict[str, Any] = {
     "starts": 5,
 }
 GUIDED: dict[str, Any] = {"lambda_activation": 0.0, "boosting": False, "starts": 1}
-# A dense stem in place of the convolutions. The paper's config has values of its own for these.
-SIZES: dict[str, Any] = {
-    "filters": (128, 64),
-    "kernel_sizes": (1, 1),
-    "capsule_dim": 8,
-    "decoder_units": 64,
-    "batch_size": 64,
-    "mix_channels": True,
-}
-
-
-def _sized(name: str) -> Any:
-    field = next(field for field in dataclasses.fields(CVLConfig) if field.name == name)
-    return dataclasses.field(default=SIZES[name], metadata=field.metadata)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -43,12 +30,12 @@ class VectorConfig(CVLConfig):
 
     parts: ClassVar = {"model": "cvl.photos.model:VectorCVL", "estimator": "cvl.photos.estimator"}
 
-    filters: tuple[int, ...] = _sized("filters")
-    kernel_sizes: tuple[int, ...] = _sized("kernel_sizes")
-    capsule_dim: int = _sized("capsule_dim")
-    decoder_units: int = _sized("decoder_units")
-    batch_size: int = _sized("batch_size")
-    mix_channels: bool = _sized("mix_channels")
+    # A dense stem in place of the convolutions.
+    filters: tuple[int, ...] = same_option(CVLConfig, "filters", (128, 64))
+    capsule_dim: int = same_option(CVLConfig, "capsule_dim", 8)
+    decoder_units: int = same_option(CVLConfig, "decoder_units", 64)
+    batch_size: int = same_option(CVLConfig, "batch_size", 64)
+    mix_channels: bool = same_option(CVLConfig, "mix_channels", True)
 
     backbone: str | None = option(
         None,

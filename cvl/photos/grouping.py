@@ -12,14 +12,13 @@ from common.errors import ConfigError, UserError
 from common.runs.record import History
 from common.training.steps import Batched
 from cvl.photos import space, training
-from cvl.photos.config import VectorConfig
+from cvl.photos.config import MOST_CLUSTERS, VectorConfig
 from cvl.photos.cuts import Cuts
 from cvl.photos.model import VectorCVL
 
 log = logging.getLogger(__name__)
 
 FITTED = 10_000  # The most vectors that are cut and trained on, or else 50 a cluster.
-MOST_CLUSTERS = 1000
 NEAR = 0.3  # Between the embeddings of near-duplicates. It is a cosine of 0.955.
 
 

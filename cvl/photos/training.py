@@ -12,6 +12,7 @@ from common.errors import UserError
 from common.layers import length
 from common.runs.record import History
 from common.training.steps import Batched, Stepper
+from cvl.guided.training import cosine_rate
 from cvl.photos.config import VectorConfig
 from cvl.photos.model import VectorCVL
 
@@ -34,9 +35,9 @@ def _examples(
 
 
 def _train(model: VectorCVL, stepper: Stepper, epochs: Iterator) -> History:
-    history, config = [], model.config
+    history = []
     for epoch, examples in enumerate(epochs):
-        rate = config.learning_rate * (1 + math.cos(math.pi * epoch / config.epochs)) / 2
+        rate = cosine_rate(model.config, epoch)
         model.optimizer.learning_rate.assign(rate)
         model.reset_metrics()
         stepper(examples)

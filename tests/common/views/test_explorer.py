@@ -1,32 +1,19 @@
 """explorer.html in Chromium: a script moves the pointer and the controls, and reads the result."""
 
-import html
-import json
-import os
-import re
-import shutil
-import subprocess
-
 import numpy as np
 import pytest
 
 import bcaps
 import cvl
 from common.runs.record import Record
+from tests import browser
 from tests.helpers import pictures, write_pictures
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed"),
-]
+pytestmark = [pytest.mark.slow, browser.needed]
 
 IMAGES = pictures(12, (6, 9, 3))
 NAMES = [f"<b>{index % 2}/{index:02}.png" for index in range(12)]
 VISITOR = """
-<script>
-addEventListener("load", () => {
-  const seen = {};
   const read = (id) => [...byId(id).getContext("2d").getImageData(0, 0, width, height).data];
   const box = () => map.getBoundingClientRect();
   const point = (i, buttons, type = "pointermove") => map.dispatchEvent(new PointerEvent(type, {
@@ -72,25 +59,11 @@ addEventListener("load", () => {
   seen.visible = right <= innerWidth && bottom <= innerHeight;
   seen.restorable = document.querySelectorAll(":is(input, select):not([autocomplete=off])").length;
   seen.tags = document.querySelectorAll("b").length;
-  document.body.replaceChildren(Object.assign(document.createElement("pre"), { textContent: JSON.stringify(seen) }));
-});
-</script>
 """  # noqa: E501
 
 
 def visit(run, tmp_path):
-    page = tmp_path / "visited.html"
-    source = (run / "explorer.html").read_text(encoding="utf-8")
-    assert not re.search(r"https?:", source)
-    page.write_text(source.replace("</body>", f"{VISITOR}</body>"), encoding="utf-8")
-    flags = ["--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking"]
-    flags += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={tmp_path / 'profile'}"]
-    flags += ["--window-size=600,700"]
-    flags += ["--no-sandbox"] * (os.geteuid() == 0)  # Chromium refuses its sandbox to root.
-    shown = subprocess.run(
-        [CHROMIUM, *flags, "--dump-dom", page.as_uri()], capture_output=True, text=True, timeout=240
-    )
-    seen = json.loads(html.unescape(re.search(r"<pre>(.*)</pre>", shown.stdout)[1]))
+    seen = browser.visit(run / "explorer.html", VISITOR, tmp_path, "--window-size=600,700")
     for canvas in ("original", "hovered", "moved", "sample"):
         seen[canvas] = np.reshape(seen[canvas], (6, 9, 4))[..., :3]
     assert seen["tags"] == seen["restorable"] == 0
