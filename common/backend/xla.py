@@ -39,6 +39,15 @@ def barrier(x: Tensor) -> Tensor:
     return stored(tf.convert_to_tensor(x))
 
 
+def together(values: list[Tensor]) -> list[Tensor]:
+    """One barrier for all `values`: none is read until each is stored. It has no gradient."""
+    if not is_compiling():
+        return values
+    from tensorflow.compiler.tf2xla.python import xla
+
+    return xla.optimization_barrier(*values)
+
+
 def total(x: Tensor, axis: int | tuple[int, ...], keepdims: bool = False) -> Tensor:
     """`ops.sum` as a kernel of its own."""
     return barrier(keras.ops.sum(barrier(x), axis=axis, keepdims=keepdims))

@@ -16,11 +16,11 @@ from keras import ops
 
 from common.backend.xla import Tensor, barrier, total
 from common.layers.fast import tiles
-from common.layers.fast.couplings import couplings
 from common.layers.fast.vectors import squash, squash_gradient
 
 CHILDREN, DIM, PARENTS = 0, 1, 2
-MOST_TERMS = {CHILDREN: 8, DIM: 16}  # In one loop. Each term is a stream that the cache must hold.
+# In one loop. Each term is a stream that the cache must hold.
+MOST_TERMS = {CHILDREN: 8, DIM: 16, PARENTS: 16}
 
 
 def _add(terms: Iterable[Tensor]) -> Tensor:
@@ -31,15 +31,20 @@ def _contract(votes: Tensor, other: Tensor | None, axis: int) -> Tensor:
     """Σ votes·other along `axis`, in one pass.
 
     A sum that is written out term by term compiles to one vectorised loop, which never stores the
-    products. A long axis is cut into that many slabs, and only their small sum is reduced.
+    products. A long axis is cut into runs of that many terms, whose sums are then summed in turn.
     """
     size = votes.shape[axis]
     terms = max(count for count in range(1, MOST_TERMS[axis] + 1) if size % count == 0)
-    slabs = ops.split(votes, terms, axis)
-    if other is not None:
-        slabs = map(operator.mul, slabs, ops.split(barrier(other), terms, axis))
-    partial = _add(slabs)
-    return barrier(partial) if terms == size else total(partial, axis, keepdims=True)
+
+    def runs(x: Tensor) -> Sequence[Tensor]:
+        shape = (*x.shape[:axis], size // terms, terms, *x.shape[axis + 1 : -1], -1)
+        return ops.unstack(ops.reshape(x, shape), axis=axis + 1)
+
+    factors = runs(votes) if other is None else map(operator.mul, runs(votes), runs(barrier(other)))
+    sums = barrier(_add(factors))
+    if terms == size:
+        return sums
+    return total(sums, axis, keepdims=True) if terms == 1 else _contract(sums, None, axis)
 
 
 def _votes(u: Tensor, w: Tensor, is_tile: bool) -> Tensor:
@@ -55,16 +60,26 @@ def _votes(u: Tensor, w: Tensor, is_tile: bool) -> Tensor:
     return ops.reshape(barrier(votes), (children, dim, parents, -1))
 
 
+def _votes_sum(u: Tensor, w: Tensor) -> Tensor:
+    """Σ û over the children, as one matrix product that needs no votes."""
+    _, dim, parents, _ = w.shape
+    rows = barrier(ops.reshape(ops.transpose(w, (0, 3, 1, 2)), (-1, dim * parents)))
+    sums = ops.matmul(ops.reshape(ops.transpose(u, (2, 0, 1)), (-1, rows.shape[0])), rows)
+    return ops.reshape(ops.transpose(barrier(sums)), (1, dim, parents, -1))
+
+
 def _iteration(running: Tensor, votes: Tensor) -> tuple[Tensor, Tensor]:
-    """These children's share of s, and their couplings c."""
-    c = barrier(couplings(_contract(votes, running, DIM), PARENTS))
+    """These children's share of s, and their couplings c: the softmax of their logits."""
+    logits = _contract(votes, running, DIM)
+    weights = barrier(ops.exp(logits - barrier(ops.max(logits, PARENTS, keepdims=True))))
+    c = barrier(weights * barrier(1.0 / _contract(weights, None, PARENTS)))
     return _contract(votes, c, CHILDREN), c
 
 
 def _iteration_gradient(d_s: Tensor, votes: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
     """Their share of the running sum's gradient, and the gradient of their logits."""
     weighted = c * _contract(votes, d_s, DIM)
-    d_logits = barrier(weighted - c * total(weighted, PARENTS, keepdims=True))
+    d_logits = barrier(weighted - c * _contract(weighted, None, PARENTS))
     return _contract(votes, d_logits, CHILDREN), d_logits
 
 
@@ -86,29 +101,29 @@ def route(inputs: Tensor, kernel: Tensor, routings: int) -> Tensor:
     size = tiles.size_for(children, dim * parents, inputs.shape[-1])
 
     @ops.custom_gradient
-    def routed(u: Tensor, w: Tensor) -> tuple[Tensor, Callable]:
-        batch = ops.shape(u)[-1]
-        shapes = (1, dim, parents, batch), (w.shape[0], 1, parents, batch)
+    def routed(given: Tensor, w: Tensor) -> tuple[Tensor, Callable]:
+        u, batch = barrier(given), ops.shape(given)[-1]
         stored = _votes(u, w, is_tile=False) if size == children else None
 
-        def sweep(function: Callable, shapes: Sequence, *rows: Tensor) -> Sequence[Tensor]:
-            """`function(votes, *rows)` over all the children."""
+        def sweep(function: Callable, like: Tensor, *rows: Tensor) -> Sequence[Tensor]:
+            """`function(votes, *rows)` over all the children: a sum, and rows `like` those."""
             if stored is not None:
                 return function(stored, *rows)
             return tiles.tiled(
                 lambda u, w, *rest: function(_votes(u, w, is_tile=True), *rest),
                 [u, w, *rows],
-                shapes,
+                [ops.zeros_like(first), like],
                 size,
             )
 
-        (first,) = sweep(lambda votes: [_contract(votes, None, CHILDREN)], shapes[:1])
+        c = ops.full((w.shape[0], 1, parents, batch), 1 / parents, u.dtype)
+        first = _votes_sum(given, w) if stored is None else _contract(stored, None, CHILDREN)
         first = first / parents
         running = v = squash(first, DIM)
         iterations = []
         for _ in range(routings - 1):
             running = barrier(running)
-            s, c = sweep(functools.partial(_iteration, running), shapes)
+            s, c = sweep(functools.partial(_iteration, running), c)
             iterations.append((running, c, s))
             v = squash(s, DIM)
             running = running + v
@@ -118,14 +133,14 @@ def route(inputs: Tensor, kernel: Tensor, routings: int) -> Tensor:
             d_v, d_running, by_child, by_parent = ops.expand_dims(upstream, 0), 0.0, [], []
             for before, c, s in reversed(iterations):
                 d_s = barrier(squash_gradient(s, d_v, DIM))
-                d_before, d_logits = sweep(functools.partial(_iteration_gradient, d_s), shapes, c)
+                d_before, d_logits = sweep(functools.partial(_iteration_gradient, d_s), c, c)
                 d_v = d_running = d_running + d_before
                 by_child += [c, d_logits]
                 by_parent += [d_s, before]
             uniform = barrier(squash_gradient(first, d_v, DIM) / parents)
             last = functools.partial(_votes_gradient, uniform, by_parent)
-            return tuple(tiles.tiled(last, [u, w, *by_child], [ops.shape(u), w.shape], size))
+            return tuple(tiles.tiled(last, [u, w, *by_child], [u, ops.zeros_like(w)], size))
 
         return v[0], gradient
 
-    return routed(barrier(tiles.padded(inputs, size)), barrier(tiles.padded(kernel, size)))
+    return routed(tiles.padded(inputs, size), barrier(tiles.padded(kernel, size)))

@@ -29,13 +29,13 @@ def padded(x: Tensor, size: int) -> Tensor:
 def tiled(
     function: Callable[..., Sequence[Tensor]],
     operands: Sequence[Tensor],
-    shapes: Sequence[Sequence],
+    starts: Sequence[Tensor],
     size: int,
 ) -> Sequence[Tensor]:
     """`function(*operands)`, for `size` rows of their first axis at a time, which it must divide.
 
-    It gives outputs of these `shapes`. One of a single row is a sum over the rows; any other has a
-    row for each.
+    Each output begins as one of `starts`. One of a single row is a sum over the rows; in any other
+    the rows are replaced. An operand that is also a start is replaced in place, which saves memory.
     """
     rows = operands[0].shape[0]
     if rows == size:
@@ -45,11 +45,15 @@ def tiled(
         def corner(x: Tensor) -> list:
             return [index * size] + [0] * (len(x.shape) - 1)
 
-        tiles = (barrier(ops.slice(x, corner(x), (size, *ops.shape(x)[1:]))) for x in operands)
+        replaced = dict(zip(map(id, starts), outputs, strict=True))
+        sources = (replaced.get(id(x), x) for x in operands)
+        # XLA writes in place only if it can see that every read comes first.
+        tiles = xla.together([ops.slice(x, corner(x), (size, *ops.shape(x)[1:])) for x in sources])
         return [
-            whole + tile if shape[0] == 1 else ops.slice_update(whole, corner(whole), barrier(tile))
-            for whole, tile, shape in zip(outputs, function(*tiles), shapes, strict=True)
+            whole + tile
+            if whole.shape[0] == 1
+            else ops.slice_update(whole, corner(whole), barrier(tile))
+            for whole, tile in zip(outputs, function(*tiles), strict=True)
         ]
 
-    zeros = [ops.zeros(shape, operands[0].dtype) for shape in shapes]
-    return ops.fori_loop(0, rows // size, step, zeros)
+    return ops.fori_loop(0, rows // size, step, list(starts))
