@@ -12,15 +12,14 @@ from common.data.images import Dataset
 from common.runs import model_file
 from common.runs.folder import RunFolder
 from common.runs.record import Record
-from common.views import explorer, gallery, pages, plots
-from common.views.album import Album
+from common.views import explorer, pages, plots
 
 
 class Views(NamedTuple):
     """What a model shows, given its record, the model itself and the images."""
 
     figures: dict[str, Figure]
-    sections: list[gallery.Section] | Album
+    gallery: str  # The whole page.
     space: explorer.Space
     files: Mapping[str, bytes] = MappingProxyType({})  # Any others, by their path in the folder.
 
@@ -42,8 +41,5 @@ def write(
             with files.writing(path := folder.path / name):
                 path.parent.mkdir(exist_ok=True)
                 path.write_bytes(content)
-        if isinstance(views.sections, Album):
-            files.write_text(folder.gallery, views.sections.page(**pages.heading(run, data)))
-        else:
-            files.write_text(folder.gallery, gallery.page(run, data, views.sections))
+        files.write_text(folder.gallery, views.gallery)
         files.write_text(folder.explorer, explorer.page(run, data, views.space))

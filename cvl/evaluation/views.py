@@ -28,5 +28,5 @@ def _space(run: Record, model: CVL, found: Assignment) -> explorer.Space:
 def of_run(run: Record, model: CVL, data: Dataset) -> Views:
     capsules = Batched(model, model.config.batch_size).parts(data.test.pixels)
     found = Assignment.of(capsules, run.arrays["clusters"], model.config.prototype_weights)
-    album, files = gallery.of_run(run, model, data)
-    return Views(figures.of_run(run), album, _space(run, model, found), files)
+    page, files = gallery.of_run(run, model, data)
+    return Views(figures.of_run(run), page, _space(run, model, found), files)
