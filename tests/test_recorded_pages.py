@@ -192,7 +192,8 @@ def test_the_study_of_photographs_and_the_readme_follow_from_the_records():
 
 def test_the_page_on_performance_has_every_row_of_the_benchmark():
     docs = report.RECORDED.parent
-    groups = files.read_json(docs / "benchmark" / "benchmark.json")["groups"].values()
+    stored = map(files.read_json, docs.glob("benchmark/*.json"))
+    groups = [group for each in stored for group in each["groups"].values()]
     rows = [output.Row.from_dict(row) for group in groups for row in group["rows"]]
     page = (docs / "performance.md").read_text("utf-8").splitlines()
     assert {line for line in page if "× as " in line} == set(
