@@ -14,9 +14,9 @@ RECORDED = provenance.ROOT / "docs" / "results"
 
 
 def _recorded(folder: StudyFolder) -> Results | None:
-    """The project's own runs of this study, which a checkout holds, for a user's report."""
+    """The project's own runs of this study, which a checkout holds."""
     ours = StudyFolder(RECORDED / folder.read()[0].study.name)
-    if not ours.manifest.exists() or folder.path.resolve().parent == RECORDED.resolve():
+    if not ours.manifest.exists() or ours.path.resolve() == folder.path.resolve():
         return None
     return Results(ours)
 
