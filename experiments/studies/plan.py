@@ -29,8 +29,6 @@ class Study:
     runs: tuple[Run, ...]  # The headline tables come first.
     quick: Mapping[str, Any]  # What the small version changes in every run.
     cost: Callable[[Any], float]  # Rough seconds of one core for a config. Only ratios matter.
-    # Where the protocol departs from the defaults. They suit its data and its length alone.
-    pinned: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,12 +38,6 @@ class Plan:
     overrides: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     version: int = files.FORMAT  # A study keeps the defaults of the release that began it.
 
-    @property
-    def pins(self) -> bool:
-        """Whether its runs take the study's pinned settings."""
-        other_data = self.overrides.keys() & {"dataset", "train_size", "num_clusters"}
-        return self.version > 1 and not self.quick and not other_data
-
     def config(self, run: Run) -> Config:
         """The run's config, with each change for which it has a field."""
         changes = dict(self.study.quick) if self.quick else {}
@@ -54,8 +46,6 @@ class Plan:
         if run.config.train_size and "train_size" in changes:
             changes["train_size"] = min(changes["train_size"], run.config.train_size)
         changes |= self.overrides
-        if self.pins:
-            changes = {**self.study.pinned, **changes}
         changes = {name: changes[name] for name in run.config.names() & changes.keys()}
         return dataclasses.replace(run.config, **changes).as_of(self.version).resolved()
 

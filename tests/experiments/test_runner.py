@@ -77,13 +77,3 @@ def test_a_study_survives_a_kill_and_a_failure_and_repeats_nothing(tmp_path):
     before = snapshot(folder.path)
     refuses(command("reproduce_cvl", *flags, "--epochs=3"), "epochs=2", "epochs=3", "--out")
     assert snapshot(folder.path) == before
-
-
-def test_the_protocols_reading_holds_on_its_own_data_and_yields_to_a_flag():
-    def start(**choices):
-        plan = Plan(STUDIES["cvl"], **choices)
-        return plan.config(plan.study.runs[0]).encoder_start
-
-    assert start() == start(overrides={"boosting": False}) == "drawn"
-    assert start(quick=True) == start(overrides={"dataset": "digits"}) == "fitted"
-    assert start(overrides={"encoder_start": "seeded"}) == "seeded"

@@ -82,6 +82,4 @@ STUDY = Study(
     ),
     quick={"seed": 0, "train_size": 30_000, "epochs": 5, "kmeans_starts": 10, "tsne_images": 2000},
     cost=_cost,
-    # The reading nearest to the paper's figures; docs/results/search has the others.
-    pinned={"capsule_reduction": "sum", "encoder_start": "drawn", "transform_std": 0.1},
 )
