@@ -43,9 +43,9 @@ def test_the_papers_method_clusters_vectors_with_no_graph_behind_it(monkeypatch)
 
 
 def test_the_count_is_found_and_a_class_too_small_for_the_graph_survives(random):
-    order = random.permutation(len(X))
-    cuts = Cuts(Space.of(X, np.ones(16), 3)(X[order]), 0)
-    scores = cuts.by_count()
+    # Equally far apart: the silhouette may prefer to join a small class to a nearer one.
+    points, _ = make_blobs([200, 40, 8], centers=20 * np.eye(3, 16), random_state=0)
+    scores = Cuts(Space.of(points, np.ones(16), 3)(random.permutation(points)), 0).by_count()
     assert max(scores, key=scores.get) == 3
     points, labels = make_blobs([900, 300, 4], 8, random_state=2)
     assert accuracy(labels, Cuts(np.float32(points), 0).best(3)) == 1
