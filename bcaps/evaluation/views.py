@@ -36,4 +36,4 @@ def of_run(run: Record, model: BCaps, data: Dataset) -> Views:
     decoder = decode if "decoder" in model.own_networks else _two_layers(model)
     about = f"The map shows each image's expected z{how}."
     space = explorer.Space(about, z, planes.project(z), decoder, plane=planes.plane(z))
-    return Views(figures.of_run(run), gallery.page(run, data, [section]), space)
+    return Views(figures.of_run(run), lambda: gallery.page(run, data, [section]), space)

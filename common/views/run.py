@@ -19,7 +19,7 @@ class Views(NamedTuple):
     """What a model shows, given its record, the model itself and the images."""
 
     figures: dict[str, Figure]
-    gallery: str  # The whole page.
+    gallery: Callable[[], str]  # Called once the files that its header lists are written.
     space: explorer.Space
     files: Mapping[str, bytes] = MappingProxyType({})  # Any others, by their path in the folder.
 
@@ -41,5 +41,5 @@ def write(
             with files.writing(path := folder.path / name):
                 path.parent.mkdir(exist_ok=True)
                 path.write_bytes(content)
-        files.write_text(folder.gallery, views.gallery)
+        files.write_text(folder.gallery, views.gallery())
         files.write_text(folder.explorer, explorer.page(run, data, views.space))

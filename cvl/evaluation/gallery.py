@@ -1,6 +1,7 @@
 """A CVL run's gallery and its table of clusters, over the test and the training images."""
 
 import contextlib
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -30,8 +31,8 @@ def _thumbnails(run: Record, names: list[str]) -> dict[int, bytes]:
     return found
 
 
-def of_run(run: Record, model: CVL, data: Dataset) -> tuple[str, dict[str, bytes]]:
-    """The gallery's page, and the files beside it."""
+def of_run(run: Record, model: CVL, data: Dataset) -> tuple[Callable[[], str], dict[str, bytes]]:
+    """What renders the gallery, and the files beside it."""
     splits: dict[str, Images] = {"test": data.test} if data.held_out else {}
     splits["train"] = data.train
     most = min(MOST_SHOWN, MOST_VALUES // data.train.pixels[0].size)
@@ -79,4 +80,4 @@ def of_run(run: Record, model: CVL, data: Dataset) -> tuple[str, dict[str, bytes
         prototypes=list(map(pages.picture_uri, run.arrays["prototype_images"][0])),
     )
     table = spreadsheets.to_csv(rows).encode(errors="backslashreplace")
-    return album.page(**pages.heading(run, data)), files | {"clusters.csv": table}
+    return lambda: album.page(**pages.heading(run, data)), files | {"clusters.csv": table}
