@@ -10,6 +10,7 @@ import importlib
 from common.backend import devices
 from common.errors import UserError
 
+devices.quiet()  # As in any command: TensorFlow reads it on import, and oneDNN rounds differently.
 with contextlib.suppress(UserError):  # A job meets it again, and can report it.
     devices.tensorflow()
     for module in (
