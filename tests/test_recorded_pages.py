@@ -72,7 +72,7 @@ def test_the_readme_gives_the_records_and_their_verdicts():
             *cvl_cells(alpha, rule),
             f"Match: {cvl_match(alpha)}",
         )
-        for alpha, rule in [*shown, (cvl_study.THIRDS, "activation")]
+        for alpha, rule in [*shown, ((0.9, 0.1), "activation")]
     ]
     models = {"B-Caps": bcaps_study.BCAPS, "The VAE": bcaps_study.VAE}
     for title, model in models.items():
@@ -129,13 +129,16 @@ def test_the_results_page_gives_the_reports_tallies_and_verdicts():
     assert {study for study, _, _ in rows} == set(studies)
 
 
-def test_the_pages_say_so_while_the_records_are_old_or_incomplete():
+def test_the_pages_count_the_runs_that_the_records_lack():
+    def counts(pattern, page):
+        return re.findall(pattern, (ROOT / page).read_text(encoding="utf-8"))
+
+    done, planned = recorded("cvl").progress(extra=False)
     for page in ("README.md", "docs/cvl.md", "docs/results/README.md"):
-        text = (ROOT / page).read_text(encoding="utf-8")
-        said = re.search(r"an earlier (way of )?reading", text)
-        assert bool(said) == (recorded("cvl").plan.version == 1), page
+        said = counts(r"(\d+) of (?:its|the protocol's) (\d+) runs", page)
+        assert said == [(str(done), str(planned))] * (done < planned), page
     added, planned = recorded("bcaps").progress(extra=True)
-    lacking = re.findall(r"B-Caps lacks (\d+) of our added runs", text)
+    lacking = counts(r"B-Caps lacks (\d+) of our added runs", "docs/results/README.md")
     assert lacking == [str(planned - added)] * (added < planned)
 
 
