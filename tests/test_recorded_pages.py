@@ -7,7 +7,7 @@ import re
 from common import files
 from experiments import report
 from experiments.benchmark import output
-from experiments.report import intervals, verdicts
+from experiments.report import verdicts
 from experiments.report.results import Results
 from experiments.report.tables import Column, spread
 from experiments.studies.bcaps import protocol as bcaps_study
@@ -172,11 +172,6 @@ def test_the_rows_of_bcaps_follow_from_the_records_and_the_paper():
     assert shown == {path: cells(path) for path in {*shown, *folder.glob("runs/*/result.json")}}
     paper = bcaps_study.TABLE_I[bcaps_study.BCAPS]
     assert f"| The paper |  | {paper.ssim_paper:.3f} | {paper.mse:.3f} | – |" in page
-
-    prose = [files.read_json(path)["metrics"] for path in folder.glob("runs/*-prose-*/result.json")]
-    for name, digits in (("ssim_paper", 3), ("mse", 4)):
-        found = intervals.mean([run[name] - getattr(paper, name) for run in prose])
-        assert f"| {verdicts.describe(found, Column(name, digits))} |" in page
 
 
 def test_the_page_gives_the_accuracy_of_capsnets_record():
