@@ -2,8 +2,8 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
 
 from common.config import (
     FRACTION,
@@ -23,6 +23,7 @@ DEFAULTS: dict[str, Any] = {
     "learning_rate": 1e-3,
     "alpha": (0.7, 0.3),
     "min_epoch_size": 5120,  # In 50 epochs, that is 2,000 steps.
+    "recovery_epochs": 10,
     "routings": 3,
     "transform_std": 0.3,
     "encoder_start": "fitted",
@@ -98,6 +99,7 @@ class CVLConfig(ClusteringConfig, TrainingConfig):
     }
     format_1: ClassVar = ClusteringConfig.format_1 | {
         "min_epoch_size": 0,
+        "recovery_epochs": 0,
         "strides": (2, 2, 2),
         "routings": 3,
         "encoder_start": "drawn",
@@ -115,6 +117,11 @@ class CVLConfig(ClusteringConfig, TrainingConfig):
     min_epoch_size: int = _unset(
         "min_epoch_size",
         "Ours: an epoch repeats a small set up to this many images. Giving epochs implies 0.",
+        NON_NEGATIVE,
+    )
+    recovery_epochs: int = _unset(
+        "recovery_epochs",
+        "Ours: most epochs that are added while a capsule is stuck at full length.",
         NON_NEGATIVE,
     )
     learning_rate: float = _unset(
@@ -227,3 +234,9 @@ class CVLConfig(ClusteringConfig, TrainingConfig):
         if image_shape:
             values["strides"] = fitting_strides(max(image_shape[:2]), self.kernel_sizes)
         return values
+
+    def as_begun(self, stored: Mapping[str, Any]) -> Self:
+        """A run that stored no `recovery_epochs` goes on without any."""
+        default = self.recovery_epochs == DEFAULTS["recovery_epochs"]
+        lacking = default and "recovery_epochs" not in stored
+        return dataclasses.replace(self, recovery_epochs=0) if lacking else self

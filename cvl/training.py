@@ -1,6 +1,7 @@
 """CVL for the trainer: its CV data set, its schedule and its scores (Section IV-A and IV-B)."""
 
 import functools
+import logging
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,15 +11,18 @@ import numpy as np
 from keras import ops
 
 from common.data.images import Dataset, to_bytes, to_unit
+from common.layers import length
 from common.runs.folder import RunFolder
 from common.runs.record import History
 from common.training.steps import Batched
 from common.training.task import PROJECTED, SHOWN, Snapshot, Task
-from cvl import initial_weights
+from cvl import initial_weights, recovery
 from cvl.config import CVLConfig
 from cvl.evaluation import metrics, scores
 from cvl.model import CVL
 from cvl.prototypes import Assignment
+
+log = logging.getLogger(__name__)
 
 
 def plateau_rate(config: CVLConfig, losses: list[float]) -> float:
@@ -48,6 +52,9 @@ class CVLTask(Task):
         size = self.config.batch_size
         self._encode, self._decode = Batched(model, size, xla), Batched(model.decode, size)
         self._closest = Batched(lambda images: ops.argmin(model.errors(images), axis=1), size, xla)
+        self._both_rules = Batched(
+            lambda images: (length(model(images)), ops.argmin(model.errors(images), axis=1)), size
+        )
         self._latest: dict[str, tuple[int, Any]] = {}
 
     def examples(self, epoch: int) -> Iterator[dict[str, np.ndarray]]:
@@ -74,6 +81,22 @@ class CVLTask(Task):
 
     def learning_rate(self, history: History) -> float:
         return plateau_rate(self.config, [row["loss"] for row in history])
+
+    def goes_on(self, epochs_done: int) -> bool:
+        """Ours: past the last epoch too, while a capsule is stuck on the training images."""
+        config, added = self.config, epochs_done - self.config.epochs
+        if added < 0 or not (config.recovery_epochs and config.lambda_activation):
+            return added < 0  # Without Eq. 11, nothing would bring a capsule back.
+        pixels = self.data.train.pixels[: initial_weights.sample_size(config)]
+        activations, closest = self._both_rules(pixels)
+        if not (stuck := recovery.stuck_capsules(activations, closest)):
+            return False
+        problem = f"Capsule {stuck[0]} is long for nearly every image, and takes those of others"
+        if added < config.recovery_epochs:
+            log.info("%s: adding an epoch", problem)
+            return True
+        log.warning("%s. Try another seed, or more recovery_epochs", problem)
+        return False
 
     def _once_a_step(self, name: str, compute: Callable[[np.ndarray], Any]) -> Any:
         """Of the test set under the current weights, computed once for all its readers."""

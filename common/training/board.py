@@ -76,7 +76,7 @@ class Board:
 
     def log_epoch(self, row: dict[str, float]) -> None:
         task, epoch = self._task, int(row["epoch"])
-        slow = epoch % SLOW_EVERY == 0 or epoch == task.config.epochs
+        slow = epoch % SLOW_EVERY == 0 or epoch >= task.config.epochs
         seen = task.snapshot(slow)
         scalars = {_tag(column): value for column, value in row.items() if column != "epoch"}
         scalars |= {f"gradient_norm/{name}": norm for name, norm in self._gradient_norms()}

@@ -85,7 +85,7 @@ def _log_epoch(row: dict[str, float], epochs: int) -> None:
 def fit(
     task: Task, provenance: dict[str, Any] | None = None, resume: Checkpoint | None = None
 ) -> History:
-    """Trains to the config's last epoch, from `resume` if given.
+    """Trains for as long as the task goes on, from `resume` if given.
 
     If the task has a folder, which the caller has claimed, each epoch leaves a checkpoint that
     holds `provenance`, a row of history.csv, and summaries for TensorBoard.
@@ -106,7 +106,7 @@ def fit(
     # The disk is waited for on another thread, while the next epoch trains.
     with concurrent.futures.ThreadPoolExecutor(1) as disk:
         stored = disk.submit(lambda: None)
-        while len(history) < epochs:
+        while task.goes_on(len(history)):
             start = time.perf_counter()
             row = _train_epoch(task, stepper, history)
             values = _finite_values(variables, row)

@@ -61,6 +61,10 @@ class Task(abc.ABC):
         """The rate for the epoch that follows `history`."""
         return self.config.learning_rate
 
+    def goes_on(self, epochs_done: int) -> bool:
+        """Whether another epoch follows."""
+        return epochs_done < self.config.epochs
+
     def finish(self) -> None:  # noqa: B027
         """Completes the model after its last epoch, before it is stored."""
 

@@ -37,12 +37,15 @@ def accuracy_curves(runs: Sequence[Record], best: Record) -> Figure:
     rules = [rule for rule in RULES if f"test_accuracy_{rule}" in best.history[0]]
     figure, grid = plots.panels(1, len(rules), sharey=True)
     epochs = best.curve("epoch")
+    shared = min((run.curve("epoch") for run in runs), key=len)  # Recovery adds epochs to some.
     for axes, letter, rule in zip(grid, "ab", rules, strict=False):
         column = f"test_accuracy_{rule}"
-        curves = 100 * np.array([run.curve(column) for run in runs])
         if len(runs) > 1:
-            axes.plot(epochs, curves.T, color=GREY, linewidth=0.7)[0].set_label("each seed")
-            axes.plot(epochs, curves.mean(axis=0), color=BLUE, label="mean")
+            for run in runs:
+                (line,) = axes.plot(run.curve("epoch"), 100 * run.curve(column), GREY, lw=0.7)
+            line.set_label("each seed")
+            mean = np.mean([run.curve(column)[: len(shared)] for run in runs], axis=0)
+            axes.plot(shared, 100 * mean, color=BLUE, label="mean")
         axes.plot(epochs, 100 * best.curve(column), ".-", color=RED, label="lowest final loss")
         axes.set_title(f"({letter}) by {rule}")
         plots.whole_numbers(axes, "epoch")

@@ -11,6 +11,7 @@ from cvl.config import CVLConfig
 DEFAULTS: dict[str, Any] = {
     "epochs": 12,
     "min_epoch_size": 12_800,
+    "recovery_epochs": 0,
     "learning_rate": 3e-3,
     "alpha": (1.0,),
     "routings": 3,

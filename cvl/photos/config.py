@@ -12,6 +12,7 @@ DEFAULT_BACKBONE = "dinov2-small"
 MOST_CLUSTERS = 1000
 DEFAULTS: dict[str, Any] = {
     "epochs": 10,
+    "recovery_epochs": 0,
     "learning_rate": 3e-3,
     "encoder_start": "drawn",
     "decoder_start": "grey",

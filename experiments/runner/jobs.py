@@ -43,7 +43,7 @@ class Job:
         run(self.config, self.execution, self.path, self.svm, cores, self.compiled, self.classifier)
 
     def share_done(self) -> float:
-        return RunFolder(self.path).epochs_done() / getattr(self.config, "epochs", 1)
+        return min(1, RunFolder(self.path).epochs_done() / getattr(self.config, "epochs", 1))
 
 
 @dataclasses.dataclass(frozen=True)

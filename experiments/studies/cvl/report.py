@@ -109,7 +109,7 @@ def _ablation(runs: list[Record], controls: dict[int, Record]) -> list[str]:
     for rule in RULES:
         column = f"test_accuracy_{rule}"
         changes = [
-            run.history[-1][column] - controls[seed].history[len(run.history) - 1][column]
+            run.history[-1][column] - controls[seed].history[run.config["epochs"] - 1][column]
             for run in runs
             if (seed := run.config["seed"]) in controls
         ]
