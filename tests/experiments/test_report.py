@@ -190,6 +190,29 @@ def test_the_bcaps_report_has_every_figure_in_one_file(tmp_path):
     assert re.findall(r'src="(.{14})', page) == ["data:image/png"] * 9
 
 
+def test_a_readings_gaps_do_not_cancel_and_it_needs_every_row(tmp_path):
+    folder, random = StudyFolder(tmp_path / "study"), np.random.default_rng(0)
+    gaps = {
+        "the default": [0.04] * 5,
+        "the paper's prose": [0.02, -0.02, 0.01, -0.01, 0],
+        "the authors' code": [0] * 4,
+    }
+    with folder.claim(plan := Plan(STUDIES["bcaps"])):
+        for reading, models in bcaps_study.READINGS.items():
+            for row, model, gap in zip(
+                bcaps_study.CAPSULE_ROWS, models, gaps[reading], strict=False
+            ):
+                config, path = plan.config(model.run()), folder.run(plan.name(model.run())).path
+                metrics, arrays, history = bcaps_record(config, random)
+                metrics["ssim_paper"] = bcaps_study.TABLE_I[row].ssim_paper + gap
+                path.mkdir(parents=True)
+                Record(config.model, config.to_dict(), metrics, ORIGIN, history, arrays).write(path)
+    report.write(folder)
+    assert "by 0.040 under the default and 0.012 under the paper's prose. " in (
+        opening(folder).replace("\n", " ")
+    )
+
+
 def test_the_guided_report_judges_the_preset_and_its_parts(tmp_path):
     folder = StudyFolder(tmp_path / "study")
     with folder.claim(Plan(STUDIES["guided"])):

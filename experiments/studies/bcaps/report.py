@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from bcaps.evaluation import figures as draw
@@ -139,8 +140,19 @@ def _extras(results: Results, entries: Mapping[str, Sequence[Run]]) -> Table | N
     return _scored(results, "Model", entries) if results.attempted(ours) else None
 
 
+def _distances(results: Results) -> dict[str, float]:
+    """Each reading with every capsule row, and the mean size of those rows' gaps in SSIM."""
+    paper = [study.TABLE_I[model].ssim_paper for model in study.CAPSULE_ROWS]
+    distances = {}
+    for reading, models in study.READINGS.items():
+        if all(rows := [results.finished(model.seeds()) for model in models]):
+            ours = [np.mean([run.metrics["ssim_paper"] for run in row]) for row in rows]
+            distances[reading] = float(np.abs(np.subtract(ours, paper)).mean())
+    return distances
+
+
 def _answer(results: Results) -> str:
-    """Table I beside the paper's, the lead at L = 10, and our control."""
+    """Table I beside the paper's, its readings, the lead at L = 10, and our control."""
 
     def ssim(runs: Sequence[Run]) -> list[float]:
         return [run.metrics["ssim_paper"] for run in results.finished(runs)]
@@ -155,6 +167,11 @@ def _answer(results: Results) -> str:
         sentences.append(
             f"For {wording.count(len(gaps), 'model')} at L = 2, SSIM differs from the paper's on "
             f"MNIST by {' to '.join(ends)}, where more is better."
+        )
+    if len(distances := _distances(results)) > 1:
+        each = (f"{SSIM.show(gap)} under {reading}" for reading, gap in distances.items())
+        sentences.append(
+            f"Above or below, a capsule row misses it on average by {wording.series(each)}."
         )
     leads = [
         f"{shown(BCAPS.seeds(10, data))} against the VAE's {shown(VAE.seeds(10, data))} "
