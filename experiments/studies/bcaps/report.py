@@ -1,6 +1,6 @@
 """The tables and figures of the report on B-Caps."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -140,29 +140,37 @@ def _extras(results: Results, entries: Mapping[str, Sequence[Run]]) -> Table | N
     return _scored(results, "Model", entries) if results.attempted(ours) else None
 
 
+def _ssim(results: Results, runs: Sequence[Run]) -> list[float]:
+    return [run.metrics["ssim_paper"] for run in results.finished(runs)]
+
+
+def _gaps(results: Results, models: Iterable[Model], rows: Iterable[Model]) -> list[float]:
+    """Each model's mean SSIM less that of its row of Table I, if it has a finished run."""
+    return [
+        intervals.mean(found).centre - study.TABLE_I[row].ssim_paper
+        for model, row in zip(models, rows, strict=True)
+        if (found := _ssim(results, model.seeds()))
+    ]
+
+
 def _distances(results: Results) -> dict[str, float]:
     """Each reading with every capsule row, and the mean size of those rows' gaps in SSIM."""
-    paper = [study.TABLE_I[model].ssim_paper for model in study.CAPSULE_ROWS]
-    distances = {}
-    for reading, models in study.READINGS.items():
-        if all(rows := [results.finished(model.seeds()) for model in models]):
-            ours = [np.mean([run.metrics["ssim_paper"] for run in row]) for row in rows]
-            distances[reading] = float(np.abs(np.subtract(ours, paper)).mean())
-    return distances
+    return {
+        reading: float(np.abs(gaps).mean())
+        for reading, models in study.READINGS.items()
+        if len(gaps := _gaps(results, models, study.CAPSULE_ROWS)) == len(models)
+    }
 
 
 def _answer(results: Results) -> str:
     """Table I beside the paper's, its readings, the lead at L = 10, and our control."""
-
-    def ssim(runs: Sequence[Run]) -> list[float]:
-        return [run.metrics["ssim_paper"] for run in results.finished(runs)]
+    ssim = partial(_ssim, results)
 
     def shown(runs: Sequence[Run]) -> str:
         return SSIM.show(spread(ssim(runs)))
 
     sentences = []
-    rows = {model: found for model in study.TABLE_I if (found := ssim(model.seeds()))}
-    if gaps := [intervals.mean(v).centre - study.TABLE_I[m].ssim_paper for m, v in rows.items()]:
+    if gaps := _gaps(results, study.TABLE_I, study.TABLE_I):
         ends = dict.fromkeys(SSIM.show(end, "+") for end in (min(gaps), max(gaps)))
         sentences.append(
             f"For {wording.count(len(gaps), 'model')} at L = 2, SSIM differs from the paper's on "
