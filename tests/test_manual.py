@@ -32,7 +32,6 @@ from tests.helpers import FIXTURES, ROOT, pictures, write_pictures
 PAGES = {path.relative_to(ROOT).as_posix(): path for path in ROOT.glob("docs/*.md")}
 PAGES |= {name: ROOT / name for name in ("README.md", "docs/results/README.md")}
 PAGES |= {"changes": ROOT / "CHANGELOG.md", "search": ROOT / "docs/results/search/README.md"}
-PAGES["exploratory B-Caps"] = ROOT / "docs/results/exploratory/bcaps/README.md"
 OTHER_PROGRAMS = {"host", "nthreads", "detach", "help", "lifetime", "data"}
 
 

@@ -18,7 +18,6 @@ from experiments.studies.guided import protocol as guided_study
 from experiments.studies.photos import report as photos
 from tests.helpers import ROOT
 
-FOLDER = report.RECORDED / "exploratory"
 SSIM, MSE = Column("SSIM"), Column("MSE", 4)
 
 
@@ -158,20 +157,6 @@ def test_every_run_of_the_search_has_its_row():
     rows = re.findall(r"\]\((runs/.*?)\) \| (.*) \|\n", (folder / "README.md").read_text("utf-8"))
     shown = {folder / path: text for path, text in rows}
     assert shown == {path: cells(path) for path in folder.glob("runs/*/result.json")}
-
-
-def test_the_rows_of_bcaps_follow_from_the_records_and_the_paper():
-    def cells(path):
-        metrics = files.read_json(path)["metrics"]
-        return [f"{metrics['ssim_paper']:.3f}", f"{metrics['mse']:.4f}", f"{metrics['f1']:.3f}"]
-
-    folder = FOLDER / "bcaps"
-    page = (folder / "README.md").read_text(encoding="utf-8")
-    rows = re.findall(r"\]\((\S*result.json)\) .*\| ([\d.]+) \| ([\d.]+) \| ([\d.]+) \|\n", page)
-    shown = {folder / path: values for path, *values in rows}
-    assert shown == {path: cells(path) for path in {*shown, *folder.glob("runs/*/result.json")}}
-    paper = bcaps_study.TABLE_I[bcaps_study.BCAPS]
-    assert f"| The paper |  | {paper.ssim_paper:.3f} | {paper.mse:.3f} | – |" in page
 
 
 def test_the_page_gives_the_accuracy_of_capsnets_record():

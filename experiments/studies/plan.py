@@ -12,6 +12,14 @@ from common.errors import ConfigError
 
 # A user may replace these although a study varies them.
 REPLACEABLE = {"dataset", "epochs", "tsne_images"}
+TASK = {"dataset", "train_size", "num_clusters"}  # What makes a run the paper's own task.
+
+
+class Pin(NamedTuple):
+    """Settings that are nearer to a paper's figures than the defaults, but suit no other task."""
+
+    name: str
+    settings: Mapping[str, Any]
 
 
 class Run(NamedTuple):
@@ -20,6 +28,7 @@ class Run(NamedTuple):
     label: str
     config: Config
     extra: bool = False  # Ours: the paper has no such run.
+    pin: Pin | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,22 +47,35 @@ class Plan:
     overrides: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     version: int = files.FORMAT  # A study keeps the defaults of the release that began it.
 
-    def config(self, run: Run) -> Config:
-        """The run's config, with each change for which it has a field."""
+    def _changes(self, run: Run) -> dict[str, Any]:
+        """Those for which the run's config has a field."""
         changes = dict(self.study.quick) if self.quick else {}
         if not getattr(run.config, "tsne_images", None):
             changes.pop("tsne_images", None)
         if run.config.train_size and "train_size" in changes:
             changes["train_size"] = min(changes["train_size"], run.config.train_size)
         changes |= self.overrides
-        changes = {name: changes[name] for name in run.config.names() & changes.keys()}
+        return {name: changes[name] for name in run.config.names() & changes.keys()}
+
+    def pin(self, run: Run) -> Pin | None:
+        """The run's pin, unless a change touches it or the task. Format 1 has no pins."""
+        if not run.pin or self.version == 1:
+            return None
+        changes = self._changes(run)
+        held = {name: getattr(run.config, name) for name in TASK & changes.keys()}
+        held |= run.pin.settings
+        return run.pin if all(changes.get(name, x) == x for name, x in held.items()) else None
+
+    def config(self, run: Run) -> Config:
+        changes = {**(pin.settings if (pin := self.pin(run)) else {}), **self._changes(run)}
         return dataclasses.replace(run.config, **changes).as_of(self.version).resolved()
 
     def name(self, run: Run) -> str:
         """The run's folder. Runs that the changes make equal share it."""
         config = self.config(run)
         dataset = re.sub(r"[^A-Za-z0-9]+", "_", PurePath(config.dataset).name).strip("_")[:40]
-        return f"{dataset or 'data'}-{run.label}-seed{config.seed}"
+        label = f"{run.label}_{pin.name}" if (pin := self.pin(run)) else run.label
+        return f"{dataset or 'data'}-{label}-seed{config.seed}"
 
     def configs(self, extras: bool) -> dict[str, Config]:
         """What to run, in order, by name. Refuses an override that would make two rows alike."""

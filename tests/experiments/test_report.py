@@ -49,6 +49,7 @@ def cvl_record(config, random):
     )
     # The run with the lowest loss is the least accurate, and each ablation costs 10 points.
     accuracy = 0.5 + config.seed / 100 - (config.epochs == cvl_study.ABLATION_EPOCHS) / 10
+    accuracy -= (config.transform_std == 0.1) / 20  # Drawn weights cost 5.
     scores = {f"accuracy_{rule}": accuracy for rule in cvl_study.RULES}
     row = {f"{name}_{i}": 0.1 for name in ("boost_logit", "mean_rank") for i in range(10)}
     row |= {f"test_{name}": value for name, value in scores.items()}
@@ -148,12 +149,14 @@ def test_the_cvl_report_picks_by_loss_and_judges_by_the_rules(tmp_path):
     }
     assert {claim: after(table, claim)[0][1] for claim in expected} == expected
     assert not any("undecided: one seed" in row for row in table)
-    assert sum("mixes commits" in row[0] for row in table) == 1  # Table 2 alone.
+    assert sum("mixes commits" in row[0] for row in table) == 2  # Both with all of Table 2.
 
     assert "**Table 2 does not reproduce:** of its 5 rows, none is shown to" in opening(folder)
     assert "1 differs and 4 are undecided. At α = (0.7, 0.3), over 5 seeds," in opening(folder)
     assert "accuracy is 52.0 ± 1.6% by activation" in opening(folder)
     assert "(0.33, 0.33, 0.33): 24.1 points above the paper by activation." in opening(folder)
+    assert "by 8.2 points with the defaults (25 of 25 runs) and 8.4 points with" in opening(folder)
+    assert ["", "drawn weights", "47.0 ± 1.6", "47.0 ± 1.6"] in [row[:4] for row in table]
     assert after(table, "[The paper's numbers]")[0][1:] == ["0", "1", "4", "0"]
     assert after(table, "Two sources")[0][3] == "[Table 2](#table-2-accuracy--for-each-α)"
     seeds = (f"[{seed}](runs/mnist-alpha_0.7_0.3-seed{seed}/result.json)" for seed in range(5))

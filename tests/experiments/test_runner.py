@@ -13,7 +13,7 @@ SETTINGS = TINY_CVL | {"dataset": "digits", "train_size": 64, "epochs": 2, "tsne
 FLAGS = ["--quick", "--jobs=2", *as_flags(SETTINGS)]
 
 
-@pytest.mark.parametrize(("study", "paper", "in_all"), [("cvl", 26, 56), ("bcaps", 55, 170)])
+@pytest.mark.parametrize(("study", "paper", "in_all"), [("cvl", 26, 81), ("bcaps", 55, 170)])
 def test_the_protocols_have_their_runs(study, paper, in_all):
     plan = Plan(STUDIES[study])
     assert [len(plan.configs(extras)) for extras in (False, True)] == [paper, in_all]
@@ -36,6 +36,26 @@ def test_an_override_reaches_every_run_unless_the_study_varies_it():
     assert all(config.to_dict().items() >= overrides.items() for config in configs)
     with pytest.raises(ConfigError, match="kl_weight is varied"):
         plan.configs(extras=True)
+
+
+@pytest.mark.parametrize(
+    ("choices", "pinned"),
+    [
+        ({}, 25),
+        ({"overrides": {"routings": 1, "dataset": "mnist", "transform_std": 0.1}}, 25),
+        ({"overrides": {"dataset": "digits"}}, 0),
+        ({"overrides": {"num_clusters": 20}}, 0),
+        ({"overrides": {"encoder_start": "seeded"}}, 0),
+        ({"quick": True}, 0),
+        ({"version": 1}, 0),
+    ],
+)
+def test_a_pin_holds_on_the_papers_task_alone(choices, pinned):
+    configs = Plan(STUDIES["cvl"], **choices).configs(extras=True)
+    drawn = [config for name, config in configs.items() if "_drawn-" in name]
+    starts = [(each.encoder_start, each.transform_std, each.capsule_reduction) for each in drawn]
+    assert starts == [("drawn", 0.1, "sum")] * pinned
+    assert len(set(configs.values())) == len(configs)
 
 
 @pytest.mark.slow

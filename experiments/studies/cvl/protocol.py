@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from cvl.config import CVLConfig, KMeansConfig
-from experiments.studies.plan import Run, Study
+from experiments.studies.plan import Pin, Run, Study
 
 SEEDS = range(5)
 RULES = ("activation", "reconstruction")
@@ -53,12 +53,21 @@ ABLATIONS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 KMEANS = Run("kmeans", KMeansConfig())
+# The reading that the rule of docs/protocol.md picks: Eq. 11 and 14 summed, from drawn weights.
+DRAWN = Pin("drawn", {"capsule_reduction": "sum", "encoder_start": "drawn", "transform_std": 0.1})
 
 
 def table_2_runs(alpha: tuple[float, ...]) -> list[Run]:
     label = "alpha_" + "_".join(map(str, alpha))
     maps: dict[str, Any] = {} if alpha == HEADLINE else {"tsne_images": 0}
     return [Run(label, CVLConfig(alpha=alpha, seed=seed, **maps)) for seed in SEEDS]
+
+
+def drawn_runs(alpha: tuple[float, ...]) -> list[Run]:
+    return [run._replace(extra=True, pin=DRAWN) for run in table_2_runs(alpha)]
+
+
+READINGS = {"the defaults": table_2_runs, "drawn weights": drawn_runs}
 
 
 def ablation_runs(label: str) -> list[Run]:
@@ -78,6 +87,7 @@ STUDY = Study(
         *table_2_runs(HEADLINE),
         KMEANS,
         *(run for alpha in TABLE_2 if alpha != HEADLINE for run in table_2_runs(alpha)),
+        *(run for alpha in TABLE_2 for run in drawn_runs(alpha)),
         *(run for label in ABLATIONS for run in ablation_runs(label)),
     ),
     quick={"seed": 0, "train_size": 30_000, "epochs": 5, "kmeans_starts": 10, "tsne_images": 2000},

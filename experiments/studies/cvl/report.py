@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from common.runs.record import Record
@@ -80,6 +81,48 @@ def _table_2(results: Results) -> Table:
         paper: list[Value] = [v for rule in printed for v in (rule.best, (rule.mean, rule.sd))]
         table.entry(alpha_title(alpha), table_2_runs(alpha), _best_and_mean, paper)
     return table
+
+
+def _has_both_readings(results: Results) -> bool:
+    runs = [run for alpha in study.TABLE_2 for run in study.drawn_runs(alpha)]
+    return results.attempted(filter(results.plan.pin, runs))
+
+
+def _readings(results: Results) -> Table | None:
+    if not _has_both_readings(results):
+        return None
+    table = Table(["α", "Reading", *(f"By {rule} (%)" for rule in RULES), "Runs"], labels=2)
+    for alpha, printed in study.TABLE_2.items():
+        paper = (ROUNDED.show((rule.mean, rule.sd)) for rule in printed)
+        table.add(alpha_title(alpha), "the paper", *paper, "")
+        for reading, runs_at in study.READINGS.items():
+            found = results.finished(runs := runs_at(alpha))
+            cells = [ROUNDED.show(spread(accuracies(found, rule))) for rule in RULES if found]
+            links = run_links(results.names(runs))
+            table.add(
+                "", reading, *cells, *[links] * bool(found), note=results.note(runs), records=found
+            )
+    return table
+
+
+def mean_gap(results: Results, reading: str) -> float | None:
+    """How far Table 2's ten means lie from the paper's, above or below. It needs every row."""
+    rows = [results.finished(study.READINGS[reading](alpha)) for alpha in study.TABLE_2]
+    if not all(rows):
+        return None
+    ours = [[np.mean(accuracies(runs, rule)) for rule in RULES] for runs in rows]
+    paper = [[rule.mean for rule in printed] for printed in study.TABLE_2.values()]
+    return float(np.abs(np.subtract(ours, paper)).mean())
+
+
+def _mean_gaps(results: Results) -> list[str]:
+    parts = []
+    for reading in list(study.READINGS)[: 1 + _has_both_readings(results)]:
+        if (gap := mean_gap(results, reading)) is not None:
+            runs = [run for alpha in study.TABLE_2 for run in study.READINGS[reading](alpha)]
+            count = f"{len(results.finished(runs))} of {len(runs)} runs"
+            parts.append(f"{ROUNDED.show(gap)} points with {reading} ({count})")
+    return [f"On average, a mean misses the paper's by {' and '.join(parts)}."] * bool(parts)
 
 
 def _table_3(results: Results) -> Table:
@@ -172,6 +215,7 @@ def _answer(results: Results) -> str:
             f"The widest gap is at α = {alpha_title(alpha)}: {ROUNDED.show(abs(gap))} points "
             f"{'above' if gap > 0 else 'below'} the paper by {rule}."
         )
+        sentences += _mean_gaps(results)
     return " ".join(sentences)
 
 
@@ -197,6 +241,7 @@ def tables(results: Results) -> dict[str, Any]:
         "answer": _answer(results),
         "table_1": _table_1(results),
         "table_2": _table_2(results),
+        "readings": _readings(results),
         "table_3": _table_3(results),
         "ablations": _ablations(results),
         "every_run": _every_run(results),
