@@ -16,7 +16,7 @@ TASK = {"dataset", "train_size", "num_clusters"}  # What makes a run the paper's
 
 
 class Pin(NamedTuple):
-    """Settings that are nearer to a paper's figures than the defaults, but suit no other task."""
+    """Another reading of a paper, which was chosen for the paper's own task alone."""
 
     name: str
     settings: Mapping[str, Any]
