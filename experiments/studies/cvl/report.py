@@ -83,6 +83,14 @@ def _table_2(results: Results) -> Table:
     return table
 
 
+def _means(runs: Sequence[Record]) -> list[str]:
+    return [ROUNDED.show(spread(accuracies(runs, rule))) for rule in RULES]
+
+
+def _printed_means(alpha: tuple[float, ...]) -> list[str]:
+    return [ROUNDED.show((rule.mean, rule.sd)) for rule in study.TABLE_2[alpha]]
+
+
 def _has_both_readings(results: Results) -> bool:
     runs = [run for alpha in study.TABLE_2 for run in study.drawn_runs(alpha)]
     return results.attempted(filter(results.plan.pin, runs))
@@ -92,37 +100,13 @@ def _readings(results: Results) -> Table | None:
     if not _has_both_readings(results):
         return None
     table = Table(["α", "Reading", *(f"By {rule} (%)" for rule in RULES), "Runs"], labels=2)
-    for alpha, printed in study.TABLE_2.items():
-        paper = (ROUNDED.show((rule.mean, rule.sd)) for rule in printed)
-        table.add(alpha_title(alpha), "the paper", *paper, "")
+    for alpha in study.TABLE_2:
+        table.add(alpha_title(alpha), "the paper", *_printed_means(alpha), "")
         for reading, runs_at in study.READINGS.items():
             found = results.finished(runs := runs_at(alpha))
-            cells = [ROUNDED.show(spread(accuracies(found, rule))) for rule in RULES if found]
-            links = run_links(results.names(runs))
-            table.add(
-                "", reading, *cells, *[links] * bool(found), note=results.note(runs), records=found
-            )
+            cells = [*_means(found), run_links(results.names(runs))] if found else []
+            table.add("", reading, *cells, note=results.note(runs), records=found)
     return table
-
-
-def mean_gap(results: Results, reading: str) -> float | None:
-    """How far Table 2's ten means lie from the paper's, above or below. It needs every row."""
-    rows = [results.finished(study.READINGS[reading](alpha)) for alpha in study.TABLE_2]
-    if not all(rows):
-        return None
-    ours = [[np.mean(accuracies(runs, rule)) for rule in RULES] for runs in rows]
-    paper = [[rule.mean for rule in printed] for printed in study.TABLE_2.values()]
-    return float(np.abs(np.subtract(ours, paper)).mean())
-
-
-def _mean_gaps(results: Results) -> list[str]:
-    parts = []
-    for reading in list(study.READINGS)[: 1 + _has_both_readings(results)]:
-        if (gap := mean_gap(results, reading)) is not None:
-            runs = [run for alpha in study.TABLE_2 for run in study.READINGS[reading](alpha)]
-            count = f"{len(results.finished(runs))} of {len(runs)} runs"
-            parts.append(f"{ROUNDED.show(gap)} points with {reading} ({count})")
-    return [f"On average, a mean misses the paper's by {' and '.join(parts)}."] * bool(parts)
 
 
 def _table_3(results: Results) -> Table:
@@ -188,6 +172,29 @@ def _labelled(results: Results) -> dict[tuple[float, ...], list[Record]]:
     return {alpha: runs for alpha, runs in rows.items() if runs and _best_and_mean(runs)}
 
 
+def _gaps(
+    rows: dict[tuple[float, ...], list[Record]],
+) -> list[tuple[float, tuple[float, ...], str]]:
+    """Our mean less the paper's in each cell of these rows, with its α and its rule."""
+    return [
+        (intervals.mean(accuracies(runs, rule)).centre - printed.mean, alpha, rule)
+        for alpha, runs in rows.items()
+        for rule, printed in zip(RULES, study.TABLE_2[alpha], strict=True)
+    ]
+
+
+def _mean_gaps(results: Results) -> Iterator[str]:
+    """The distance from Table 2, above or below, of each reading that has a run in every row."""
+    for reading, runs_at in study.READINGS.items():
+        if runs_at is study.drawn_runs and not _has_both_readings(results):
+            continue
+        rows = {alpha: results.finished(runs_at(alpha)) for alpha in study.TABLE_2}
+        if all(rows.values()):
+            mean = float(np.mean([abs(gap) for gap, _, _ in _gaps(rows)]))
+            count = f"{sum(map(len, rows.values()))} of {len(rows) * len(study.SEEDS)} runs"
+            yield f"{ROUNDED.show(mean)} points with {reading} ({count})"
+
+
 def _answer(results: Results) -> str:
     """Our main row beside the paper's, and the row that lies furthest from it."""
     if not (rows := _labelled(results)):
@@ -195,8 +202,7 @@ def _answer(results: Results) -> str:
             return "These images have no labels, so no accuracy stands beside the paper's."
         return "No run of CVL is finished."
     alpha = HEADLINE if HEADLINE in rows else next(iter(rows))
-    ours = [ROUNDED.show(spread(accuracies(rows[alpha], rule))) for rule in RULES]
-    paper = [ROUNDED.show((each.mean, each.sd)) for each in study.TABLE_2[alpha]]
+    ours, paper = _means(rows[alpha]), _printed_means(alpha)
     sentences = [
         f"At α = {alpha_title(alpha)}, over {wording.count(len(rows[alpha]), 'seed')}, accuracy is "
         f"{ours[0]}% by activation and {ours[1]}% by reconstruction.",
@@ -204,18 +210,14 @@ def _answer(results: Results) -> str:
     ]
     if kmeans := results.get(KMEANS):
         sentences.append(f"k-means reaches {ROUNDED.show(kmeans.metrics['accuracy'])}% here.")
-    gaps = [
-        (intervals.mean(accuracies(runs, rule)).centre - printed.mean, each, rule)
-        for each, runs in rows.items()
-        for rule, printed in zip(RULES, study.TABLE_2[each], strict=True)
-    ]
     if results.follows_protocol and len(rows) > 1:
-        gap, alpha, rule = max(gaps, key=lambda found: abs(found[0]))
+        gap, alpha, rule = max(_gaps(rows), key=lambda found: abs(found[0]))
         sentences.append(
             f"The widest gap is at α = {alpha_title(alpha)}: {ROUNDED.show(abs(gap))} points "
             f"{'above' if gap > 0 else 'below'} the paper by {rule}."
         )
-        sentences += _mean_gaps(results)
+        if means := " and ".join(_mean_gaps(results)):
+            sentences.append(f"On average, a mean misses the paper's by {means}.")
     return " ".join(sentences)
 
 
