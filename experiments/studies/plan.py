@@ -62,9 +62,8 @@ class Plan:
         if not run.pin or self.version == 1:
             return None
         changes = self._changes(run)
-        held = {name: getattr(run.config, name) for name in TASK & changes.keys()}
-        held |= run.pin.settings
-        return run.pin if all(changes.get(name, x) == x for name, x in held.items()) else None
+        on_task = all(changes[name] == getattr(run.config, name) for name in TASK & changes.keys())
+        return run.pin if on_task and changes.keys().isdisjoint(run.pin.settings) else None
 
     def config(self, run: Run) -> Config:
         changes = {**(pin.settings if (pin := self.pin(run)) else {}), **self._changes(run)}

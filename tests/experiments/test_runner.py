@@ -42,7 +42,8 @@ def test_an_override_reaches_every_run_unless_the_study_varies_it():
     ("choices", "pinned"),
     [
         ({}, 25),
-        ({"overrides": {"routings": 1, "dataset": "mnist", "transform_std": 0.1}}, 25),
+        ({"overrides": {"routings": 1, "dataset": "mnist"}}, 25),
+        ({"overrides": {"transform_std": 0.1, "capsule_reduction": "sum"}}, 0),
         ({"overrides": {"dataset": "digits"}}, 0),
         ({"overrides": {"num_clusters": 20}}, 0),
         ({"overrides": {"encoder_start": "seeded"}}, 0),
