@@ -54,6 +54,8 @@ def cvl_record(config, random):
     row = {f"{name}_{i}": 0.1 for name in ("boost_logit", "mean_rank") for i in range(10)}
     row |= {f"test_{name}": value for name, value in scores.items()}
     history = [{"epoch": epoch + 1, **row} for epoch in range(config.epochs)]
+    if not config.boosting:  # It adds an epoch for a stuck capsule, which no ablation counts.
+        history.append(history[-1] | {"epoch": config.epochs + 1, "test_accuracy_activation": 0.9})
     return metrics | scores | {"loss": 20.0 + config.seed}, arrays, history
 
 

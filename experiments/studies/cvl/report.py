@@ -130,38 +130,37 @@ def _every_run(results: Results) -> Table:
     return inventory.every_run(results, metrics, {"Empty clusters": empty_clusters})
 
 
-def _ablation(runs: list[Record], controls: dict[int, Record]) -> list[str]:
+def _by_seed(runs: Sequence[Record], rule: str, epoch: int) -> dict[int, float]:
+    """The accuracies after this epoch, whatever epochs a run went on to."""
+    return {run.config["seed"]: run.history[epoch - 1][f"test_accuracy_{rule}"] for run in runs}
+
+
+def _ablation(runs: Sequence[Record], controls: Sequence[Record], epoch: int) -> Iterator[str]:
     """Each rule's accuracy, and its change from the full model at the same seed and epoch."""
-    cells = []
     for rule in RULES:
-        column = f"test_accuracy_{rule}"
-        changes = [
-            run.history[-1][column] - controls[seed].history[run.config["epochs"] - 1][column]
-            for run in runs
-            if (seed := run.config["seed"]) in controls
-        ]
-        change = verdicts.describe(intervals.mean(changes), PERCENT) if changes else "–"
-        cells += [PERCENT.show(spread([run.history[-1][column] for run in runs])), change]
-    return cells
+        ablated, full = (_by_seed(each, rule, epoch) for each in (runs, controls))
+        changes = [accuracy - full[seed] for seed, accuracy in ablated.items() if seed in full]
+        yield PERCENT.show(spread(list(ablated.values())))
+        yield verdicts.describe(intervals.mean(changes), PERCENT) if changes else "–"
 
 
 def _ablations(results: Results) -> Table | None:
     planned = {label: study.ablation_runs(label) for label in study.ABLATIONS}
-    controls = {run.config["seed"]: run for run in results.finished(table_2_runs(HEADLINE))}
-    labelled = all("accuracy_activation" in run.metrics for run in controls.values())
+    controls = results.finished(table_2_runs(HEADLINE))
+    labelled = all("accuracy_activation" in run.metrics for run in controls)
     if not (controls and labelled and any(map(results.attempted, planned.values()))):
         return None
     header = [title for rule in RULES for title in (f"By {rule} (%)", "Change")]
     table = Table(["Model", *header, "Runs"])
     epoch = results.plan.config(planned["no_boosting"][0]).to_dict()["epochs"]
-    rows = [run.history[epoch - 1] for run in controls.values()]
-    full = (spread([row[f"test_accuracy_{rule}"] for row in rows]) for rule in RULES)
+    full = (spread(list(_by_seed(controls, rule, epoch).values())) for rule in RULES)
     cells = [cell for value in full for cell in (PERCENT.show(value), "")]
     links = run_links(results.names(table_2_runs(HEADLINE)))
-    table.add(f"CVL after epoch {epoch}", *cells, links, records=controls.values())
+    table.add(f"CVL after epoch {epoch}", *cells, links, records=controls)
     for label, runs in planned.items():
         found, title = results.finished(runs), study.ABLATIONS[label][0]
-        cells = [*_ablation(found, controls), run_links(results.names(runs))] if found else []
+        links = run_links(results.names(runs))
+        cells = [*_ablation(found, controls, epoch), links] if found else []
         table.add(title, *cells, note=results.note(runs), records=found)
     return table
 
