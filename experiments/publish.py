@@ -25,8 +25,9 @@ from experiments.studies.guided import protocol as guided_study
 
 log = logging.getLogger(__name__)
 
-# These are most of a record's size, and only the headline runs' are drawn.
-HEADLINE_ONLY = ("transition_images", "transition_pairs")
+# Pictures are much of a record's size, and a report draws those of few runs.
+HEADLINE_ONLY = ("transition_images", "transition_pairs")  # CVL
+FIRST_SEED_ONLY = ("originals", "reconstructions")  # B-Caps
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -47,6 +48,15 @@ def shipped_runs(results: Results) -> dict[str, record.Record | None]:
     return {name: cvl_report.best(found) if (found := results.finished(runs)) else None}
 
 
+def _trimmed(run: record.Record, headline: bool) -> record.Record:
+    """The record without the pictures that no report draws."""
+    dropped: list[str] = [] if headline else [*HEADLINE_ONLY]
+    if run.config["seed"] > 0:
+        dropped += FIRST_SEED_ONLY
+    arrays = {name: array for name, array in run.arrays.items() if name not in dropped}
+    return dataclasses.replace(run, arrays=arrays)
+
+
 def _copy_records(results: Results, target: StudyFolder) -> None:
     headline = set(map(results.plan.name, cvl_study.table_2_runs(cvl_study.HEADLINE)))
     for name, run in results.records.items():
@@ -54,9 +64,8 @@ def _copy_records(results: Results, target: StudyFolder) -> None:
             continue
         if run.provenance["dirty"] is not False:
             raise UserError(f"{name} did not run from one clean commit")
-        arrays = {k: v for k, v in run.arrays.items() if name in headline or k not in HEADLINE_ONLY}
         target.run(name).path.mkdir(parents=True, exist_ok=True)
-        dataclasses.replace(run, arrays=arrays).write(target.run(name).path)
+        _trimmed(run, name in headline).write(target.run(name).path)
         log.info("Added %s", name)
 
 
