@@ -37,9 +37,9 @@ class BCapsConfig(TrainingConfig):
     format_1: ClassVar = TrainingConfig.format_1 | SCHEDULE
 
     reading: str = option(
-        "mixed",
-        "Fills unset fields: as the paper's prose has them, as its authors' code does, or mixed: "
-        "the paper's sampling (Eq. 4) with the code's loss, optimizer and batch norm.",
+        "code",
+        "Where the paper and its authors' code differ, unset fields follow the code or the prose. "
+        "mixed is ours: the paper's sampling (Eq. 4) with the code's loss, optimizer and batch norm.",
         one_of(*READINGS),
     )
     epochs: int = option(None, "Passes over the training set (Section IV-C). Unset: 100.", POSITIVE)
@@ -85,7 +85,7 @@ class BCapsConfig(TrainingConfig):
         Rule(lambda value: 0 <= value < 1, "at least 0 and below 1"),
     )
     statistics_debias: bool = option(
-        None, "Leave the initial 0 and 1 out of those statistics. Unset: yes, but not in the code."
+        None, "Leave the initial 0 and 1 out of those statistics. Unset: true."
     )
     hidden_units: int = option(512, "Units of the dense encoder (Section III-A).", POSITIVE)
     decoder_units: int = option(512, "Units of the decoder (Section III-A).", POSITIVE)
@@ -121,7 +121,7 @@ class BCapsConfig(TrainingConfig):
         values = READINGS[self.reading] | ENCODER_DEFAULTS[self.encoder]
         if self.reading == "code" and self.encoder == "capsule":
             values |= CODE_SAMPLING
-        values |= SCHEDULE | {"statistics_debias": self.reading != "code"}
+        values |= SCHEDULE | {"statistics_debias": True}
         may_be_small = self.train_size or self.dataset not in PAPERS_DATA
         if self.encoder == "capsule" and may_be_small and not self.epochs:
             values |= SMALL_SETS | ({"small_set_rate": None} if self.learning_rate else {})

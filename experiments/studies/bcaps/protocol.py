@@ -108,7 +108,13 @@ CAPSULE_PLAIN = Model("capsule_plain", "capsule, no noise and no KL", _PLAIN, ex
 DENSE_PLAIN = Model(
     "dense_plain", "dense, no noise and no KL", {"encoder": "dense", **_PLAIN}, extra=True
 )
-CONTROLS = (BCAPS, DENSE_EQ_4, CAPSULE_PLAIN, DENSE_PLAIN)
+DENSE_CODE = Model(
+    "dense_batch_statistics",
+    "dense, with the sampling and the loss of B-Caps",
+    {"encoder": "dense", "sampling": "batch_statistics", "sigma": "log_variance"},
+    extra=True,
+)
+CONTROLS = (BCAPS, DENSE_CODE, DENSE_EQ_4, CAPSULE_PLAIN, DENSE_PLAIN)
 
 
 def _on_curves() -> Iterator[tuple[Model, str, int]]:

@@ -9,7 +9,6 @@ from experiments.studies.bcaps.protocol import BCAPS, DATASETS, DENSE_PLAIN, SEE
 from experiments.studies.plan import Run, Study
 
 LATENT_DIM = 10
-EPOCHS = 5  # For every model. The paper trains for 100.
 COMPARED = 5000  # Test images, and as many of each generator's.
 NEIGHBOURS = 3  # An image's neighbourhood, for precision and recall, reaches this many others.
 
@@ -29,7 +28,7 @@ class Generator(NamedTuple):
     source: str
 
     def runs(self, dataset: str) -> list[Run]:
-        settings = {**self.model.settings, "latent_dim": LATENT_DIM, "epochs": EPOCHS}
+        settings = {**self.model.settings, "latent_dim": LATENT_DIM}
         configs = (ScoredConfig(dataset=dataset, seed=seed, **settings) for seed in SEEDS)
         return [Run(self.model.label, config) for config in configs]
 
