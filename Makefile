@@ -42,7 +42,7 @@ $(INSTALLED): requirements.txt setup.cfg
 	done; \
 	echo "error: Python 3.11, 3.12 or 3.13 is needed, and none of these is one: $(CANDIDATES)." \
 		"Install one, or name it with PYTHON=..." >&2; exit 1
-	$(BIN)/pip install --quiet --constraint requirements.txt \
+	$(BIN)/pip install --quiet --prefer-binary --constraint requirements.txt \
 		--editable ".[dev$(if $(call on,$(GPU)),$(COMMA)gpu)]"
 	@touch $(VENV)/.installed $@
 COMMA := ,

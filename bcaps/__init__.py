@@ -1,20 +1,21 @@
 """B-Caps (RaviPrakash, Anwar and Bagci): a VAE whose mean and spread are capsule lengths."""
 
+from typing import TYPE_CHECKING
+
 from bcaps.config import BCapsConfig
 from common import lazy
 
-# Here and in the estimator, the paper's code meets ours.
-BCapsConfig.parts |= {
-    "task": "bcaps.generation.training:GenerativeTask",
-    "views": "bcaps.generation.views:of_run",
-}
+if TYPE_CHECKING:
+    from bcaps.estimator import BCapsAutoencoder, load
+    from bcaps.methods import BCaps
+    from common.layers import DigitCaps, squash
 
-__all__, __getattr__ = lazy.exports(
+__all__ = ["BCaps", "BCapsAutoencoder", "BCapsConfig", "DigitCaps", "load", "squash"]
+__getattr__ = lazy.exports(
     __name__,
     {
-        "BCaps": "bcaps.model",
+        "BCaps": "bcaps.methods",
         "BCapsAutoencoder": "bcaps.estimator",
-        "BCapsConfig": "bcaps.config",
         "DigitCaps": "common.layers",
         "load": "bcaps.estimator",
         "squash": "common.layers",

@@ -1,8 +1,8 @@
 """The settings of B-Caps. The defaults are the paper's method; docs/readings.md gives reasons."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Self
+from collections.abc import Sequence
+from typing import Any
 
 from common.config import NON_NEGATIVE, POSITIVE, Rule, TrainingConfig, one_of, option
 
@@ -11,7 +11,7 @@ ENCODER_DEFAULTS = {
     "capsule": {"sampling": "data_driven", "sigma": "std"},
     "dense": {"sampling": "standard_normal", "sigma": "log_variance"},
 }
-# Where the paper's prose and its authors' code differ: each whole, and the default between them.
+# A reading settles the points on which the paper's prose and its authors' code differ.
 READINGS: dict[str, dict[str, Any]] = {
     "mixed": {"pixel_reduction": "sum", "amsgrad": True, "batch_norm": "capsule"},
     "prose": {"pixel_reduction": "mean", "amsgrad": False, "batch_norm": "description"},
@@ -20,26 +20,28 @@ READINGS: dict[str, dict[str, Any]] = {
 CODE_SAMPLING = {"sampling": "batch_statistics", "sigma": "log_variance"}
 PAPERS_DATA = ("mnist", "fashion_mnist")
 SCHEDULE = {"epochs": 100, "learning_rate": 1e-3, "min_epoch_size": 0}
-# Ours: 2,000 steps or more. At the paper's rate, the capsules collapse on images as alike as faces.
+# Ours: a small set gets at least 2,000 steps. They are taken at a lower rate, because at the
+# paper's rate the capsules collapse on images that are as alike as faces.
 SMALL_SETS = {"min_epoch_size": 2560, "small_set_rate": 1e-4}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class BCapsConfig(TrainingConfig):
-    """B-Caps and its baseline VAE. Each field is also a flag of `experiments.train_bcaps`."""
+    """The settings of B-Caps and its baseline VAE. Each is a flag of `experiments.train_bcaps`.
+
+    >>> BCapsConfig(latent_dim=10).resolved().sampling
+    'batch_statistics'
+    >>> BCapsConfig(reading="prose").resolved().sampling
+    'data_driven'
+    """
 
     model = "bcaps"
-    parts: ClassVar = {
-        "model": "bcaps.model:BCaps",
-        "task": "bcaps.training:BCapsTask",
-        "views": "bcaps.evaluation.views:of_run",
-    }
-    format_1: ClassVar = TrainingConfig.format_1 | SCHEDULE
 
     reading: str = option(
-        "code",
-        "Where the paper and its authors' code differ, unset fields follow the code or the prose. "
-        "mixed is ours: the paper's sampling (Eq. 4) with the code's loss, optimizer and batch norm.",
+        None,
+        "Which source the unset fields follow where the paper and its authors' code differ: code "
+        "or prose. mixed is ours: the paper's sampling (Eq. 4) with the code's loss, optimizer and "
+        "batch norm. Unset: code.",
         one_of(*READINGS),
     )
     epochs: int = option(None, "Passes over the training set (Section IV-C). Unset: 100.", POSITIVE)
@@ -71,7 +73,7 @@ class BCapsConfig(TrainingConfig):
     routing_bias: bool = option(False, "Add a scalar bias per connection; Section II-B has none.")
     transform_init: str = option(
         "he_normal",
-        "Draws the transforms W (Section II-B); he_normal is the authors' code.",
+        "The initializer of the transforms W (Section II-B); he_normal is the authors' code.",
         one_of("he_normal", "glorot_uniform"),
     )
     batch_norm: str = option(
@@ -92,13 +94,14 @@ class BCapsConfig(TrainingConfig):
 
     sampling: str | None = option(
         None,
-        "The noise ε (Eq. 2, 4). Unset: data_driven for capsules, standard_normal for dense.",
+        "The noise ε (Eq. 2, 4). Unset: standard_normal for the dense encoder; for capsules, "
+        "batch_statistics under the reading code, and otherwise data_driven.",
         one_of(*SAMPLINGS),
     )
     sigma: str | None = option(
         None,
         "Scale ε by σ (Eq. 2, 4) or by exp(σ/2) (Eq. 3). "
-        "Unset: std for capsules, log_variance for dense.",
+        "Unset: log_variance, but std for capsules under the readings prose and mixed.",
         one_of("std", "log_variance"),
     )
     noise_gradient: bool = option(True, "Let the gradient flow through ε's parameters (Eq. 4).")
@@ -117,29 +120,22 @@ class BCapsConfig(TrainingConfig):
         "macro", "How F1 is averaged over classes (Eq. 7).", one_of("macro", "micro", "weighted")
     )
 
-    def unset(self, image_shape: Sequence[int] | None) -> dict[str, Any]:
-        values = READINGS[self.reading] | ENCODER_DEFAULTS[self.encoder]
-        if self.reading == "code" and self.encoder == "capsule":
+    def defaults(self, image_shape: Sequence[int] | None) -> dict[str, Any]:
+        reading = self.reading or "code"
+        values = READINGS[reading] | ENCODER_DEFAULTS[self.encoder] | SCHEDULE
+        if reading == "code" and self.encoder == "capsule":
             values |= CODE_SAMPLING
-        values |= SCHEDULE | {"statistics_debias": True}
         may_be_small = self.train_size or self.dataset not in PAPERS_DATA
         if self.encoder == "capsule" and may_be_small and not self.epochs:
             values |= SMALL_SETS | ({"small_set_rate": None} if self.learning_rate else {})
-        return super().unset(image_shape) | values
-
-    def as_begun(self, stored: Mapping[str, Any]) -> Self:
-        """A run from before the defaults for small sets goes on without them."""
-        if "small_set_rate" in stored:
-            return self
-        old: dict = {k: stored.get(k) for k, new in SMALL_SETS.items() if getattr(self, k) == new}
-        return dataclasses.replace(self, **old).resolved()
+        return values | {"reading": reading, "statistics_debias": True}
 
     def rate(self, images: int) -> float:
-        """Adam's rate on a training set of this size."""
+        """Returns Adam's learning rate on a training set of this size."""
         repeated = self.passes(images) > 1
         return self.small_set_rate if repeated and self.small_set_rate else self.learning_rate
 
     @property
     def svm_settings(self) -> tuple[float, float]:
-        """The SVM's C and γ."""
+        """Returns the SVM's C and γ."""
         return self.svm_c or (100.0 if self.dataset == "mnist" else 10.0), self.svm_gamma

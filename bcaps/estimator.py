@@ -2,7 +2,7 @@
 
 import numbers
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -11,11 +11,14 @@ from keras import ops
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_array, check_is_fitted
 
+from bcaps import methods
 from bcaps.config import BCapsConfig
-from bcaps.generation import codes
+from bcaps.generation.model import MOST_IMAGES, fit_density, sample_z
 from common.backend.xla import Tensor
 from common.errors import ConfigError
 from common.estimator import ImageEstimator
+from common.method import Method
+from common.runs import model_file
 
 
 def _check_count(name: str, value: Any, least: int) -> None:
@@ -43,6 +46,13 @@ class BCapsAutoencoder(ImageEstimator):
     Attributes:
         model_: the `BCaps` model.
         history_: the losses of each epoch.
+
+    >>> from sklearn.datasets import load_digits
+    >>> images = load_digits().images[:200] / 16
+    >>> autoencoder = BCapsAutoencoder(n_components=4, epochs=1).fit(images)
+    >>> z = autoencoder.transform(images)
+    >>> z.shape, autoencoder.inverse_transform(z).shape
+    ((200, 4), (200, 8, 8))
     """
 
     _config_type = BCapsConfig
@@ -81,12 +91,16 @@ class BCapsAutoencoder(ImageEstimator):
         self.model_fn = model_fn
         self.model_options = model_options
 
+    @staticmethod
+    def _method_for(settings: Mapping[str, Any]) -> Method:
+        return methods.WITH_DENSITY
+
     @property
     def _n_features_out(self) -> int:
         return self.model_.config.latent_dim
 
     def _codes(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The expected z [B, L], and Eq. 5 for its reconstruction [B]."""
+        """Returns the expected z [B, L], and the error [B] of its reconstruction (Eq. 5)."""
         z = self.model_.encode(images)
         return z, ops.mean(ops.square(self.model_.decode(z) - images), axis=(1, 2, 3))
 
@@ -97,10 +111,10 @@ class BCapsAutoencoder(ImageEstimator):
         return self.model_.decode(z)
 
     def _points(self, images: Tensor) -> Tensor:
-        return codes.points(self.model_, images)
+        return self.model_.density_points(images)
 
     def transform(self, X: Any) -> np.ndarray:
-        """The expected z [N, n_components]."""
+        """Returns the expected z [N, n_components] of each image."""
         return self._batched(self._z, self._read(X).pixels)
 
     def inverse_transform(self, X: Any) -> np.ndarray:
@@ -115,35 +129,35 @@ class BCapsAutoencoder(ImageEstimator):
         return self._layout.restore(self._batched(self._images, z))
 
     def score(self, X: Any, y: Any = None) -> float:
-        """Minus the MSE of the reconstructions from the expected z."""
+        """Returns the negated MSE of the reconstructions from the expected z. Higher is better."""
         return -float(self._batched(self._codes, self._read(X).pixels)[1].mean(dtype=np.float64))
 
     def fit_density(self, X: Any) -> Self:
         """Gives the model a density of these images, in place of any other. No weight changes."""
-        pixels = self._read(X).sample(codes.MOST_IMAGES).pixels
-        found = self._batched(self._points, pixels)
-        codes.keep(self.model_, codes.fit(found, self.model_.config.seed))
+        pixels = self._read(X).sample(MOST_IMAGES).pixels
+        points = self._batched(self._points, pixels)
+        self.model_.density = fit_density(points, self.model_.config.seed)
         return self
 
     def sample(self, n: int, random_state: Any = 0) -> np.ndarray:
         """Draws n new images from the density, with the axes that `inverse_transform` gives."""
         check_is_fitted(self, "model_")
         _check_count("n", n, 1)
-        density = codes.density_of(self.model_)
-        return self.inverse_transform(codes.sample(density, n, check_random_state(random_state)))
+        density = self.model_.required_density()
+        return self.inverse_transform(sample_z(density, n, check_random_state(random_state)))
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """How usual each image is [N], where higher is more usual.
+        """Returns a score [N] for each image, which is higher the more usual the image is.
 
-        It is the log density of its z and its error, but an error is never held to be too low.
+        It is the log density of the image's z and error. An unusually low error is not penalised.
         """
         check_is_fitted(self, "model_")
-        density = codes.density_of(self.model_)
-        found = self._batched(self._points, self._read(X).pixels)
-        return density.log_density(found, one_sided=True)
+        density = self.model_.required_density()
+        points = self._batched(self._points, self._read(X).pixels)
+        return density.log_density(points, one_sided=True)
 
     def _z_of_one(self, name: str, image: Any) -> np.ndarray:
-        """z [L] of a picture's path, of an image, or of a batch that holds one."""
+        """Encodes a picture's path, an image, or a batch of one image as z [L]."""
         if not isinstance(image, str | os.PathLike):
             shape, stored = (
                 np.shape(image),
@@ -164,7 +178,7 @@ class BCapsAutoencoder(ImageEstimator):
         return self.inverse_transform(np.linspace(*ends, steps))
 
     def tabulate(self, X: Any) -> dict[str, np.ndarray]:
-        """The columns that `experiments.predict` writes."""
+        """Returns the columns that `experiments.predict` writes."""
         images = self._read(X)
         z, errors = self._batched(self._codes, images.pixels)
         columns = {f"z_{index}": column for index, column in enumerate(z.T)}
@@ -172,9 +186,13 @@ class BCapsAutoencoder(ImageEstimator):
 
 
 def load(run_or_name: str | os.PathLike, model_fn: Callable | None = None) -> BCapsAutoencoder:
-    """The fitted autoencoder of a run folder or a `.keras` file, or a shipped one.
+    """Opens the fitted autoencoder of a run folder or a `.keras` file, or a shipped one.
 
-    Those are "mnist", at L = 2, and "fashion_mnist", at L = 10.
-    A run of your own model needs its `model_fn`.
+    The shipped models are "mnist", with L = 2, and "fashion_mnist", with L = 10. A run of your own
+    model needs its `model_fn`.
+
+    >>> load("fashion_mnist").sample(3).shape
+    (3, 28, 28, 1)
     """
-    return BCapsAutoencoder._load(run_or_name, Path(__file__).parent, model_fn)
+    path = model_file.locate(run_or_name, model_file.shipped(Path(__file__).parent))
+    return BCapsAutoencoder._load(path, model_fn)

@@ -7,16 +7,15 @@ import keras
 import tensorflow as tf
 from keras import ops
 
-from bcaps import fast, losses, networks
+from bcaps import losses, networks
 from bcaps.config import BCapsConfig
 from bcaps.sampling import Sampler, standard_normal
-from common.backend.xla import Tensor
-from common.layers.vectors import register
+from common.backend.xla import Tensor, computed_once
 from common.model import CapsuleModel, weight_seeds
 
 
 class Step(NamedTuple):
-    """What one batch gives. A function passed to `add_loss_term` takes it."""
+    """The tensors of one training step. A function passed to `add_loss_term` receives them."""
 
     images: Tensor  # [B, H, W, C]
     mu: Tensor  # [B, L]
@@ -25,7 +24,7 @@ class Step(NamedTuple):
     reconstructions: Tensor  # [B, H, W, C]
 
 
-@register
+@keras.saving.register_keras_serializable("variational_capsules", "PaperBCaps")
 class BCaps(CapsuleModel):
     """The variational capsule encoder with its decoder.
 
@@ -33,7 +32,13 @@ class BCaps(CapsuleModel):
 
     Args:
         encoder: your own Keras model from images to the pair μ, σ, each [B, L].
-        decoder: your own from z [B, L] to images, flat or not.
+        decoder: your own Keras model from z [B, L] to images, flat or not.
+
+    >>> import numpy as np
+    >>> model = BCaps(BCapsConfig(latent_dim=3), image_shape=(8, 8, 1))
+    >>> z = model.encode(np.zeros((5, 8, 8, 1)))
+    >>> tuple(z.shape), tuple(model.decode(z).shape)
+    ((5, 3), (5, 8, 8, 1))
     """
 
     config: BCapsConfig
@@ -50,7 +55,7 @@ class BCaps(CapsuleModel):
     ) -> None:
         super().__init__(config, image_shape, {"encoder": encoder, "decoder": decoder}, **kwargs)
         config, shape, seeds = self.config, self.image_shape, weight_seeds(self.config.seed)
-        # The decoder draws first, so that under one seed both encoders start with the same one.
+        # The decoder takes its seeds first, so it starts the same with either encoder.
         self.decoder = decoder or networks.decoder(config, shape, seeds)
         self.encoder = encoder or networks.encoder(config, shape, seeds)
         self._check_network("encoder", shape, [(config.latent_dim,)] * 2)
@@ -64,10 +69,11 @@ class BCaps(CapsuleModel):
         return [ops.cast(x, "float32") for x in outputs]
 
     def encode(self, images: Tensor, draws: Tensor = None) -> Tensor:
-        """z [B, L] for standard normal `draws` [B, L], or its expectation without them."""
+        """Returns z [B, L] for standard normal `draws` [B, L], or without them the expected z."""
         mu, sigma = self.moments(images)
         return self.sampler(mu, sigma, ops.zeros_like(mu) if draws is None else draws)
 
+    @computed_once
     def decode(self, z: Tensor, training: bool = False) -> Tensor:
         """Fig. 1b: z [B, L] to images [B, H, W, C]."""
         return self.as_images(self.decoder(z, training=training))
@@ -75,13 +81,19 @@ class BCaps(CapsuleModel):
     def call(self, images: Tensor) -> Tensor:
         return self.decode(self.encode(images))
 
-    def forward(self, data: Any, training: bool) -> Step:
-        images = fast.stored(self.as_images(self.unpack(data)))
+    @computed_once
+    def sample(self, data: Any, training: bool) -> tuple[Tensor, Tensor]:
+        """Returns a batch's images [B, H, W, C], and standard normal numbers [B, L] for ε."""
+        images = self.as_images(self.unpack(data))
         uniform = self.draw((ops.shape(images)[0], self.config.latent_dim), training=training)
-        draws = fast.stored(standard_normal(uniform))
+        return images, standard_normal(uniform)
+
+    def forward(self, data: Any, training: bool) -> Step:
+        """Fig. 1: encodes a batch, samples z, and decodes it."""
+        images, draws = self.sample(data, training)
         mu, sigma = self.moments(images, training)
         z = self.sampler(mu, sigma, draws, training=training)  # Eq. 2 and 4
-        return Step(images, mu, sigma, z, fast.stored(self.decode(z, training)))
+        return Step(images, mu, sigma, z, self.decode(z, training))
 
     def loss_terms(self, step: Step) -> dict[str, Tensor]:
         """Section II-C: the reconstruction error (Eq. 5), and Eq. 3."""

@@ -7,20 +7,19 @@ import keras
 import numpy as np
 from keras import ops
 
-from bcaps import fast
 from bcaps.config import BCapsConfig
 from bcaps.evaluation import metrics
 from bcaps.evaluation.svm import SVM
 from bcaps.model import BCaps
-from common.backend.xla import Tensor
+from common.backend.xla import Tensor, computed_once
 from common.data.images import Dataset, to_bytes, to_unit
 from common.runs.folder import RunFolder
 from common.runs.record import History
 from common.training.steps import Batched
-from common.training.task import PROJECTED, SHOWN, Snapshot, Task
+from common.training.task import PROJECTED, SHOWN, ImageTask, Snapshot
 
 
-class BCapsTask(Task):
+class BCapsTask(ImageTask):
     model: BCaps
     config: BCapsConfig
 
@@ -35,7 +34,7 @@ class BCapsTask(Task):
         super().__init__(model, data, xla, folder)
         config, self._svm = self.config, svm
         model.compile(keras.optimizers.Adam(config.learning_rate, amsgrad=config.amsgrad))
-        # One draw for each test image, the same at every epoch.
+        # Each test image keeps one sample of the noise, so epochs can be compared.
         shape = (len(data.test), config.latent_dim)
         self._draws = self.random(2).standard_normal(shape, np.float32)
         self._reconstruct = Batched(self._reconstruct_batch, 2 * config.batch_size)
@@ -50,7 +49,8 @@ class BCapsTask(Task):
         return metrics.Reconstructed(z, self.model.decode(z), mu, sigma)
 
     def _squared_errors(self, images: Tensor, draws: Tensor) -> Tensor:
-        squares = fast.stored(ops.square(self._reconstruct_batch(images, draws).images - images))
+        differences = self._reconstruct_batch(images, draws).images - images
+        squares = computed_once(ops.square)(differences)
         return ops.sum(squares, (1, 2, 3))
 
     def _expected(self, count: int | None = None) -> metrics.Reconstructed:
@@ -65,10 +65,10 @@ class BCapsTask(Task):
             errors = np.square(images - to_unit(test.pixels)).sum(axis=(1, 2, 3))
         return {"test_mse": float(errors.mean(dtype=np.float64)) / math.prod(test.shape)}
 
-    def snapshot(self, whole: bool) -> Snapshot:
-        expected = self._expected(PROJECTED if whole else 2 * self.config.batch_size)
+    def snapshot(self, with_pictures: bool) -> Snapshot:
+        expected = self._expected(PROJECTED if with_pictures else 2 * self.config.batch_size)
         histograms = {"activations/mu": expected.mu, "activations/sigma": expected.sigma}
-        return Snapshot({}, histograms, self.pictures() if whole else {}, expected.z)
+        return Snapshot({}, histograms, self.pictures() if with_pictures else {}, expected.z)
 
     def pictures(self) -> dict[str, np.ndarray]:
         pixels = self.data.test.pixels[:SHOWN]
@@ -77,8 +77,8 @@ class BCapsTask(Task):
 
     def evaluate(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         sampled = self._reconstruct(self.data.test.pixels, self._draws)
-        found, arrays = metrics.evaluate(
+        scores, arrays = metrics.evaluate(
             self.config, self.data, sampled, self._expected(), self._svm
         )
         parameters = sum(math.prod(w.shape) for w in self.model.encoder.trainable_weights)
-        return {"encoder_parameters": parameters, **found}, arrays
+        return {"encoder_parameters": parameters, **scores}, arrays

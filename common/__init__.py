@@ -1,8 +1,11 @@
-"""What both models stand on: capsule layers, data, training and run folders."""
+"""What both papers build on: capsule layers, graphs, data, training and run folders."""
+
+from typing import TYPE_CHECKING
 
 from common import lazy
 
-__all__, __getattr__ = lazy.exports(
-    __name__,
-    {"DigitCaps": "common.layers", "PrimaryCaps": "common.layers", "squash": "common.layers"},
-)
+if TYPE_CHECKING:
+    from common.layers import DigitCaps, PrimaryCaps, squash
+
+__all__ = ["DigitCaps", "PrimaryCaps", "squash"]
+__getattr__ = lazy.exports(__name__, dict.fromkeys(__all__, "common.layers"))

@@ -4,13 +4,16 @@ import ast
 import dataclasses
 import math
 import numbers
-import pkgutil
 import types
 import typing
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
 from common.errors import ConfigError, UserError
+
+PUBLIC_DATA = ("digits", "mnist", "fashion_mnist")  # These names never mean a path.
+IN_MEMORY = "X"  # A config names an input this way if it has no path, or must not reveal it.
 
 
 class Rule(NamedTuple):
@@ -30,20 +33,29 @@ def one_of(*choices: str) -> Rule:
 
 
 def option(default: Any, description: str, rule: Rule | None = None, repeated: bool = False) -> Any:
-    """Declares a field with its help text and its rule. A `repeated` tuple has a flag an item."""
+    """Declares a field with the help text of its flag, and the rule that its value must meet.
+
+    The flag of a `repeated` tuple is given once for each item.
+    """
     metadata = {"help": description, "rule": rule, "repeated": repeated}
     return dataclasses.field(default=default, metadata=metadata)
 
 
 def same_option(kind: type, name: str, default: Any = dataclasses.MISSING) -> Any:
-    """Declares a field as another class does, perhaps with another `default`."""
+    """Declares a field in the same way as another class does, optionally with another default."""
     field = next(field for field in dataclasses.fields(kind) if field.name == name)
     default = field.default if default is dataclasses.MISSING else default
     return dataclasses.field(default=default, metadata=field.metadata)
 
 
+def path_of(dataset: str) -> Path | None:
+    """Returns the file or folder that `dataset` names, or None for a public data set."""
+    path = Path(dataset).expanduser()
+    return path if dataset not in PUBLIC_DATA and path.exists() else None
+
+
 def literal(text: str) -> Any:
-    """The Python value that a text spells, or else that text."""
+    """Parses a Python literal. Any other text is returned unchanged."""
     try:
         return ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
     except (ValueError, SyntaxError):
@@ -67,7 +79,7 @@ def _checked_item(field: dataclasses.Field, kind: type, value: Any) -> Any:
     value = kind(value)
     if kind is float and not math.isfinite(value):
         raise ConfigError(field.name, f"must be finite, not {value}")
-    rule = field.metadata["rule"]
+    rule = field.metadata.get("rule")
     if rule and not rule.holds(value):
         raise ConfigError(field.name, f"must be {rule.text}, not {value!r}")
     return value
@@ -96,45 +108,29 @@ class Settings:
         object.__setattr__(self, name, value)
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields as JSON holds them."""
+        """Returns the fields in a form that JSON can store."""
         fields = dataclasses.asdict(self)
         return {k: list(v) if isinstance(v, tuple) else v for k, v in fields.items()}
 
     @classmethod
     def fields(cls) -> list[dataclasses.Field]:
-        """Those that the class can be called with."""
-        return list(dataclasses.fields(cls))
+        """Returns the fields that users set. Each of them is also a flag."""
+        return [field for field in dataclasses.fields(cls) if "help" in field.metadata]
 
     @classmethod
     def names(cls) -> set[str]:
         return {field.name for field in cls.fields()}
 
 
-class _ByPreset(type):
-    """Calling a config class gives the subclass that its `preset` names."""
-
-    def __call__(cls: Any, **values: Any) -> Any:
-        kind = cls.presets.get(values.get("preset"), cls)
-        own = {field.name for field in dataclasses.fields(kind)}
-        for name in sorted(values.keys() & cls.names() - own):
-            if values.pop(name) is not None:
-                owner = next(k for k, each in cls.presets.items() if hasattr(each, name))
-                raise ConfigError(name, f"needs the preset {owner}")
-        return type.__call__(kind, **values)
-
-
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Config(Settings, metaclass=_ByPreset):
-    """Everything that defines a result. It alone decides whether two runs are the same.
+class Config(Settings):
+    """Holds everything that defines a result, and so decides whether two runs are the same.
 
-    A field whose default depends on other fields, the images or the release is None until
-    `resolved` fills it in. Models and runs hold resolved configs.
+    A field whose default depends on other fields or on the images is None until `resolved` fills
+    it in. Models and runs hold resolved configs.
     """
 
     model: ClassVar[str]
-    presets: ClassVar[dict[str, Any]] = {}
-    # What unset fields were in runs of that format.
-    format_1: ClassVar[dict[str, Any]] = {"reduced_decoding": False, "use_validation": False}
 
     dataset: str = option(
         "mnist",
@@ -152,16 +148,11 @@ class Config(Settings, metaclass=_ByPreset):
         None, "The value of white. Unset: that of the pixel type, or else 1 or 255.", POSITIVE
     )
     label_column: str | None = option(
-        None, "A CSV's labels: first, last, or a name in its header. Unset: found by name or size."
+        None,
+        "The column of a table that holds the labels: first, last, or its name. Unset: detected.",
     )
     skip_bad_files: bool = option(
         False, "Leave out, and name, the pictures of a folder that cannot be read."
-    )
-    reduced_decoding: bool = option(
-        None, "Decode large JPEGs at a fraction of their size if they are resized. Unset: true."
-    )
-    use_validation: bool = option(
-        None, "Score on the validation split of input that has no test split. Unset: true."
     )
     train_size: int | None = option(
         None, "Train on this many images. Unset: all, as in Section IV of both papers.", POSITIVE
@@ -171,9 +162,13 @@ class Config(Settings, metaclass=_ByPreset):
     )
     seed: int = option(
         0,
-        "Seeds the weights, the order of the images and every draw (Eq. 2 of both papers).",
+        "Seeds the weights, the order of the images and all sampling (Eq. 2 of both papers).",
         Rule(lambda value: 0 <= value < 2**31, "from 0 to 2147483647"),
     )
+
+    # A stored run skips the steps of reading images that its release lacked, so that it sees the
+    # pixels that it was trained on. Only `common.runs.migrate` sets this.
+    reader_omits: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -183,44 +178,38 @@ class Config(Settings, metaclass=_ByPreset):
         if self.image_size:
             self._set("image_size", (self.image_size[0], self.image_size[-1]))
 
-    @classmethod
-    def fields(cls) -> list[dataclasses.Field]:
-        found = (f for kind in (*cls.presets.values(), cls) for f in dataclasses.fields(kind))
-        return list({field.name: field for field in found}.values())
+    def defaults(self, image_shape: Sequence[int] | None) -> dict[str, Any]:
+        """Returns the values that the fields which are None will take."""
+        return {}
 
-    def unset(self, image_shape: Sequence[int] | None) -> dict[str, Any]:
-        """What the fields that are None become."""
-        return {"reduced_decoding": True, "use_validation": True}
-
-    def _filled(self, values: Mapping[str, Any]) -> Self:
+    def filled(self, values: Mapping[str, Any]) -> Self:
+        """Returns a copy in which the fields that are None have these values."""
         unset = {name: value for name, value in values.items() if getattr(self, name) is None}
         return dataclasses.replace(self, **unset)
 
     def resolved(self, image_shape: Sequence[int] | None = None) -> Self:
-        """With unset fields filled in. Those that follow the images need their shape."""
-        return self._filled(self.unset(image_shape))
-
-    def as_of(self, version: int) -> Self:
-        """With the defaults of the release that wrote this format, so that its runs go on."""
-        return self._filled(self.format_1) if version == 1 else self
-
-    def as_begun(self, stored: Mapping[str, Any]) -> Self:
-        """Without the defaults that came, within a format, after the run of these stored fields."""
-        return self
+        """Returns a copy with its defaults filled in. Some of them need the images' shape."""
+        return self.filled(self.defaults(image_shape))
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
-        """Reads stored fields. A missing one takes the value that gives the old behaviour."""
-        if unknown := sorted(set(values) - cls.names()):
+        """Reads the fields that `to_dict` stored."""
+        if unknown := sorted(set(values) - {field.name for field in dataclasses.fields(cls)}):
             raise UserError(f"unknown settings {', '.join(unknown)}: is this from a newer release?")
-        config = cls(**values)
-        return config._filled({k: v for k, v in config.format_1.items() if k not in values})
+        return cls(**values)
+
+    def reader_does(self, step: str) -> bool:
+        """Tells whether images are read with this step, which a stored run may omit."""
+        return step not in (self.reader_omits or ())
 
     def paths(self) -> dict[str, str]:
-        """The fields that name a user's own files, which may change, and not public data."""
-        from common.data import readers
+        """Returns the fields that name the user's own files, which may change between runs."""
+        return {"dataset": self.dataset} if path_of(self.dataset) else {}
 
-        return {"dataset": self.dataset} if readers.path_of(self.dataset) else {}
+    def without_paths(self) -> Self:
+        """Returns a copy that is safe to share, because it names none of the user's files."""
+        public = self.dataset in PUBLIC_DATA
+        return self if public else dataclasses.replace(self, dataset=IN_MEMORY)
 
     def check_images(self, count: int) -> None:
         """Refuses a training set that is too small for these settings."""
@@ -230,14 +219,11 @@ class Config(Settings, metaclass=_ByPreset):
 class TrainingConfig(Config):
     """The config of a model that trains by gradient descent."""
 
-    # The "model", the "task" that trains it and its "views". They import TensorFlow, and so late.
-    parts: ClassVar[dict[str, str]]
-
     epochs: int = option(1, "Passes over the training set.", POSITIVE)
     min_epoch_size: int = option(
         0, "Ours: an epoch repeats a small set until it has this many images.", NON_NEGATIVE
     )
-    batch_size: int = option(128, "Images a step (CVL Section IV-B, B-Caps IV-C).", POSITIVE)
+    batch_size: int = option(128, "Images in each step (CVL Section IV-B, B-Caps IV-C).", POSITIVE)
     learning_rate: float = option(
         1e-3, "Adam's initial learning rate (CVL Section IV-B, B-Caps IV-C).", POSITIVE
     )
@@ -262,16 +248,12 @@ class TrainingConfig(Config):
 
     @property
     def options(self) -> dict[str, Any]:
-        """The keywords of `model_fn`."""
+        """Returns the keyword arguments for `model_fn`."""
         pairs = (text.partition("=") for text in self.model_option or ())
         return {name: literal(text) for name, _, text in pairs}
 
-    @classmethod
-    def part(cls, name: str) -> Any:
-        return pkgutil.resolve_name(cls.parts[name])
-
     def passes(self, images: int) -> int:
-        """How often an epoch goes through a training set of this size."""
+        """Returns how many times an epoch goes through a training set of this size."""
         return max(1, math.ceil(self.min_epoch_size / images))
 
 
@@ -283,10 +265,12 @@ class Execution(Settings):
         None, "Holds NAME/ with the four IDX files, or else serves as the cache of TFDS."
     )
     threads: int | None = option(
-        None, "CPU threads a run. Unset: those it began with, or else its share of all.", POSITIVE
+        None,
+        "CPU threads for each run. Unset: as the run began, or an equal share of the cores.",
+        POSITIVE,
     )
     xla: bool | None = option(
-        None, "Compile with XLA. Unset: as the run began, or else if it is long enough to gain."
+        None, "Compile with XLA. Unset: as the run began, or if the run is long enough to repay it."
     )
     limits: bool = option(True, "Refuse images and models that would take more than about 4 GB.")
     strategy: str = option(

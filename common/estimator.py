@@ -1,8 +1,10 @@
 """What the two scikit-learn estimators share."""
 
+import dataclasses
 import functools
 import numbers
 import os
+import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -15,28 +17,28 @@ from sklearn.utils.validation import check_is_fitted
 
 from common import data
 from common.backend import devices
-from common.config import Config, TrainingConfig, literal
+from common.config import IN_MEMORY, Config, TrainingConfig, literal
 from common.data import assembly
 from common.data.images import Dataset, Images
 from common.data.pixels.layout import Layout
 from common.errors import ConfigError
+from common.method import Method
 from common.model import CapsuleModel
-from common.runs import model_file
+from common.runs import migrate, model_file
 from common.runs.folder import RunFolder
 from common.training import loop, run
 from common.training.steps import Batched
 from common.views import run as views
 
-ARRAY = "X"  # How a config names what came in memory.
 SHARED = ("epochs", "batch_size", "learning_rate", "image_shape", "image_size", "pixel_max")
 
 
 def _name(source: Any) -> str:
-    return os.fspath(source) if isinstance(source, str | os.PathLike) else ARRAY
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else IN_MEMORY
 
 
 class ImageEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """X is an array of images, a list of paths, or whatever `--dataset` takes."""
+    """The base of both estimators. X is an array, a list of paths, or what `--dataset` takes."""
 
     _config_type: ClassVar[type[TrainingConfig]]
     _fields: ClassVar[dict[str, str]]  # The config field of each parameter that is not SHARED.
@@ -49,12 +51,20 @@ class ImageEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     model_fn: Callable | None
     model_options: Mapping[str, Any] | None
 
+    @staticmethod
+    def _method_for(settings: Mapping[str, Any]) -> Method:
+        """Returns the method that a config with these fields belongs to."""
+        raise NotImplementedError
+
+    def _method(self, settings: Mapping[str, Any]) -> Method:
+        return dataclasses.replace(self._method_for(settings), model_fn=self.model_fn)
+
     @classmethod
     def _parameters(cls) -> dict[str, str]:
         return {name: name for name in SHARED} | cls._fields
 
     def _own_model(self) -> dict[str, Any]:
-        """The config's fields for `model_fn`. They name it, and nothing imports that name."""
+        """Returns the config's fields for `model_fn`. They name it, but that is never imported."""
         options = dict(self.model_options or {})
         for name, value in options.items():
             options[name] = value = value.item() if isinstance(value, np.generic) else value
@@ -68,15 +78,19 @@ class ImageEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             "model_option": [f"{name}={value!r}" for name, value in options.items()] or None,
         }
 
-    def _config(self, dataset: str, **given: Any) -> Any:
-        kind, seed = self._config_type, self.random_state
+    def _config(self, dataset: str, kind: type[Config] | None = None, **given: Any) -> Any:
+        """Turns the estimator's parameters into a config. Values that are `given` replace them."""
+        kind, seed = kind or self._config_type, self.random_state
         if not isinstance(seed, numbers.Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
         values = {field: getattr(self, name) for name, field in self._parameters().items()}
         values |= {"seed": seed, "dataset": dataset, **self._own_model()}
         for field in self.settings or ():
             if field in values or field not in kind.names():
-                raise ConfigError("settings", f"cannot hold {field!r}: it takes the other fields")
+                raise ConfigError(
+                    "settings",
+                    f"cannot hold {field!r}: it takes config fields that have no parameter",
+                )
         values = {field: value for field, value in (values | given).items() if value is not None}
         return kind(**{**(self.settings or {}), **values})
 
@@ -87,23 +101,30 @@ class ImageEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
     def _fit(self, X: Any, features: Any = None) -> Dataset:
         devices.tensorflow()
-        config = self._config(_name(X), **{} if features is None else {"features": _name(features)})
+        config = self._config(_name(X), features=None if features is None else _name(features))
         folder = None if self.folder is None else RunFolder(Path(self.folder).expanduser())
         config = (folder.check(config) if folder else config).resolved()
-        found = data.find(X, config)
-        dataset = run.dataset_of(found, config, self.limits, self.model_fn, features)
+        method, source = self._method(vars(config)), data.find(X, config)
+        dataset = run.dataset_of(method, config, source, self.limits, features)
+        if not config.image_shape and any(len(part.shape) == 2 for part in source.parts):
+            height, width, _ = dataset.input_shape or dataset.train.shape
+            warnings.warn(
+                f"Each row of X is taken for a grey image of {height}×{width} pixels. Confirm that "
+                'with image_shape, or for a table of features use CVLClusterer(preset="vectors")',
+                stacklevel=3,
+            )
         if folder:
-            record = run.train(config, dataset, folder, joblib.cpu_count(), self.model_fn)
-            views.write(folder, config, dataset, self.model_fn)
+            record = run.train(method, config, dataset, folder, joblib.cpu_count())
+            views.write(method, folder, dataset)
             self.history_ = record.history
-            self._adopt(model_file.read(folder.model, self._config_type, self.model_fn))
+            self._adopt(method.read(folder.model))
         else:
             xla = run.gains_from_xla(config, len(dataset.train))
-            task = run.task_of(config, dataset, self.model_fn, xla)
+            task = run.task_of(method, config, dataset, xla)
             self.history_ = loop.fit(task)
-            self._adopt(task.model.bare(self.model_fn))
-        if config.dataset == ARRAY and not found.pictures:
-            self._layout = assembly.layout_of(found.parts[0], config)
+            self._adopt(method.without_optimizer(task.model))
+        if config.dataset == IN_MEMORY and not source.pictures:
+            self._layout = assembly.layout_of(source.parts[0], config)
             self.n_features_in_ = int(np.prod(self._layout.shape))
         return dataset
 
@@ -114,26 +135,27 @@ class ImageEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
     @classmethod
     def from_model(cls, model: CapsuleModel, model_fn: Callable | None = None) -> Self:
-        """A fitted estimator around a trained Keras model, with the parameters that trained it."""
+        """Wraps a trained Keras model in an estimator with the parameters that trained it."""
         values = dict(vars(model.config))
         parameters = {name: values.pop(field, None) for name, field in cls._parameters().items()}
         estimator = cls(**parameters, random_state=values["seed"])
         estimator.set_params(model_fn=model_fn, model_options=model.config.options or None)
-        defaults = vars(estimator._config(ARRAY).resolved(model.image_shape))
-        skipped = {*Config.names(), "model_fn"}
+        defaults = vars(estimator._config(IN_MEMORY).resolved(model.image_shape))
+        skipped = {*vars(Config()), "model_fn"}
         settings = {k: v for k, v in values.items() if v != defaults[k] and k not in skipped}
         estimator.set_params(settings=settings or None)._adopt(model)
         return estimator
 
     @classmethod
-    def _load(cls, name: str | os.PathLike, package: Path, model_fn: Callable | None) -> Self:
-        path = model_file.locate(name, model_file.shipped(package))
+    def _load(cls, path: Path, model_fn: Callable | None) -> Self:
+        settings = model_file.description(path, cls._config_type.model)["config"]
+        model_fn = model_fn if settings.get("model_fn") else None
         devices.tensorflow()
-        model = model_file.read(path, cls._config_type, model_fn)
-        return cls.from_model(model, model_fn if model.config.model_fn else None)
+        method = dataclasses.replace(cls._method_for(settings), model_fn=model_fn)
+        return cls.from_model(method.read(path), model_fn)
 
     def _read(self, images: Any) -> Images:
-        """The images at the model's size and channels, on the scale that it was trained on."""
+        """Reads images at the model's size and channels, on the scale that it was trained on."""
         check_is_fitted(self, "model_")
         if isinstance(images, Images):
             return images
@@ -149,14 +171,20 @@ class ImageEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
     def _batched(self, method: Callable, *inputs: np.ndarray) -> Any:
         """Applies one of this estimator's methods on tensors, which is traced once."""
-        if method.__name__ not in self._traced:
-            self._traced[method.__name__] = Batched(method, self.model_.config.batch_size)
-        return self._traced[method.__name__](*inputs)
+        size = 1 if len(inputs[0]) == 1 else self.model_.config.batch_size  # One needs no padding.
+        if (key := f"{method.__name__} {size}") not in self._traced:
+            self._traced[key] = Batched(method, size)
+        return self._traced[key](*inputs)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Holds the model as its config and its weights, which later releases can read."""
+        """Stores a fitted model as its description and weights, which later releases can read.
+
+        A fitted estimator is meant for sharing, so its state names none of the user's files.
+        """
         state = dict(super().__getstate__())
         if state.pop("_traced", None) is not None:
+            settings = {k: v for k, v in (self.settings or {}).items() if k != "features"}
+            state |= {"folder": None, "settings": settings or None}
             state["model_"] = self.model_.get_config(), self.model_.get_weights()
             state["_layout"] = tuple(self._layout)
         return state
@@ -164,9 +192,10 @@ class ImageEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(type(self)().get_params() | state)  # An older one lacks parameters.
         if "model_" in state:
-            config, weights = state["model_"]
+            description, weights = state["model_"]
+            description = migrate.model(self._config_type.model, description)
             devices.tensorflow()
-            self.model_ = self._config_type.part("model").from_config(config, self.model_fn)
+            self.model_ = self._method(description["config"]).restore(description)
             self.model_.set_weights(weights)
             self._layout, self._traced = Layout(*state["_layout"]), {}
 
@@ -181,6 +210,7 @@ def read_for(
     model: CapsuleModel, find: Callable, config: Config, limited: bool, name: str = "the model"
 ) -> Images:
     """Reads images as the model's own training images were read."""
-    white, stored = model.notes.get("white"), model.notes.get("input_shape")
-    how = model.image_shape, limited, white, stored and tuple(stored), name
-    return data.for_model(find, config.resolved(), model.config, *how)
+    white, shape = model.input_format.white, model.input_format.shape
+    return data.for_model(
+        find, config, model.config, model.image_shape, limited, white, shape, name
+    )

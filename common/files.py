@@ -16,7 +16,7 @@ import numpy as np
 
 from common.errors import UserError
 
-FORMAT = 2  # The version that every stored file carries.
+FORMAT = 3  # The version that every stored file carries.
 LOCK = ".lock"
 PARTIAL = ".partial-"
 REPLACE_TRIES = 40
@@ -101,7 +101,7 @@ def reading(path: Path | str) -> Iterator[None]:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """The content, with its "format"."""
+    """Returns the content of a JSON file of ours, including its "format"."""
     with reading(path):
         content = dict(json.loads(path.read_bytes()))
     check_format(content.get("format"), path)

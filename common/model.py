@@ -1,5 +1,6 @@
-"""What the two Keras models share: their networks, draws, added losses and running means."""
+"""What the two Keras models share: their networks, random numbers, added losses and storage."""
 
+import dataclasses
 import inspect
 import itertools
 import math
@@ -18,6 +19,7 @@ from common.backend import replicas, xla
 from common.backend.xla import Tensor
 from common.config import TrainingConfig
 from common.errors import ConfigError, UserError
+from common.runs import migrate
 
 MOST_TERMS = 32
 
@@ -36,8 +38,12 @@ def _refuse_weights(*weights: Any) -> None:
         )
 
 
+def _shapes(network: keras.Model) -> list[tuple]:
+    return [tuple(weight.shape) for weight in network.weights]
+
+
 class RunningMeans(keras.metrics.Metric):
-    """Means over the examples of an epoch, all in one variable so that a step updates them once."""
+    """Averages values over an epoch. They share one variable, so a step updates them at once."""
 
     def __init__(self, capacity: int) -> None:
         super().__init__(name="loss")  # By this name, `evaluate` lists the total first.
@@ -59,43 +65,46 @@ class RunningMeans(keras.metrics.Metric):
         return {name: float(value) for name, value in self.result().items()}
 
 
+@dataclasses.dataclass(frozen=True)
+class InputFormat:
+    """Records how the training images were stored, so that new images are read the same way."""
+
+    white: float | None = None  # The value of white, if it had to be inferred.
+    shape: tuple[int, ...] | None = None  # [H, W, C] of an array's images, before resizing.
+
+
 class CapsuleModel(keras.Model):
     """A model of images [batch, height, width, channels] in [0, 1], with an encoder and a decoder.
 
     Attributes:
-        config: the config, with every unset field at what it became.
-        notes: what the model keeps of its data beside its weights, as JSON holds it.
+        config: the resolved config.
+        input_format: how the training images were stored.
     """
 
-    notes: dict[str, Any]
     config_type: ClassVar[type[TrainingConfig]]
-    terms: ClassVar[tuple[str, ...]]  # The names of its own losses.
-
-    def __new__(cls, config: Any = None, *args: Any, **kwargs: Any) -> Self:
-        """A preset's config gives that preset's subclass."""
-        kind = config.part("model") if isinstance(config, TrainingConfig) else cls
-        return super().__new__(kind if issubclass(kind, cls) else cls)
+    terms: ClassVar[tuple[str, ...]]  # The names of the model's own loss terms.
+    input_rank: ClassVar[int] = 3  # The number of axes of one input.
 
     def __init__(
         self, config: Any, image_shape: Sequence[int], own: Mapping[str, Any], **kwargs: Any
     ) -> None:
         # Under a mixed policy the networks compute in 16 bits, and the losses stay in float32.
         super().__init__(**{"autocast": False} | kwargs)
-        if len(image_shape) != 3:
+        if len(image_shape) != self.input_rank:
             raise ValueError(f"image_shape must be (height, width, channels), not {image_shape}")
         self.image_shape = tuple(int(size) for size in image_shape)
         self.config = (config or self.config_type()).resolved(self.image_shape)
         self.own_networks = tuple(name for name, network in own.items() if network is not None)
         self.running = RunningMeans(MOST_TERMS + getattr(self.config, "num_clusters", 0))
-        object.__setattr__(self, "notes", {})  # Keras would wrap it, and then it would not pickle.
-        # As a variable the seed is no part of the compiled step, so runs can share that.
+        self.input_format = InputFormat()
+        # A seed in a variable is not compiled into the step, so runs can share one compilation.
         seed = tf.Variable(self.config.seed, trainable=False, dtype=tf.int64)
         object.__setattr__(self, "_seed", lambda: seed)  # Hidden, so that nothing stores it.
         self._added: dict[str, Callable] = {}
 
     @classmethod
-    def of(cls, config: Any, image_shape: Sequence[int], model_fn: Callable | None = None) -> Self:
-        """The model of a run. With `model_fn`, that builds it, under the config's seed."""
+    def for_run(cls, config: Any, image_shape: Sequence[int], model_fn: Callable | None) -> Self:
+        """Builds the model of a run. If the config names a `model_fn`, that function builds it."""
         config = config.resolved(image_shape)
         if not config.model_fn:
             return cls(config, image_shape)  # type: ignore[call-arg]
@@ -114,11 +123,23 @@ class CapsuleModel(keras.Model):
         finally:
             random.setstate(states[0])
             np.random.set_state(states[1])
-        kind = config.part("model")
-        if not isinstance(model, kind) or model.config != config or model.compiled:
-            problem = f"must return a {kind.__name__} of the config that it is given, not compiled"
+        is_same_paper = isinstance(model, CapsuleModel) and model.config_type.model == config.model
+        if not is_same_paper or model.config != config or model.compiled:
+            problem = f"must return an uncompiled {config.model} model of the config that it gets"
             raise ConfigError("model_fn", problem)
-        return model
+        return model if isinstance(model, cls) else cls.extending(model)
+
+    @classmethod
+    def extending(cls, model: "CapsuleModel") -> Self:
+        """Builds one of our extensions around the networks and loss terms of a paper's model."""
+        own = {name: getattr(model, name) for name in model.own_networks}
+        extended = cls(model.config, model.image_shape, **own)
+        for name in {"encoder", "decoder"} - own.keys():  # The user may have set their weights.
+            source, target = getattr(model, name), getattr(extended, name)
+            if tf.executing_eagerly() and _shapes(source) == _shapes(target):
+                target.set_weights(source.get_weights())
+        extended._added.update(model._added)
+        return extended
 
     def _check_network(self, name: str, takes: tuple, *gives: Any) -> None:
         """Builds a network, and refuses it unless its outputs have one of the shapes."""
@@ -129,18 +150,18 @@ class CapsuleModel(keras.Model):
 
     @property
     def image_forms(self) -> list[tuple[int, ...]]:
-        """The shapes that can only mean one of its images."""
-        grey = [self.image_shape[:2]] if self.image_shape[2] == 1 else []
+        """Returns the shapes in which one image may be given."""
+        grey = [self.image_shape[:2]] if self.image_shape[2:] == (1,) else []
         return [self.image_shape, (math.prod(self.image_shape),), *grey]
 
     def as_images(self, x: Tensor) -> Tensor:
-        """A batch as float32 [B, H, W, C]."""
+        """Converts a batch to float32 [B, H, W, C]."""
         if tuple(x.shape[1:]) not in self.image_forms and None not in x.shape[1:]:
             raise UserError(f"the model takes images of {self.image_shape}, not {x.shape[1:]}")
         return ops.reshape(ops.cast(x, "float32"), (ops.shape(x)[0], *self.image_shape))
 
     def unpack(self, data: Any) -> Any:
-        """The images of a batch from `fit` or `evaluate`. Any labels are never read."""
+        """Returns the images of a batch from `fit` or `evaluate`. Labels are never read."""
         images, _, weights = keras.utils.unpack_x_y_sample_weight(data)
         _refuse_weights(weights)
         return images
@@ -156,9 +177,10 @@ class CapsuleModel(keras.Model):
         return super().evaluate(*args, **kwargs)
 
     def draw(self, shape: Sequence, stream: int = 0, training: bool = True) -> Tensor:
-        """Uniform draws in [0, 1) for this step, or outside training the same at every step.
+        """Returns uniform random numbers in [0, 1), which depend only on the seed and the step.
 
-        They have no state, which makes resume exact. A replica takes its rows of the whole batch's.
+        Because they have no state, a run resumes exactly. Outside training they are the same at
+        every step. Each replica takes its own rows of the numbers for the whole batch.
         """
         start, rows = replicas.place(shape[0])
         step = self.optimizer.iterations if training else -1
@@ -178,12 +200,13 @@ class CapsuleModel(keras.Model):
         self.train_function = self.test_function = None
 
     def with_total(self, terms: Mapping[str, Tensor], step: Any) -> dict[str, Tensor]:
-        """The paper's terms with the added ones and the layers' own, and first their sum."""
+        """Adds the user's terms and the layers' regularisers, and puts the total first."""
         terms = dict(terms)
         for name, function in self._added.items():
             value = ops.cast(function(step), "float32")
             terms[name] = ops.mean(replicas.batch_mean(value)) if len(value.shape) else value
-        if losses := self.losses:
+        losses = self.losses
+        if losses:
             terms["regularisation_loss"] = sum(ops.sum(ops.cast(x, "float32")) for x in losses)
         return {"loss": sum(terms.values()), **terms}
 
@@ -211,41 +234,49 @@ class CapsuleModel(keras.Model):
         return [self.running]
 
     def export(self, filepath: Any, format: str = "tf_saved_model", **kwargs: Any) -> Any:
-        """As in Keras. It serves batches of float32 images."""
+        """Exports the model as Keras does, with a signature for batches of float32 images."""
         kwargs.setdefault(
             "input_signature", [tf.TensorSpec((None, *self.image_shape), name="images")]
         )
         return super().export(filepath, format, **kwargs)
 
+    def fitted_state(self) -> dict[str, Any]:
+        """Returns what the model learnt from its data apart from weights, in JSON's types."""
+        return {"white": self.input_format.white, "input_shape": self.input_format.shape}
+
+    def set_fitted_state(self, state: Mapping[str, Any]) -> None:
+        shape = state.get("input_shape")
+        self.input_format = InputFormat(state.get("white"), shape and tuple(shape))
+
     def get_config(self) -> dict[str, Any]:
-        """Of a model that a `model_fn` built, it holds nothing that the function makes again."""
+        """Describes the model. Whatever a `model_fn` builds is left out, and so is every path."""
         own = {name: getattr(self, name) for name in self.own_networks} | {"added": {**self._added}}
         return {
             "format": files.FORMAT,
             "model": self.config.model,
             "name": self.name,
-            "config": self.config.to_dict(),
+            "config": self.config.without_paths().to_dict(),
             "image_shape": list(self.image_shape),
-            "notes": dict(self.notes),
+            "fitted": self.fitted_state(),
             "own": {} if self.config.model_fn else keras.saving.serialize_keras_object(own),
         }
 
     @classmethod
-    def from_config(cls, config: dict[str, Any], model_fn: Callable | None = None) -> Self:
+    def from_config(
+        cls,
+        config: Mapping[str, Any],
+        model_fn: Callable | None = None,
+        config_type: type[TrainingConfig] | None = None,
+    ) -> Self:
         files.check_format(config.get("format"), "this model")
-        settings, shape = cls.config_type.from_dict(config["config"]), config["image_shape"]
+        stored = migrate.model(cls.config_type.model, config)
+        settings = (config_type or cls.config_type).from_dict(stored["config"])
         if settings.model_fn:
-            model = cls.of(settings, shape, model_fn)
+            model = cls.for_run(settings, stored["image_shape"], model_fn)
         else:
-            own = keras.saving.deserialize_keras_object(config.get("own", {}))
+            own = keras.saving.deserialize_keras_object(stored.get("own", {}))
             added = own.pop("added", {})
-            model = cls(settings, shape, name=config["name"], **own)
+            model = cls(settings, stored["image_shape"], name=stored["name"], **own)
             model._added.update(added)
-        model.notes.update(config.get("notes", {}))
+        model.set_fitted_state(stored["fitted"])
         return model
-
-    def bare(self, model_fn: Callable | None = None) -> Self:
-        """A copy without the optimizer, which would triple its size."""
-        copy = type(self).from_config(self.get_config(), model_fn)
-        copy.set_weights(self.get_weights())
-        return copy

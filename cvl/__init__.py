@@ -1,19 +1,21 @@
 """Class-Variational Learning (Steur and Schwenker): one capsule per cluster, without labels."""
 
+from typing import TYPE_CHECKING
+
 from common import lazy
-from cvl.config import CVLConfig
-from cvl.guided.config import GuidedConfig
-from cvl.photos.config import VectorConfig
+from cvl.presets import CVLConfig
 
-# The one place where the paper's code meets ours.
-CVLConfig.presets = {"paper": CVLConfig, "guided": GuidedConfig, "vectors": VectorConfig}
+if TYPE_CHECKING:
+    from common.layers import DigitCaps, PrimaryCaps, squash
+    from cvl.estimator import CVLClusterer, load
+    from cvl.methods import CVL
 
-__all__, __getattr__ = lazy.exports(
+__all__ = ["CVL", "CVLClusterer", "CVLConfig", "DigitCaps", "PrimaryCaps", "load", "squash"]
+__getattr__ = lazy.exports(
     __name__,
     {
-        "CVL": "cvl.model",
+        "CVL": "cvl.methods",
         "CVLClusterer": "cvl.estimator",
-        "CVLConfig": "cvl.config",
         "DigitCaps": "common.layers",
         "PrimaryCaps": "common.layers",
         "load": "cvl.estimator",

@@ -2,8 +2,8 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Self
+from collections.abc import Sequence
+from typing import Any
 
 from common.config import (
     FRACTION,
@@ -23,7 +23,6 @@ DEFAULTS: dict[str, Any] = {
     "learning_rate": 1e-3,
     "alpha": (0.7, 0.3),
     "min_epoch_size": 5120,  # In 50 epochs, that is 2,000 steps.
-    "recovery_epochs": 10,
     "routings": 3,
     "transform_std": 0.3,
     "encoder_start": "fitted",
@@ -34,6 +33,7 @@ DEFAULTS: dict[str, Any] = {
     "lambda_similarity": 1.0,
     "pixel_reduction": "mean",
     "capsule_reduction": "mean",
+    "prototype_floor": 0.5,
     "boosting": True,
     "plateau": True,
 }
@@ -55,9 +55,10 @@ def _unset(name: str, description: str, rule: Rule | None = None) -> Any:
 
 
 def fitting_strides(side: int, kernels: Sequence[int]) -> tuple[int, ...]:
-    """The smallest strides that leave MAP_SIDE positions or fewer, as far as no pixel is skipped.
+    """Returns the smallest strides that leave at most MAP_SIDE positions along a side.
 
-    From the last, each becomes 2. Then that one grows which is shortest beside its kernel.
+    Each stride first becomes 2, starting from the last layer. After that, the stride that is
+    smallest relative to its kernel grows. No stride exceeds its kernel, so no pixel is skipped.
     """
     strides = [1] * len(kernels)
     while math.ceil(side / math.prod(strides)) > MAP_SIDE:
@@ -88,40 +89,16 @@ class KMeansConfig(ClusteringConfig):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class CVLConfig(ClusteringConfig, TrainingConfig):
-    """Class-Variational Learning. Each field is also a flag of `experiments.train_cvl`."""
+class PaperConfig(ClusteringConfig, TrainingConfig):
+    """The settings of the paper's method. `cvl.CVLConfig` adds those of our guided preset."""
 
     model = "cvl"
-    parts: ClassVar = {
-        "model": "cvl.model:CVL",
-        "task": "cvl.training:CVLTask",
-        "views": "cvl.evaluation.views:of_run",
-    }
-    format_1: ClassVar = ClusteringConfig.format_1 | {
-        "min_epoch_size": 0,
-        "recovery_epochs": 0,
-        "strides": (2, 2, 2),
-        "routings": 3,
-        "encoder_start": "drawn",
-        "decoder_start": "grey",
-        "pixel_reduction": "sum",
-        "capsule_reduction": "sum",
-    }
 
-    preset: str = option(
-        "paper",
-        "The method: paper is that of Section III; guided and vectors are ours.",
-        Rule(lambda name: name in CVLConfig.presets, "the name of a preset"),
-    )
+    preset: str = option("paper", "The method, which is that of Section III.", one_of("paper"))
     epochs: int = _unset("epochs", "Passes over the CV data set (Section IV-B).", POSITIVE)
     min_epoch_size: int = _unset(
         "min_epoch_size",
         "Ours: an epoch repeats a small set up to this many images. Giving epochs implies 0.",
-        NON_NEGATIVE,
-    )
-    recovery_epochs: int = _unset(
-        "recovery_epochs",
-        "Ours: most epochs that are added while a capsule is stuck at full length.",
         NON_NEGATIVE,
     )
     learning_rate: float = _unset(
@@ -155,16 +132,19 @@ class CVLConfig(ClusteringConfig, TrainingConfig):
     routings: int = _unset("routings", "Iterations of dynamic routing (Eq. 4).", POSITIVE)
     routing_bias: bool = option(True, "Add one scalar bias per connection (Eq. 4).")
     transform_std: float = _unset(
-        "transform_std", "Spread of the drawn transforms W (Eq. 4); it implies drawn.", POSITIVE
+        "transform_std",
+        "Standard deviation of the random initial transforms W (Eq. 4). Giving it implies "
+        "encoder_start=drawn.",
+        POSITIVE,
     )
     encoder_start: str = _unset(
         "encoder_start",
-        "The encoder's initial weights (Eq. 6): as drawn, scaled to the images, or also seeded "
-        "with a k-means group for each capsule.",
+        "The encoder's initial weights (Eq. 6): drawn at random; fitted, which rescales those to "
+        "the images; or seeded, which also starts each capsule on a k-means cluster.",
         one_of("drawn", "fitted", "seeded"),
     )
     decoder_start: str = _unset(
-        "decoder_start", "What the untrained decoder draws (Eq. 7).", one_of("mean_image", "grey")
+        "decoder_start", "What the untrained decoder outputs (Eq. 7).", one_of("mean_image", "grey")
     )
     decoder_units: int = option(512, "Units of the decoder's hidden layer (Fig. 6).", POSITIVE)
 
@@ -197,6 +177,11 @@ class CVLConfig(ClusteringConfig, TrainingConfig):
         "Average the whole similarity matrix (the prose), or sum its pairs i ≠ j (Eq. 20).",
         one_of("mean", "sum"),
     )
+    prototype_floor: float = _unset(
+        "prototype_floor",
+        "In the cosines of Eq. 20, a shorter prototype is divided by this and not by its length.",
+        NON_NEGATIVE,
+    )
     epsilon: float = option(1e-7, "ε in Eq. 21, and under the quotients of Eq. 17, 18.", POSITIVE)
 
     boosting: bool = _unset("boosting", "Rank-based sparsity boosting (Eq. 21, 22, Alg. 1).")
@@ -223,10 +208,8 @@ class CVLConfig(ClusteringConfig, TrainingConfig):
         if self.filters[-1] % self.primary_dim:
             raise ConfigError("filters", f"must end in a multiple of {self.primary_dim=}")
 
-    def unset(self, image_shape: Sequence[int] | None) -> dict[str, Any]:
-        values = (
-            super().unset(image_shape) | DEFAULTS | (FOR_MANY if self.num_clusters > FEW else {})
-        )
+    def defaults(self, image_shape: Sequence[int] | None) -> dict[str, Any]:
+        values = DEFAULTS | (FOR_MANY if self.num_clusters > FEW else {})
         if self.epochs:
             values["min_epoch_size"] = 0
         if self.transform_std:
@@ -235,8 +218,7 @@ class CVLConfig(ClusteringConfig, TrainingConfig):
             values["strides"] = fitting_strides(max(image_shape[:2]), self.kernel_sizes)
         return values
 
-    def as_begun(self, stored: Mapping[str, Any]) -> Self:
-        """A run that stored no `recovery_epochs` goes on without any."""
-        default = self.recovery_epochs == DEFAULTS["recovery_epochs"]
-        lacking = default and "recovery_epochs" not in stored
-        return dataclasses.replace(self, recovery_epochs=0) if lacking else self
+    @property
+    def needs_cluster_targets(self) -> bool:
+        """Tells whether training is guided by known clusters, which the paper's never is."""
+        return False

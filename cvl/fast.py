@@ -1,15 +1,14 @@
-"""The same reconstruction as `CVL.reconstruct`, tuned, and every hint that CVL gives XLA."""
+"""Tuned forms of Eq. 8. They have the same values and gradients as `CVL.reconstruct`."""
 
+import functools
 from collections.abc import Callable
+from typing import Any
 
 import keras
 from keras import ops
 
 from common.backend.xla import Tensor, barrier, total
 from cvl import losses
-
-# Has XLA keep a value, which it would otherwise compute again for each reader.
-stored = barrier
 
 
 def squared_errors(reconstructions: Tensor, sources: Tensor) -> Tensor:
@@ -24,12 +23,12 @@ def squared_errors(reconstructions: Tensor, sources: Tensor) -> Tensor:
 
 
 def picked(capsules: Tensor, wins: Tensor) -> Tensor:
-    """Of capsules [B, m, v], those [B, k, v] that one-hot rows [B, k, m] name."""
+    """Selects the capsules [B, k, v] that one-hot rows [B, k, m] name among all [B, m, v]."""
     return total(barrier(wins)[..., None] * capsules[:, None], 2)
 
 
 def distances(a: Tensor, b: Tensor) -> Tensor:
-    """‖a − b‖² along the last axis."""
+    """Returns ‖a − b‖² along the last axis."""
     return total(ops.square(barrier(a) - b), -1)
 
 
@@ -57,18 +56,32 @@ def _decode_known(decoder: keras.Sequential, capsules: Tensor, images: Tensor) -
     return last_layer(ops.cast(features, images.dtype), *weights)
 
 
-def winners_only(
-    decoder: keras.Sequential, capsules: Tensor, decoded: Tensor, sources: Tensor, boost: Tensor
-) -> tuple[Tensor, Tensor]:
-    """The winners [B, k, m] and their errors [B, k], given every capsule's image [B, m, d].
+def errors_of_chosen(
+    model: Any, capsules: Tensor, chosen: Tensor, sources: Tensor, training: bool
+) -> Tensor:
+    """Returns each source's error [B, k] under the capsule that a one-hot row [B, k, m] names."""
+    return distances(model.decode_each(picked(capsules, chosen), training), sources)
 
-    Only a winner's error has a gradient, so the backward pass sees k capsules in place of m. It
-    takes the decoder of Fig. 6 alone.
+
+def decodes_winners_only(plain: Callable) -> Callable:
+    """Replaces `CVL.reconstruct` by a form whose backward pass sees k capsules instead of m.
+
+    Only a winner's error has a gradient. A user's own decoder may have dropout or batch norm, which
+    would make a second pass differ from the first, so it keeps the `plain` form.
     """
-    _, count, size = decoded.shape
-    decoded = ops.stop_gradient(barrier(decoded))
-    wins = barrier(losses.winners(squared_errors(decoded, sources), boost))
-    rows = ops.arange(ops.shape(wins)[0], dtype="int32")[:, None] * count + ops.argmax(wins, -1)
-    best = ops.take(ops.reshape(decoded, (-1, size)), barrier(rows), axis=0)  # [B, k, d]
-    best = _decode_known(decoder, picked(capsules, wins), best)
-    return wins, total(ops.square(best - sources), -1)
+
+    @functools.wraps(plain)
+    def reconstruct(model: Any, capsules: Tensor, sources: Tensor, training: bool) -> tuple:
+        if "decoder" in model.own_networks:
+            return plain(model, capsules, sources, training)
+        decoded = ops.stop_gradient(barrier(model.decode_each(capsules, training)))  # [B, m, d]
+        wins = barrier(losses.winners(squared_errors(decoded, sources), model.boost(training)))
+        if model.decoder.layers[-1].activation is not keras.activations.sigmoid:
+            return wins, errors_of_chosen(model, capsules, wins, sources, training)
+        _, count, size = decoded.shape
+        rows = ops.arange(ops.shape(wins)[0], dtype="int32")[:, None] * count + ops.argmax(wins, -1)
+        best = ops.take(ops.reshape(decoded, (-1, size)), barrier(rows), axis=0)  # [B, k, d]
+        best = _decode_known(model.decoder, picked(capsules, wins), best)
+        return wins, total(ops.square(best - sources), -1)
+
+    return reconstruct

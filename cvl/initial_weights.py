@@ -23,7 +23,7 @@ from sklearn.linear_model import Ridge
 from threadpoolctl import threadpool_limits
 
 from common.layers import DigitCaps, PrimaryCaps
-from cvl.config import CVLConfig
+from cvl.config import PaperConfig
 
 SPREAD = 0.5  # Of a convolution's outputs, before its ReLU. It gives primary capsules of about 0.5.
 LENGTH = 0.5  # Of a class capsule before squash, which makes it 0.2.
@@ -32,7 +32,7 @@ RIDGE = 0.1  # As a share of the inputs' variance.
 DARKEST = 1e-3  # Keeps the sigmoid off its own flat ends.
 
 
-def sample_size(config: CVLConfig) -> int:
+def sample_size(config: PaperConfig) -> int:
     """The images that are looked at."""
     return max(512, 16 * config.num_clusters)
 

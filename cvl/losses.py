@@ -40,9 +40,9 @@ def batch_prototypes(capsules: Tensor, weights: Tensor, epsilon: float) -> Tenso
     return batch_sum(weights[:, :, None] * capsules) / (batch_sum(weights)[:, None] + epsilon)
 
 
-def _directions(vectors: Tensor, epsilon: float) -> Tensor:
-    """Unit vectors, whose inner product is the cosine similarity of Eq. 18."""
-    return vectors / ops.maximum(length(vectors, keepdims=True), epsilon)
+def _directions(vectors: Tensor, floor: float) -> Tensor:
+    """Eq. 18: divides vectors by their lengths, so that their inner products are cosines."""
+    return vectors / ops.maximum(length(vectors, keepdims=True), floor)
 
 
 def soft_assignments(capsules: Tensor, prototypes: Tensor, epsilon: float) -> Tensor:
@@ -64,9 +64,14 @@ def clustering_loss(p: Tensor, q: Tensor, reduction: str) -> Tensor:
     return batch_sum(divergences) if reduction == "sum" else batch_mean(divergences)
 
 
-def similarity_loss(prototypes: Tensor, reduction: str, epsilon: float) -> Tensor:
-    """Eq. 20: the prototypes' similarities [m, m], summed over i ≠ j or averaged over all."""
-    directions = _directions(prototypes, epsilon)
+def similarity_loss(prototypes: Tensor, reduction: str, floor: float) -> Tensor:
+    """Eq. 20: the prototypes' similarities [m, m], summed over i ≠ j or averaged over all.
+
+    A cosine's gradient grows without bound as a vector shrinks. Now and then a capsule's vectors
+    nearly cancel in a batch, and Adam would then carry that one huge gradient for many steps,
+    until the capsule has full length on every image. The `floor` under the lengths prevents it.
+    """
+    directions = _directions(prototypes, floor)
     similarities = ops.matmul(directions, ops.transpose(directions))
     if reduction == "sum":
         return ops.sum(

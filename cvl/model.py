@@ -5,7 +5,7 @@ Sizes: B CV samples, k sources, m capsules of size v, d pixels.
 
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -13,16 +13,16 @@ import tensorflow as tf
 from keras import ops
 
 from common.backend import replicas
-from common.backend.xla import Tensor
+from common.backend.xla import Tensor, computed_once
+from common.errors import UserError
 from common.layers import length
-from common.layers.vectors import register
 from common.model import CapsuleModel, weight_seeds
 from cvl import boosting, fast, initial_weights, losses, networks, sampling
-from cvl.config import CVLConfig
+from cvl.config import PaperConfig
 
 
 class Step(NamedTuple):
-    """What one batch gives. A function passed to `add_loss_term` takes it."""
+    """The tensors of one training step. A function passed to `add_loss_term` receives them."""
 
     images: Tensor  # The CV samples [B, H, W, C] (Eq. 2).
     sources: Tensor  # The images that they mix, flat [B, k, d].
@@ -34,29 +34,36 @@ class Step(NamedTuple):
     prototypes: Tensor  # [m, v] (Eq. 17)
 
 
-@register
+@keras.saving.register_keras_serializable("variational_capsules", "PaperCVL")
 class CVL(CapsuleModel):
     """Class-Variational Learning. Calling it maps images [B, H, W, C] to capsules [B, m, v].
 
     `fit` and `evaluate` take images, and draw the other sources of each CV sample from the same
-    batch. They also take {"sources": [B, k, H, W, C]}, with or without the "picks" of `mix`.
+    batch. They also take {"sources": [B, k, H, W, C]}, with or without the "picks" of `mix`. Ours:
+    that dict may hold the known "clusters" [B, k] of the sources, which then guide the training.
 
     Args:
         encoder: your own Keras model from images to capsules [B, m, v], no longer than 1.
-        decoder: your own from single capsules [B, v] to images, flat or not.
+        decoder: your own Keras model from single capsules [B, v] to images, flat or not.
+
+    >>> model = CVL(image_shape=(8, 8, 1))
+    >>> capsules = model(np.zeros((5, 8, 8, 1)))
+    >>> tuple(capsules.shape), tuple(model.decode(capsules[:, 0]).shape)
+    ((5, 10, 12), (5, 8, 8, 1))
     """
 
-    config: CVLConfig
-    config_type = CVLConfig
+    config: PaperConfig
+    config_type = PaperConfig
     make_encoder = staticmethod(networks.encoder)
     make_decoder = staticmethod(networks.decoder)
-    terms: ClassVar[tuple[str, ...]] = tuple(
-        f"{name}_loss" for name in ("reconstruction", "activation", "clustering", "similarity")
+    terms = tuple(
+        f"{name}_loss"
+        for name in ("reconstruction", "activation", "clustering", "similarity", "guide")
     )
 
     def __init__(
         self,
-        config: CVLConfig | None = None,
+        config: PaperConfig | None = None,
         image_shape: Sequence[int] = (28, 28, 1),
         encoder: keras.Model | None = None,
         decoder: keras.Model | None = None,
@@ -79,6 +86,7 @@ class CVL(CapsuleModel):
         self.picks_shape = shape if config.mix_channels else (*shape[:2], 1)
         self.built = True
 
+    @computed_once
     def sample(self, data: Any, training: bool) -> tuple[Tensor, Tensor]:
         """Section III-B1: the CV samples [B, H, W, C], and their flat sources [B, k, d]."""
         alpha, data = self.config.alpha, self.unpack(data)
@@ -90,8 +98,9 @@ class CVL(CapsuleModel):
             uniform = self.draw((ops.shape(sources)[0], *self.picks_shape), 0, training)
             picks = sampling.multinoulli(uniform, alpha)  # Eq. 3
         flat = ops.reshape(sources, (-1, len(alpha), math.prod(self.image_shape)))
-        return fast.stored(sampling.mix(sources, picks)), fast.stored(flat)  # Eq. 2
+        return sampling.mix(sources, picks), flat  # Eq. 2
 
+    @computed_once
     def call(self, images: Tensor, training: bool = False) -> Tensor:
         """Eq. 6: the class capsules [B, m, v]."""
         return ops.cast(self.encoder(self.as_images(images), training=training), "float32")
@@ -106,10 +115,10 @@ class CVL(CapsuleModel):
         images = self.decode(ops.reshape(capsules, (-1, size)), training)
         return ops.reshape(images, (-1, count, math.prod(self.image_shape)))
 
-    def errors(self, images: Tensor) -> Tensor:
+    def errors(self, capsules: Tensor, images: Tensor) -> Tensor:
         """Eq. 8 without mixing or boosting: each capsule's error [B, m] on its own image."""
         flat = ops.reshape(images, (-1, 1, math.prod(self.image_shape)))
-        return fast.distances(self.decode_each(self(images)), flat)
+        return fast.distances(self.decode_each(capsules), flat)
 
     def boost(self, training: bool) -> Tensor:
         """Eq. 21: the factors [m] on the errors. Boosting is for training alone."""
@@ -117,21 +126,36 @@ class CVL(CapsuleModel):
             return boosting.coefficients(self.boost_logits, self.config.epsilon)
         return ops.ones_like(self.boost_logits)
 
+    @fast.decodes_winners_only
     def reconstruct(self, capsules: Tensor, sources: Tensor, training: bool) -> tuple[Tensor, ...]:
-        """Eq. 8: each source's winner, one-hot [B, k, m], and its plain error [B, k]."""
-        decoded, boost = self.decode_each(capsules, training), self.boost(training)
-        if "decoder" not in self.own_networks:
-            return fast.winners_only(self.decoder, capsules, decoded, sources, boost)
-        errors = losses.squared_errors(decoded, sources)  # [B, k, m]
-        wins = losses.winners(errors, boost)
+        """Eq. 8: each source's winner, one-hot [B, k, m], and its unboosted error [B, k]."""
+        errors = losses.squared_errors(self.decode_each(capsules, training), sources)  # [B, k, m]
+        wins = losses.winners(errors, self.boost(training))
         return wins, ops.sum(wins * errors, axis=-1)
 
-    def forward(self, images: Tensor, sources: Tensor, training: bool, **given: Any) -> Step:
-        """Fig. 2, from the CV samples to all that the losses need."""
+    @computed_once
+    def activations(self, capsules: Tensor) -> Tensor:
+        """Eq. 23: the length [B, m] of each capsule."""
+        return length(capsules)
+
+    def forward(
+        self, images: Tensor, sources: Tensor, training: bool, members: Tensor = None
+    ) -> Step:
+        """Fig. 2: computes all that the losses need from the CV samples.
+
+        Ours: one-hot `members` [B, k, m] name each source's cluster, whose capsule then
+        reconstructs it. Boosting and Eq. 11 are about the contest of Eq. 8, so they keep that.
+        """
         config = self.config
-        capsules = fast.stored(self(images, training=training))
-        activations = fast.stored(length(capsules))
-        wins, errors = self.reconstruct(capsules, sources, training, **given)
+        capsules = self(images, training=training)  # Eq. 6
+        activations = self.activations(capsules)
+        if members is None or config.boosting or config.lambda_activation:
+            wins, errors = self.reconstruct(capsules, sources, training)
+        else:
+            wins, errors = (
+                members,
+                fast.errors_of_chosen(self, capsules, members, sources, training),
+            )
         targets = losses.target_distribution(wins, ops.array(config.alpha, "float32"))  # Eq. 12
         uniform = config.prototype_weights == "uniform"
         weights = ops.ones_like(activations) if uniform else activations
@@ -150,8 +174,9 @@ class CVL(CapsuleModel):
         q = losses.soft_assignments(step.capsules, step.prototypes, config.epsilon)  # Eq. 15
         p = losses.sharpened(q if config.target_gradient else ops.stop_gradient(q))  # Eq. 16
         clustering = losses.clustering_loss(p, q, config.clustering_reduction)  # Eq. 14
+        floor = max(config.prototype_floor, config.epsilon)
         similarity = losses.similarity_loss(  # Eq. 20
-            step.prototypes, config.similarity_reduction, config.epsilon
+            step.prototypes, config.similarity_reduction, floor
         )
         pixels = step.sources.shape[-1] if config.pixel_reduction == "mean" else 1
         capsules = config.num_clusters if config.capsule_reduction == "mean" else 1
@@ -162,6 +187,21 @@ class CVL(CapsuleModel):
             "similarity_loss": config.lambda_similarity * similarity,
         }
 
+    def _members(self, data: Any) -> Tensor:
+        """Ours: returns the known cluster of each source, one-hot [B, k, m], if there is one."""
+        if isinstance(data, dict) and "clusters" in data:
+            return ops.one_hot(data["clusters"], self.config.num_clusters)
+        if self.config.needs_cluster_targets:
+            raise UserError("the guided preset needs all images at once: fit a CVLClusterer")
+        return None
+
+    def guide_term(self, step: Step, members: Tensor) -> dict[str, Tensor]:
+        """Ours: the cross-entropy of Eq. 11, with the known clusters as its targets."""
+        if members is None:
+            return {}
+        targets = losses.target_distribution(members, ops.array(self.config.alpha, "float32"))
+        return {"guide_loss": losses.activation_loss(self.logits(step.capsules), targets)}
+
     def rebalance(self, step: Step) -> dict[str, Tensor]:
         """Section III-B7: moves the boost logits. Returns the mean ranks, by name."""
         ranks = boosting.mean_ranks(step.targets)  # Eq. 22
@@ -171,10 +211,12 @@ class CVL(CapsuleModel):
         return {f"mean_rank_{i}": rank for i, rank in enumerate(ops.unstack(ranks))}
 
     def train_step(self, data: Any) -> dict[str, Tensor]:
+        members = self._members(data)
         images, sources = self.sample(data, training=True)
         with tf.GradientTape() as tape:
-            step = self.forward(images, sources, training=True)
-            terms = self.with_total(self.loss_terms(step, training=True), step)
+            step = self.forward(images, sources, training=True, members=members)
+            terms = self.guide_term(step, members) | self.loss_terms(step, training=True)
+            terms = self.with_total(terms, step)
         self.descend(tape, terms["loss"])
         return self.log(terms | self.rebalance(step), images)
 
@@ -187,16 +229,16 @@ class CVL(CapsuleModel):
         initial_weights.fit(self, np.asarray(self.as_images(np.asarray(images))))
 
     def fit(self, x: Any = None, *args: Any, **kwargs: Any) -> Any:
-        """As in Keras, after `adapt` on a sample of `x`."""
+        """Calls `adapt` on a sample of `x`, and then trains as Keras does."""
         size = initial_weights.sample_size(self.config)
         if (images := initial_weights.sample_of(x, size)) is not None:
             self.adapt(images)
         return super().fit(x, *args, **kwargs)
 
     def logits(self, capsules: Tensor) -> Tensor:
-        """Those [B, m] whose softmax training fits: in Eq. 11, the activations."""
+        """Returns the logits [B, m] of the clusters. In Eq. 11 they are the activations."""
         return length(capsules)
 
-    def settled(self, pixels: np.ndarray) -> np.ndarray:
-        """Each stored image's cluster [N], or −1 where Eq. 25 decides: in the paper, always."""
+    def stored_clusters(self, pixels: np.ndarray) -> np.ndarray:
+        """Returns the remembered cluster [N] of each image, or −1. The paper's model has none."""
         return np.full(len(pixels), -1)

@@ -7,10 +7,10 @@ import keras
 from keras import initializers, layers
 
 from common.layers import Convolution, DigitCaps, PrimaryCaps
-from cvl.config import CVLConfig
+from cvl.config import PaperConfig
 
 
-def stem(config: CVLConfig, seeds: Iterator[int]) -> list[layers.Layer]:
+def stem(config: PaperConfig, seeds: Iterator[int]) -> list[layers.Layer]:
     """The plain convolutions: all but the last."""
     *sizes, _ = zip(config.filters, config.kernel_sizes, config.strides, strict=True)
     return [
@@ -26,7 +26,7 @@ def stem(config: CVLConfig, seeds: Iterator[int]) -> list[layers.Layer]:
     ]
 
 
-def encoder(config: CVLConfig, image_shape: tuple[int, ...], seeds: Iterator[int]) -> keras.Model:
+def encoder(config: PaperConfig, image_shape: tuple[int, ...], seeds: Iterator[int]) -> keras.Model:
     """Eq. 6: images [B, H, W, C] to class capsules [B, m, v]."""
     stack = [
         keras.Input(image_shape),
@@ -52,7 +52,7 @@ def encoder(config: CVLConfig, image_shape: tuple[int, ...], seeds: Iterator[int
     return keras.Sequential(stack, name="encoder")
 
 
-def decoder(config: CVLConfig, image_shape: tuple[int, ...], seeds: Iterator[int]) -> keras.Model:
+def decoder(config: PaperConfig, image_shape: tuple[int, ...], seeds: Iterator[int]) -> keras.Model:
     """Eq. 7: single capsules [B, v] to flat images [B, d]."""
     sizes = {"hidden": config.decoder_units, "pixels": math.prod(image_shape)}
     dense = [

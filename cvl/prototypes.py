@@ -10,13 +10,13 @@ TRANSITION_STEPS = 10
 
 
 def _mean(sums: np.ndarray, totals: np.ndarray) -> np.ndarray:
-    """Zero for a capsule without weight."""
+    """Divides the sums by their weights. A capsule without weight gets zeros."""
     return (sums / np.maximum(totals, 1e-30)[:, None]).astype(np.float32)
 
 
 @dataclasses.dataclass(frozen=True)
 class Assignment:
-    """What the capsules say of N images. It holds one vector an image, and not all m."""
+    """The clusters of N images. To save memory, it keeps only each image's winning capsule."""
 
     activations: np.ndarray  # Eq. 23: each capsule's length [N, m].
     clusters: np.ndarray  # Eq. 25: the most active capsule [N].
@@ -24,12 +24,12 @@ class Assignment:
     soft: np.ndarray  # Eq. 26: each capsule's mean [m, v], weighted by its activation.
 
     @classmethod
-    def of(cls, parts: Iterable[np.ndarray], settled: np.ndarray, weights: str) -> Self:
-        """From the capsules, some rows at a time. Where `settled` [N] is ≥ 0, it decides."""
+    def of(cls, parts: Iterable[np.ndarray], stored: np.ndarray, weights: str) -> Self:
+        """Reads the capsules some rows at a time. A `stored` cluster [N] that is not −1 is kept."""
         rows, sums, totals, start = [], np.zeros(1), np.zeros(1), 0
         for capsules in parts:
             activations = np.linalg.norm(capsules, axis=-1)
-            given, start = settled[start : start + len(capsules)], start + len(capsules)
+            given, start = stored[start : start + len(capsules)], start + len(capsules)
             clusters = np.where(given < 0, activations.argmax(axis=1), given)
             rows.append((activations, clusters, capsules[np.arange(len(capsules)), clusters]))
             shares = activations if weights == "activation" else np.ones_like(activations)

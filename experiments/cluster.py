@@ -1,4 +1,4 @@
-"""Groups a folder of pictures by subject, or the rows of a .npy, .npz or CSV file. It is ours.
+"""Groups a folder of pictures by subject, or the rows of a table or an array. This is ours.
 
 It writes clusters.csv, gallery.html and a model for experiments.predict. Run again with the same
 --out, it embeds only the pictures that are new.
@@ -6,7 +6,6 @@ It writes clusters.csv, gallery.html and a model for experiments.predict. Run ag
 capsules-cluster ~/photos --out=groups
 """
 
-import contextlib
 import dataclasses
 import logging
 from pathlib import Path
@@ -22,13 +21,15 @@ log = logging.getLogger(__package__)
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options(Settings):
-    dataset: str | None = option(None, "The pictures or vectors. It needs no flag's name.")
+    dataset: str | None = option(
+        None, "The pictures or vectors. It can be given without --dataset=."
+    )
     out: str | None = option(
         None, "The folder to write. Unset: runs/clusters-NAME.", Rule(bool, "a path")
     )
     num_clusters: int | None = option(
         None,
-        "How many. Unset: it is found.",
+        "The number of groups. Unset: chosen automatically.",
         Rule(lambda m: 2 <= m <= MOST_CLUSTERS, f"from 2 to {MOST_CLUSTERS}"),
     )
     folders: str | None = option(
@@ -38,8 +39,14 @@ class Options(Settings):
         None, "A CSV of names and labels, which only score. Unset: any class folders."
     )
     label_column: str | None = option(
-        None, "A table's labels: first, last, or a name in its header. Unset: one named label."
+        None,
+        "The column of a table that holds labels: its name, first, last or none. Unset: detected.",
     )
+    ignore_columns: tuple[str, ...] | None = same_option(VectorConfig, "ignore_columns")
+    corrections: str | None = option(
+        None, "A CSV with the columns source and group, as the gallery saves it. It is remembered."
+    )
+    picture_size: int | None = same_option(VectorConfig, "picture_size", None)
     backbone: str | None = same_option(VectorConfig, "backbone")
     method: str | None = same_option(VectorConfig, "method")
     starts: int | None = same_option(VectorConfig, "starts")
@@ -51,49 +58,47 @@ class Options(Settings):
 
 
 def _config(options: Options, pictures: bool) -> VectorConfig:
-    for name in ("label_column",) if pictures else ("backbone", "folders", "scheduler"):
+    for_pictures = "backbone", "folders", "scheduler", "picture_size"
+    for name in ("label_column", "ignore_columns") if pictures else for_pictures:
         if getattr(options, name):
-            raise ConfigError(name, f"is for {'a table' if pictures else 'pictures'} alone")
+            raise ConfigError(name, f"applies only to {'a table' if pictures else 'pictures'}")
     given = {name: getattr(options, name) for name in VectorConfig.names() & Options.names()}
     given["backbone"] = (options.backbone or DEFAULT_BACKBONE) if pictures else None
-    return VectorConfig(preset="vectors", **{k: v for k, v in given.items() if v is not None})
+    return VectorConfig(**{k: v for k, v in given.items() if v is not None})
 
 
 def _cluster(values: Any) -> None:
     options = flags.read(values, Options)
     if not options.dataset:
         raise ConfigError("dataset", "must be given: a folder of pictures, or a file of vectors")
-    from common.data import vectors
-    from cvl.evaluation import scores
-    from cvl.photos import export, folder, sources
+    from cvl.photos import folder, sources
+    from cvl.photos.estimator import VectorClusterer
     from experiments.runner import cluster
 
     origin = Path(str(sources.path_of(options.dataset)))
     config = _config(options, sources.holds_pictures(origin))
-    out = Path(options.out or f"runs/clusters-{origin.resolve().stem}").expanduser()
-    labels = sources.path_of(options.labels)
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(folder.claimed(out))
-        mapper = stack.enter_context(cluster.mapper(options.scheduler))
-        source = sources.read(origin, config, out, mapper, options.limits)
-        if labels:
-            source = dataclasses.replace(source, labels=vectors.labels_for(source.names, labels))
-        from cvl.photos import estimator
-
-        found = estimator.group(source, config, find_count=not options.num_clusters)
-        result = folder.write(out, source, found, origin)
-        if options.folders and source.paths and source.digests:
-            print(export.write(source.paths, source.digests, found.clusters, out, options.folders))
-    if empty := scores.empty_clusters(result["cluster_sizes"]):
-        log.warning("%s", empty)
-    summary = "Sizes: {cluster_sizes}. Duplicates: {duplicates}. Files skipped: {skipped}"
-    log.info("%s", summary.format(**result))
-    if result["metrics"]:
-        log.info(
-            "%s",
-            "By the labels: accuracy {accuracy:.1%}, AMI {ami:.3f}".format(**result["metrics"]),
+    out = Path(options.out).expanduser() if options.out else folder.default_for(origin)
+    with cluster.mapper(options.scheduler) as mapper:
+        summary = (
+            VectorClusterer(config, options.limits)
+            .fit(
+                origin,
+                options.num_clusters,
+                out,
+                labels=sources.path_of(options.labels),
+                corrections_file=sources.path_of(options.corrections),
+                folders=options.folders,
+                mapper=mapper,
+            )
+            .summary_
         )
-    print(out / folder.TABLE, out / folder.GALLERY, sep="\n")
+    log.log(
+        logging.INFO if summary["clear_structure"] else logging.WARNING, "%s", summary["summary"]
+    )
+    counts = "Sizes: {cluster_sizes}. Duplicates: {duplicates}. Files skipped: {skipped}."
+    log.info("%s", counts.format(**summary))
+    written = [summary.get("exported"), out / folder.TABLE, out / folder.GALLERY]
+    print(*filter(None, written), sep="\n")
 
 
 def main() -> None:

@@ -21,7 +21,9 @@ class Placement(Settings):
     """Where the runs of a study or a sweep go."""
 
     jobs: int | None = option(
-        None, "Runs at a time. Unset: one a GPU, or else one a core as memory allows.", POSITIVE
+        None,
+        "Runs at a time. Unset: one for each core as memory allows, and four at most for each GPU.",
+        POSITIVE,
     )
     scheduler: str | None = option(
         None, "Send the runs to this Dask scheduler.", Rule(bool, "an address")
@@ -57,20 +59,20 @@ def define(values: flags.FlagValues, *kinds: type[Settings]) -> None:
 
 
 def given(values: flags.FlagValues, *kinds: type[Settings]) -> dict[str, Any]:
-    """The fields of `kinds` that the command line set."""
-    found = {}
+    """Returns the fields of `kinds` that the command line set."""
+    settings = {}
     for field in (field for kind in kinds for field in kind.fields()):
         flag: Any = values[field.name]
         kind, many = item_type(field)
         if flag.present:
             try:
-                found[field.name] = tuple(map(kind, flag.value)) if many else flag.value
+                settings[field.name] = tuple(map(kind, flag.value)) if many else flag.value
             except ValueError:
                 problem = f"must list values of type {kind.__name__}, not {','.join(flag.value)!r}"
                 raise ConfigError(field.name, problem) from None
-    return found
+    return settings
 
 
 def read(values: flags.FlagValues, kind: type[Settings]) -> Any:
-    """The settings that the command line gives."""
+    """Returns the settings that the command line gives."""
     return kind(**given(values, kind))

@@ -9,7 +9,6 @@ python -m experiments.predict --model=runs/mine --dataset=photos --out=clusters.
 
 import csv
 import dataclasses
-import importlib
 import re
 from pathlib import Path
 from typing import Any
@@ -28,7 +27,7 @@ from common.errors import ConfigError
 from experiments import console, flags
 
 PACKAGES = ("cvl", "bcaps")
-OUR_HEADER = re.compile(rb"source(,cluster(,score_\d+)+|(,z_\d+)+,error)\r?\n")
+OUR_HEADER = re.compile(rb"source(,cluster(,group)?(,score_\d+)+|(,z_\d+)+,error)\r?\n")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -67,13 +66,13 @@ def _check_out(out: Path, inputs: list[Path], overwrite: bool) -> None:
     if not out.exists():
         return
     if not out.is_file():
-        raise ConfigError("out", f"must name a file, and {out} is none")
+        raise ConfigError("out", f"must name a file, and {out} is not one")
     if any(path.exists() and path.samefile(out) for path in inputs):
         raise ConfigError("out", f"would overwrite {out}, which is an input")
     with open(out, "rb") as file:
         header = file.readline(1 << 20)
     if header and not OUR_HEADER.fullmatch(header) and not overwrite:
-        problem = f"would overwrite {out}, which holds something else than predictions"
+        problem = f"would overwrite {out}, which holds something other than predictions"
         raise ConfigError("out", f"{problem}: choose another file, or pass --overwrite")
 
 
@@ -81,7 +80,7 @@ def _write(columns: dict[str, Any], out: Path) -> None:
     from common import files
     from common.runs import spreadsheets
 
-    sources, *numbers = columns.values()
+    cells = (map(spreadsheets.cell, x) if x.dtype.kind in "OU" else x for x in columns.values())
     out.parent.mkdir(parents=True, exist_ok=True)
     with (
         files.replacing(out) as partial,
@@ -89,7 +88,7 @@ def _write(columns: dict[str, Any], out: Path) -> None:
     ):
         writer = csv.writer(file)
         writer.writerow(columns)
-        writer.writerows(zip(map(spreadsheets.cell, sources), *numbers, strict=True))
+        writer.writerows(zip(*cells, strict=True))
     print(out)
 
 
@@ -108,23 +107,26 @@ def _predict(values: Any) -> None:
     _check_out(out, [Path(options.dataset).expanduser(), path], options.overwrite)
     package = model_file.description(path)["model"]
     devices.tensorflow()
+    import bcaps
+    import cvl
     from common.estimator import read_for
 
-    estimator = importlib.import_module(package).load(path, run.imported(options.model_fn))
-
+    estimator: Any = (cvl.load if package == "cvl" else bcaps.load)(
+        path, run.imported(options.model_fn)
+    )
     if getattr(estimator.model_.config, "preset", None) == "vectors":
-        estimator.set_params(backbone=options.backbone, limits=options.limits)
+        estimator.set_params(backbone=options.backbone or estimator.backbone, limits=options.limits)
         _write(estimator.tabulate(options.dataset), out)
         return
 
     def find(config: Config, row_sizes: tuple[int, ...]) -> Any:
-        found = readers.find(config, options.data_dir, row_sizes)
-        parts = [part for part in found.parts if options.split in ("all", part.split)]
-        if found.parts and not parts:
+        source = readers.find(config, options.data_dir, row_sizes)
+        parts = [part for part in source.parts if options.split in ("all", part.split)]
+        if source.parts and not parts:
             raise ConfigError(
                 "split", f"is {options.split}, and {config.dataset} has no such split"
             )
-        return dataclasses.replace(found, parts=parts)
+        return dataclasses.replace(source, parts=parts)
 
     _write(estimator.tabulate(read_for(estimator.model_, find, config, options.limits)), out)
 

@@ -15,8 +15,9 @@ from common.config import Settings, option
 from common.errors import UserError
 from common.runs import provenance, record
 from common.runs.folder import RunFolder
-from experiments import console, flags, report
+from experiments import console, flags
 from experiments.report.results import Results
+from experiments.studies import reports
 from experiments.studies.bcaps import protocol as bcaps_study
 from experiments.studies.cvl import protocol as cvl_study
 from experiments.studies.cvl import report as cvl_report
@@ -40,12 +41,12 @@ def shipped_runs(results: Results) -> dict[str, record.Record | None]:
     if results.plan.study.name == "bcaps":
         sizes = {bcaps_study.MNIST: 2, bcaps_study.FASHION: 10}
         return {name: results.get(bcaps_study.BCAPS.run(n, name)) for name, n in sizes.items()}
-    if results.plan.study.name == "generation":
+    if results.plan.study.name in ("generation", "photos"):
         return {}
     name, runs = "mnist", cvl_study.table_2_runs(cvl_study.HEADLINE)
     if results.plan.study.name == "guided":
         name, runs = "mnist-guided", guided_study.MNIST.runs
-    return {name: cvl_report.best(found) if (found := results.finished(runs)) else None}
+    return {name: cvl_report.best(records) if (records := results.finished(runs)) else None}
 
 
 def _trimmed(run: record.Record, headline: bool) -> record.Record:
@@ -53,6 +54,8 @@ def _trimmed(run: record.Record, headline: bool) -> record.Record:
     dropped: list[str] = [] if headline else [*HEADLINE_ONLY]
     if run.config["seed"] > 0:
         dropped += FIRST_SEED_ONLY
+    if run.config.get("latent_dim", 2) > 2:  # Only maps of two dimensions are drawn or scored.
+        dropped += ["latent_map", "labels"]
     arrays = {name: array for name, array in run.arrays.items() if name not in dropped}
     return dataclasses.replace(run, arrays=arrays)
 
@@ -69,10 +72,10 @@ def _copy_records(results: Results, target: StudyFolder) -> None:
         log.info("Added %s", name)
 
 
-def _copy_models(source: StudyFolder, found: Results, recorded: Results, root: Path) -> None:
+def _copy_models(source: StudyFolder, finished: Results, recorded: Results, root: Path) -> None:
     """A model goes only with the very record that its run wrote."""
     for title, shipped in shipped_runs(recorded).items():
-        for name, run in found.records.items():
+        for name, run in finished.records.items():
             if shipped and run.metrics == shipped.metrics and source.run(name).model.exists():
                 target = RunFolder(root / run.model / "pretrained" / title)
                 target.path.mkdir(parents=True, exist_ok=True)
@@ -82,16 +85,16 @@ def _copy_models(source: StudyFolder, found: Results, recorded: Results, root: P
 
 
 def publish(source: StudyFolder, root: Path) -> Path:
-    found = Results(source)
-    if not found.follows_protocol:
+    finished = Results(source)
+    if not finished.follows_protocol:
         raise UserError(f"{source.path} holds a quick study or one with overrides")
-    target = StudyFolder(root / "docs" / "results" / found.plan.study.name)
-    if target.check(found.plan).version != found.plan.version:
+    target = StudyFolder(root / "docs" / "results" / finished.plan.study.name)
+    if target.check(finished.plan).version != finished.plan.version:
         raise UserError(f"{target.path} holds runs with other defaults: delete it first")
-    with target.claim(found.plan):
-        _copy_records(found, target)
-        _copy_models(source, found, Results(target), root)
-        return report.write(target)
+    with target.claim(finished.plan):
+        _copy_records(finished, target)
+        _copy_models(source, finished, Results(target), root)
+        return reports.write(target)
 
 
 def _publish(values: Any) -> None:

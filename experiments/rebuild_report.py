@@ -1,5 +1,7 @@
 """Rebuilds the reports of studies from their records, without training or data.
 
+For the recorded studies in docs/results, it also rewrites the results in the README and the manual.
+
 python -m experiments.rebuild_report --studies=runs/cvl,runs/bcaps
 """
 
@@ -20,6 +22,7 @@ class Options(Settings):
 def _rebuild(values: Any) -> None:
     paths = [Path(name).expanduser() for name in flags.read(values, Options).studies]
     from experiments import report
+    from experiments.studies import manual, reports
     from experiments.studies.folder import StudyFolder
 
     for path in paths:
@@ -28,7 +31,9 @@ def _rebuild(values: Any) -> None:
             raise UserError(f"{path} holds no study: a study's folder has a study.json")
         for folder in folders:
             with folder.claim(folder.read()[0]):
-                print(report.write(folder))
+                print(reports.write(folder))
+        if path.resolve() == report.RECORDED:
+            manual.write(report.RECORDED)
 
 
 def main() -> None:

@@ -22,19 +22,20 @@ def _reproduce(
     plan: Plan, options: Options, execution: Execution, placement: flags.Placement
 ) -> None:
     plan.configs(options.extras)  # A bad override is refused before the slow imports.
-    from experiments import report, runner
+    from experiments import runner
+    from experiments.studies import jobs, reports
     from experiments.studies.folder import StudyFolder
 
     default = f"runs/{plan.study.name}{'-quick' if plan.quick else ''}"
     folder = StudyFolder(Path(options.out or default).expanduser())
     plan = folder.check(plan)
     configs = plan.configs(options.extras)
-    jobs = runner.missing(configs, folder, execution, plan.study.cost)
+    missing = jobs.missing(configs, folder, execution, plan.study)
     with folder.claim(plan):
-        failures = runner.run(jobs, placement.jobs, placement.scheduler)
+        failures = runner.run(missing, placement.jobs, placement.scheduler)
         earlier = {name: error for name, error in folder.read()[1].items() if name not in configs}
         folder.write(plan, earlier | failures)
-        print(report.write(folder))
+        print(reports.write(folder))
     runner.require_success(failures, len(configs))
 
 

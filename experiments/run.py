@@ -1,13 +1,16 @@
 """One run: load, fit, evaluate, record."""
 
+import dataclasses
 import logging
 import pkgutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import joblib
 
+from common import data
 from common.backend import devices
 from common.config import Config, Execution, TrainingConfig
 from common.data import readers
@@ -15,13 +18,12 @@ from common.data.images import Dataset
 from common.errors import ConfigError
 from common.runs.folder import RunFolder
 from common.runs.record import Record
-from common.training import run as training
 
 log = logging.getLogger(__name__)
 
 
 def imported(name: str | None, flag: str = "model_fn") -> Callable | None:
-    """What a flag names as module:function, here or installed. No stored name may come here."""
+    """Imports what a flag names as module:function. Never pass it a name from a stored file."""
     if not name:
         return None
     devices.tensorflow()
@@ -33,10 +35,26 @@ def imported(name: str | None, flag: str = "model_fn") -> Callable | None:
         raise ConfigError(flag, f"cannot be imported: {error}") from error
 
 
+def method_of(config: TrainingConfig) -> Any:
+    """Returns the `Method` that trains this config. It imports TensorFlow."""
+    devices.tensorflow()
+    import bcaps.methods
+    import cvl.methods
+
+    method = bcaps.methods.WITH_DENSITY
+    if isinstance(config, cvl.CVLConfig):
+        method = cvl.methods.BY_PRESET[config.preset]
+    return dataclasses.replace(method, model_fn=imported(config.model_fn))
+
+
 def dataset_of(config: Config, execution: Execution) -> Dataset:
-    found = readers.find(config := config.resolved(), execution.data_dir)
-    model_fn = imported(getattr(config, "model_fn", None))
-    return training.dataset_of(found, config, execution.limits, model_fn)
+    source = readers.find(config := config.resolved(), execution.data_dir)
+    if not isinstance(config, TrainingConfig):
+        return data.split(source, config, execution.limits)
+    method = method_of(config)
+    from common.training import run as training
+
+    return training.dataset_of(method, config, source, execution.limits)
 
 
 def _kmeans(config: Config, dataset: Dataset, folder: RunFolder, threads: int) -> Record:
@@ -46,25 +64,23 @@ def _kmeans(config: Config, dataset: Dataset, folder: RunFolder, threads: int) -
         metrics, arrays = kmeans.evaluate(config, dataset)  # type: ignore[arg-type]
         return Record(config.model, config.to_dict(), metrics, origin, [], arrays)
 
-    return training.record(config, dataset, folder, {"threads": threads, "device": "CPU"}, compute)
+    return folder.complete(config, dataset, {"threads": threads, "device": "CPU"}, compute)
 
 
 def run(
     config: Config,
     execution: Execution,
     path: Path,
-    svm: Path | None = None,
     cores: int | None = None,
     compiled: str | None = None,
-    classifier: Path | None = None,
+    scored: Callable | None = None,
 ) -> Record:
     """Finishes the run in the folder `path`, or begins it there.
 
     Threads and compilation move the last bits of a result, so a resumed run keeps those it began
-    with, unless `execution` sets them. A new one takes `cores` threads, or all there are. `svm`
-    names a stored classifier, which adds F1 to the scores of B-Caps. Runs that are given the same
-    `compiled` folder compile a step only once between them. A run of the generation study needs
-    its `classifier`.
+    with, unless `execution` sets them. A new one takes `cores` threads, or all there are. Runs
+    that are given the same `compiled` folder compile a step only once between them. `scored` maps
+    the run's `Method` to one that adds a study's own scores.
     """
     folder = RunFolder(path)
     config = folder.check(config).resolved()
@@ -84,16 +100,13 @@ def run(
     dataset = dataset_of(config, execution)
     if not isinstance(config, TrainingConfig):
         return _kmeans(config, dataset, folder, threads)
-    from bcaps.evaluation.svm import SVM
+    from common.training import run as training
     from common.views import run as views
     from cvl.evaluation import scores
 
-    model_fn = imported(config.model_fn)
-    more: dict = {"svm": SVM.read(svm)} if svm else {"classifier": classifier} if classifier else {}
-    record = training.train(
-        config, dataset, folder, threads, model_fn, execution.xla, mirrors, **more
-    )
+    method = scored(method_of(config)) if scored else method_of(config)
+    record = training.train(method, config, dataset, folder, threads, execution.xla, mirrors)
     if empty := scores.empty_clusters(record.metrics.get("cluster_sizes", ())):
         log.warning("%s", empty)
-    views.write(folder, config, dataset, model_fn)
+    views.write(method, folder, dataset)
     return record

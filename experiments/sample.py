@@ -1,6 +1,6 @@
 """Draws new images from a B-Caps model or a VAE, and writes them as pictures. It is ours.
 
-They come from a density over the model's codes. A model that has none gets one from `--dataset`.
+They come from a density over the model's latent space. A model without one needs `--dataset`.
 
 python -m experiments.sample --model=fashion_mnist-bcaps --out=samples.png
 """
@@ -78,9 +78,9 @@ def _fit_density(estimator: Any, options: Options) -> None:
     from common.estimator import read_for
 
     def find(config: Config, row_sizes: tuple[int, ...]) -> Any:
-        found = readers.find(config, options.data_dir, row_sizes)
-        parts = [part for part in found.parts if part.split == "train"]
-        return dataclasses.replace(found, parts=parts or found.parts)
+        source = readers.find(config, options.data_dir, row_sizes)
+        parts = [part for part in source.parts if part.split == "train"]
+        return dataclasses.replace(source, parts=parts or source.parts)
 
     config = Config(dataset=str(options.dataset), label_column=estimator.model_.config.label_column)
     estimator.fit_density(read_for(estimator.model_, find, config, options.limits))
@@ -114,7 +114,7 @@ def _sample(values: Any) -> None:
     stored = model_file.description(path := predict.model_path(options.model))
     if stored["model"] != "bcaps":
         raise ConfigError("model", f"must be B-Caps or its VAE, and {options.model} is CVL")
-    if "density" not in stored.get("notes", {}) and not options.dataset:
+    if not stored["fitted"].get("density") and not options.dataset:
         problem = f"{options.model} has no density: fit one with --dataset=ITS_TRAINING_IMAGES"
         raise ConfigError("model", f"{problem}, and keep it with --save_model=FILE.keras")
     if options.limits and options.count * math.prod(stored["image_shape"]) > MOST_VALUES:

@@ -15,6 +15,7 @@ from common.errors import ConfigError
 from experiments import console, flags
 from experiments.studies import PAPERS
 from experiments.studies.grid import Grid
+from experiments.studies.plan import as_of_format
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -37,18 +38,19 @@ def _sweep(values: Any) -> None:
     placement, study = flags.read(values, flags.Placement), PAPERS[options.model]
     settings = flags.given(values, *(each.kinds[0] for each in PAPERS.values()))
     for name in settings.keys() - study.kinds[0].names():
-        raise ConfigError(name, f"is no setting of --model={options.model}")
+        raise ConfigError(name, f"is not a setting of --model={options.model}")
     grid = Grid.of(study.kinds[0], options.vary or (), options.seeds, settings)
     from experiments import runner
     from experiments.report import sweep_report
+    from experiments.studies import jobs
     from experiments.studies.folder import SweepFolder
 
     folder = SweepFolder(Path(options.out or f"runs/sweep-{options.model}").expanduser())
     version = folder.check()
-    configs = {name: config.as_of(version) for name, config in grid.configs().items()}
-    jobs = runner.missing(configs, folder, execution, study.cost)
+    configs = {name: as_of_format(config, version) for name, config in grid.configs().items()}
+    missing = jobs.missing(configs, folder, execution, study)
     with folder.claim():
-        failures = runner.run(jobs, placement.jobs, placement.scheduler)
+        failures = runner.run(missing, placement.jobs, placement.scheduler)
         print(sweep_report.write(grid, folder, failures))
     runner.require_success(failures, len(grid.configs()))
 

@@ -3,7 +3,7 @@
 python -m experiments.train_cvl --dataset=mnist --out=runs/mine --alpha=0.7,0.3
 """
 
-from cvl.config import CVLConfig
+from cvl import CVLConfig
 from experiments import train
 
 

@@ -1,5 +1,6 @@
 """What several test files share."""
 
+import base64
 import gzip
 import json
 import os
@@ -55,9 +56,10 @@ def dataset(count=24, shape=(8, 8, 1), classes=3, seed=0):
 
 
 def task(config, images, xla=False, folder=None):
-    from common.training import run
+    from common.training.run import task_of
+    from experiments.run import method_of
 
-    return run.task_of(config, images, None, xla, folder)
+    return task_of(method_of(config), config, images, xla, folder)
 
 
 def idx_bytes(array):
@@ -153,4 +155,8 @@ def untimed(row):
 def page_data(folder):
     """What the script of a folder's gallery is given."""
     page = (folder / "gallery.html").read_text(encoding="utf-8")
-    return json.loads(re.search(r'type="application/json">(.*?)</script>', page)[1])
+    content = json.loads(re.search(r'type="application/json">(.*?)</script>', page)[1])
+    packed = dict.fromkeys(("clusters", "order", "originals", "nearest"), "<i4")
+    packed |= dict.fromkeys(("confidence", "outlierScores"), "<f4")
+    arrays = {k: np.frombuffer(base64.b64decode(content[k]), dtype) for k, dtype in packed.items()}
+    return content | {name: array.tolist() for name, array in arrays.items()}

@@ -93,7 +93,8 @@ def cvl_step(config, weights, sources, picks, logits, frozen=None):
     p = q**2 / q.sum(0)  # Eq. 16
     p = frozen["p"] if frozen and not config.target_gradient else p / p.sum(1, keepdims=True)
     clustering = np.sum(p * np.log(p / q))  # Eq. 14
-    matrix = np.array([[cosine(a, b) for a in prototypes] for b in prototypes])  # Eq. 20
+    floored = [a / max(np.linalg.norm(a), config.prototype_floor) for a in prototypes]
+    matrix = np.array([[a @ b for a in floored] for b in floored])  # Eq. 20
     summed = config.similarity_reduction == "sum"
     if config.capsule_reduction == "mean":
         activation, clustering = activation / m, clustering / m

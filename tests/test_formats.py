@@ -4,9 +4,12 @@ Each is a finished run, with the estimator's pickle and its outputs on the first
 is the same run after its first epoch.
 """
 
+import json
 import pickle
 import shutil
+from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 from sklearn.datasets import load_digits
@@ -17,10 +20,13 @@ from common.config import Execution
 from common.errors import UserError
 from common.files import FORMAT
 from common.runs.record import Record
+from cvl.photos import network
 from experiments import run
 from experiments.studies import STUDIES
+from experiments.studies.bcaps import protocol as bcaps_study
 from experiments.studies.folder import StudyFolder
 from experiments.studies.plan import Plan
+from tests import photos
 from tests.helpers import FIXTURES, close, untimed
 
 STORED = sorted(path.with_suffix("") for path in FIXTURES.glob("format-*/*.pickle"))
@@ -56,6 +62,59 @@ def test_a_stored_model_and_its_pickle_predict_as_they_did(stored):
         close(outputs, np.loadtxt(stored.with_suffix(".txt")))
 
 
+@every_run
+def test_keras_opens_a_stored_model(stored):
+    ours = (cvl if Record.read(stored).model == "cvl" else bcaps).load(stored).model_
+    model, images = keras.models.load_model(stored / "model.keras"), load_digits().images[:5] / 16
+    assert type(model) is type(ours)
+    close(model(images), ours(images))
+
+
+@pytest.fixture
+def groupings(tmp_path, monkeypatch, request):
+    """A copy of a format's groupings, with the backbone that embedded its pictures."""
+    monkeypatch.chdir(shutil.copytree(FIXTURES / request.param / "groupings", tmp_path / "copy"))
+    photos.write_backbone(Path("backbone"))
+
+
+every_format = pytest.mark.parametrize("groupings", ["format-2", "format-3"], indirect=True)
+
+
+@every_format
+@pytest.mark.parametrize("name", ["table-guided", "table-paper", "photos"])
+def test_a_stored_grouping_and_its_pickle_predict_as_they_did(groupings, name):
+    expected = json.loads(Path(f"{name}.json").read_text())
+    pickled = pickle.loads(Path(f"{name}.pkl").read_bytes())
+    assert pickled.labels_.tolist() == expected["labels"]
+    for estimator in (cvl.load(name), pickled, pickle.loads(pickle.dumps(pickled))):
+        new = "pictures" if name == "photos" else "new.csv"
+        estimator.set_params(backbone="backbone" if name == "photos" else None)
+        assert estimator.predict(new).tolist() == expected["predict"]
+        close(estimator.transform(new), expected["transform"], 1e-4)
+    assert keras.models.load_model(f"{name}/model.keras").config.num_clusters == 3
+
+
+@every_format
+def test_a_stored_cache_is_used_and_a_stored_table_is_not_lost(groupings, monkeypatch):
+    monkeypatch.setattr("cvl.photos.embedding.of_files", pytest.fail)  # Nothing is embedded again.
+    before = Path("photos/clusters.csv").read_bytes()
+    clusterer = cvl.CVLClusterer(3, backbone="backbone", folder="photos").fit("pictures")
+    assert len(clusterer.labels_) == 9
+    assert before in [path.read_bytes() for path in Path("photos").glob("clusters*.csv")]
+    assert b"pictures/" not in Path("photos/embeddings.sqlite").read_bytes()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("groupings", ["format-2"], indirect=True)
+def test_the_network_of_a_grouping_trains_to_the_same_history_today(groupings):
+    stored = cvl.load("table-paper").model_
+    table = np.loadtxt("rows.csv", np.float32, delimiter=",", skiprows=1)[:, 1:5]
+    points = stored.preparation.space(table)[np.random.default_rng([0, 2]).permutation(60)]
+    expected = json.loads(Path("table-paper.json").read_text())["history"]
+    for ours, theirs in zip(network.train(stored.config, points)[1], expected, strict=True):
+        assert untimed(ours) == pytest.approx(theirs, rel=1e-3, abs=1e-5)
+
+
 @pytest.mark.slow
 @every_run
 def test_a_stopped_run_resumes_to_the_same_result(stored, tmp_path):
@@ -64,8 +123,7 @@ def test_a_stopped_run_resumes_to_the_same_result(stored, tmp_path):
     assert resumed.history[0] == whole.history[0]  # Its seconds too: it was not trained again.
     same_history(resumed, whole)
     scores = {name: value for name, value in whole.metrics.items() if isinstance(value, float)}
-    if whole.config.get("preset") != "guided":
-        assert {name: resumed.metrics[name] for name in scores} == pytest.approx(scores, rel=1e-3)
+    assert {name: resumed.metrics[name] for name in scores} == pytest.approx(scores, rel=1e-3)
 
 
 @pytest.mark.slow
@@ -78,7 +136,7 @@ def test_its_settings_train_to_the_same_history_today(stored, tmp_path):
 def test_the_command_that_began_a_run_goes_on_with_its_defaults(tmp_path):
     stored = FIXTURES / "format-1" / "cvl"
     whole, folder = Record.read(stored), shutil.copytree(f"{stored}-stopped", tmp_path / "run")
-    unset = ("pixel_reduction", "transform_std", "alpha", "boosting")
+    unset = ("pixel_reduction", "transform_std", "alpha", "boosting", "prototype_floor")
     config = cvl.CVLConfig(**{k: v for k, v in whole.config.items() if k not in unset})
     assert config.resolved().pixel_reduction != whole.config["pixel_reduction"]
     same_history(run.run(config, Execution(), folder), whole)
@@ -95,3 +153,12 @@ def test_a_study_keeps_the_defaults_that_it_began_with(tmp_path):
     folder.write(kept, {})
     reductions = [p.config(p.study.runs[0]).pixel_reduction for p in (folder.read()[0], kept, plan)]
     assert reductions == ["sum", "sum", "mean"]
+
+
+def test_a_study_of_format_2_still_finds_each_reading_in_its_own_folder():
+    def names(version):
+        plan, rows = Plan(STUDIES["bcaps"], version=version), bcaps_study.READINGS.values()
+        return [plan.name(models[0].run()).split("-")[1] for models in rows]
+
+    assert names(2) == ["bcaps_8_64_code", "bcaps_8_64_prose", "bcaps_8_64"]
+    assert names(FORMAT) == ["bcaps_8_64", "bcaps_8_64_prose", "bcaps_8_64_mixed"]

@@ -12,8 +12,9 @@ import pytest
 from bcaps import BCapsConfig
 from common.config import Execution
 from common.runs import record
+from cvl import CVLConfig
 from cvl import config as paper
-from cvl.config import CVLConfig, KMeansConfig
+from cvl.config import KMeansConfig
 from cvl.guided import config as guided
 from experiments import (
     benchmark,
@@ -32,6 +33,7 @@ from tests.helpers import FIXTURES, ROOT, pictures, write_pictures
 PAGES = {path.relative_to(ROOT).as_posix(): path for path in ROOT.glob("docs/*.md")}
 PAGES |= {name: ROOT / name for name in ("README.md", "docs/results/README.md")}
 PAGES |= {"changes": ROOT / "CHANGELOG.md", "search": ROOT / "docs/results/search/README.md"}
+REMOVED = {"use_validation", "reduced_decoding", "recovery_epochs"}  # The changelog names them.
 OTHER_PROGRAMS = {"host", "nthreads", "detach", "help", "lifetime", "data"}
 
 
@@ -63,6 +65,7 @@ def test_links_and_flags_exist(page):
     kinds += [cluster.Options, reproduce_photos.Options]
     kinds += [sample.Options, small_sets.Options]
     known = OTHER_PROGRAMS.union(*(kind.names() for kind in kinds))
+    known |= REMOVED if page == "changes" else set()
     named = re.findall(r"(?<![-\w])--([a-z]\w+)", text(page))
     assert [name for name in named if not {name, name.removeprefix("no")} & known] == []
 

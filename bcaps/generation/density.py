@@ -1,7 +1,8 @@
 """A Gaussian mixture over points [N, size], held as plain arrays so that JSON can store it."""
 
+import dataclasses
 import warnings
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import linalg, special
@@ -27,21 +28,22 @@ def _mixture(points: np.ndarray, seed: int) -> GaussianMixture:
     return best
 
 
-class Density(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Density:
     weights: np.ndarray  # [K]
     means: np.ndarray  # [K, size]
     factors: np.ndarray  # [K, size, size]: the lower Cholesky factors of the covariances.
 
     @classmethod
     def fit(cls, points: np.ndarray, seed: int, scales: np.ndarray) -> Self:
-        """`scales` [size] are the units in which the axes are comparable."""
+        """Fits the mixture. `scales` [size] are the units in which the axes are comparable."""
         units = np.resize(points / scales, (max(len(points), 2), len(scales)))  # EM needs two.
         mixture = _mixture(units.astype(float), seed)
         factors = scales[:, None] * np.linalg.cholesky(mixture.covariances_)
         return cls(mixture.weights_, mixture.means_ * scales, factors)
 
     def sample(self, count: int, random: np.random.RandomState) -> np.ndarray:
-        """Points [count, size]."""
+        """Samples points [count, size]."""
         chosen = random.choice(len(self.weights), count, p=self.weights)
         points = random.standard_normal((count, self.means.shape[1]))
         for index, (mean, factor) in enumerate(zip(self.means, self.factors, strict=True)):
@@ -49,9 +51,9 @@ class Density(NamedTuple):
         return points
 
     def log_density(self, points: np.ndarray, one_sided: bool = False) -> np.ndarray:
-        """[N], in nats. If `one_sided`, a last value below its prediction costs nothing."""
+        """Returns log densities [N]. If `one_sided`, a last value below its mean costs nothing."""
         logs = []
-        for weight, mean, factor in zip(*self, strict=True):
+        for weight, mean, factor in zip(self.weights, self.means, self.factors, strict=True):
             white = linalg.solve_triangular(factor, (points - mean).T, lower=True)
             if one_sided:
                 white[-1] = white[-1].clip(0)
@@ -60,8 +62,8 @@ class Density(NamedTuple):
         return special.logsumexp(logs, axis=0)
 
     def to_json(self) -> dict[str, list]:
-        return {name: array.tolist() for name, array in self._asdict().items()}
+        return {name: array.tolist() for name, array in vars(self).items()}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        return cls(*(np.array(stored[name], float) for name in cls._fields))
+        return cls(**{name: np.array(values, float) for name, values in stored.items()})

@@ -3,8 +3,8 @@
 import numpy as np
 
 from bcaps.evaluation import views
-from bcaps.generation import codes
-from bcaps.model import BCaps
+from bcaps.generation.density import Density
+from bcaps.generation.model import GenerativeBCaps, sample_z
 from common.data.images import Dataset
 from common.runs.record import Record
 from common.views.run import Views
@@ -12,9 +12,13 @@ from common.views.run import Views
 SAMPLES = 48
 
 
-def of_run(run: Record, model: BCaps, data: Dataset) -> Views:
-    seen = views.of_run(run, model, data)
-    if codes.NOTE not in model.notes:
-        return seen
-    z = codes.sample(codes.density_of(model), SAMPLES, np.random.RandomState(0))
-    return seen._replace(space=seen.space._replace(samples=(z, np.array(model.decode(z)))))
+def of_run(run: Record, model: GenerativeBCaps, data: Dataset) -> Views:
+    paper_views = views.of_run(run, model, data)
+    if model.density is None:
+        return paper_views
+    z = sample_z(model.density, SAMPLES, np.random.RandomState(0))
+    weights, means, factors = vars(model.density).values()
+    of_z = Density(weights, means[:, :-1], factors[:, :-1, :-1]).to_json()  # The error's axis goes.
+    return paper_views._replace(
+        space=paper_views.space._replace(samples=(z, np.array(model.decode(z))), density=of_z)
+    )

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+from pathlib import Path
 from typing import Any
 
 from threadpoolctl import threadpool_limits
@@ -29,6 +30,7 @@ def share_compilations(folder: str) -> None:
     That is machine code for this CPU and these threads, and loading runs it: so the folder must be
     private, and must never travel with a run. Call it before any compute.
     """
+    folder = Path(folder).as_posix()  # XLA would read a backslash as an escape.
     cache, users = "--tf_xla_persistent_cache", os.environ.get("TF_XLA_FLAGS", "")
     os.environ["TF_XLA_FLAGS"] = f'{cache}_directory="{folder}" {cache}_device_types=CPU {users}'
 

@@ -17,7 +17,7 @@ SAME_ON_ALL = "only_first_replica"
 
 
 def _context() -> Any:
-    """That of the calling replica, if there are several."""
+    """Returns the context of the calling replica, if there are several."""
     if keras.backend.backend() != "tensorflow":
         return None
     import tensorflow as tf
@@ -27,12 +27,14 @@ def _context() -> Any:
 
 
 def count() -> int:
-    return context.num_replicas_in_sync if (context := _context()) else 1
+    context = _context()
+    return context.num_replicas_in_sync if context else 1
 
 
 def global_sum(x: Tensor) -> Tensor:
-    """The sum of every replica's x. Gradients flow through it."""
-    return context.all_reduce("SUM", x) if (context := _context()) else x
+    """Returns the sum of every replica's x. Gradients flow through it."""
+    context = _context()
+    return context.all_reduce("SUM", x) if context else x
 
 
 def batch_sum(x: Tensor) -> Tensor:
@@ -50,8 +52,9 @@ def batch_mean(x: Tensor) -> Tensor:
 
 
 def place(rows: Tensor) -> tuple[Tensor, Tensor]:
-    """Where this replica's `rows` start in the whole batch, and that batch's size."""
-    if not (context := _context()):
+    """Returns where this replica's `rows` start in the whole batch, and that batch's size."""
+    context = _context()
+    if not context:
         return 0, rows
     index = context.replica_id_in_sync_group
     sizes = ops.cast(global_sum(ops.one_hot(index, count()) * ops.cast(rows, "float32")), "int32")
@@ -59,8 +62,9 @@ def place(rows: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def whole_batch(x: Tensor) -> Tensor:
-    """The rows of every replica, in their order."""
-    return context.all_gather(x, axis=0) if (context := _context()) else x
+    """Returns the rows of every replica, in their order."""
+    context = _context()
+    return context.all_gather(x, axis=0) if context else x
 
 
 def scope(devices: list[str] | None) -> contextlib.AbstractContextManager:

@@ -5,15 +5,18 @@ slower than the three apart, and it recomputes a fused value for each of its rea
 makes it store a value instead. No result depends on a barrier.
 """
 
-from typing import Any
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import keras
 
 Tensor = Any  # A tensor of whichever back end Keras runs on.
+Function = TypeVar("Function", bound=Callable)
 
 
 def is_compiling() -> bool:
-    """Whether the caller is being traced for XLA by TensorFlow."""
+    """Tells whether the caller is being traced for XLA by TensorFlow."""
     if keras.backend.backend() != "tensorflow":
         return False
     import tensorflow as tf
@@ -22,7 +25,7 @@ def is_compiling() -> bool:
 
 
 def is_on_cpu() -> bool:
-    """Whether TensorFlow sees no accelerator."""
+    """Tells whether TensorFlow sees no accelerator."""
     import tensorflow as tf
 
     return all(device.device_type == "CPU" for device in tf.config.get_visible_devices())
@@ -39,8 +42,18 @@ def barrier(x: Tensor) -> Tensor:
     return stored(tf.convert_to_tensor(x))
 
 
+def computed_once(function: Function) -> Function:
+    """A decorator that makes XLA store the function's outputs, so its readers can share them."""
+
+    @functools.wraps(function)
+    def with_barriers(*args: Any, **kwargs: Any) -> Any:
+        return keras.tree.map_structure(barrier, function(*args, **kwargs))
+
+    return cast(Function, with_barriers)
+
+
 def together(values: list[Tensor]) -> list[Tensor]:
-    """One barrier for all `values`: none is read until each is stored. It has no gradient."""
+    """Makes XLA store all the `values` before it reads any of them. It has no gradient."""
     if not is_compiling():
         return values
     from tensorflow.compiler.tf2xla.python import xla
@@ -49,12 +62,12 @@ def together(values: list[Tensor]) -> list[Tensor]:
 
 
 def total(x: Tensor, axis: int | tuple[int, ...], keepdims: bool = False) -> Tensor:
-    """`ops.sum` as a kernel of its own."""
+    """Computes `ops.sum` in a kernel of its own."""
     return barrier(keras.ops.sum(barrier(x), axis=axis, keepdims=keepdims))
 
 
 def uniform(shape: tuple, key: Tensor, counter: Tensor) -> Tensor:
-    """Draws in [0, 1) from Philox's raw bits: only those are the same with and without XLA."""
+    """Returns numbers in [0, 1) from Philox's raw bits, which agree with and without XLA."""
     import tensorflow as tf
 
     bits = tf.raw_ops.StatelessRandomUniformFullIntV2(

@@ -19,7 +19,7 @@ from common.data.images import Dataset, Images
 from common.data.limits import Footprint
 from common.data.readers import memory
 from common.data.splitting import split
-from common.data.stored import Found
+from common.data.stored import Input
 from common.errors import UserError
 
 __all__ = ["find", "for_model", "key", "load", "split"]
@@ -27,12 +27,12 @@ __all__ = ["find", "for_model", "key", "load", "split"]
 
 def key(config: Config) -> tuple:
     """Equal for two configs that load the same images."""
-    return tuple(getattr(config, name) for name in sorted(Config.names() - {"seed"}))
+    return tuple(getattr(config, name) for name in sorted(vars(Config()).keys() - {"seed"}))
 
 
 def find(
     source: Any, config: Config, row_sizes: tuple[int, ...] = (), data_dir: str | None = None
-) -> Found:
+) -> Input:
     """The images of a path or a name, an array, or a list of images or of pictures' paths.
 
     `row_sizes` are lengths of a flat row that a trained model takes, square or not.
@@ -55,7 +55,7 @@ def load(
 
 
 def _flat_shape(
-    found: Found, shapes: list[tuple[int, ...]], strict: bool, estimator: str
+    found: Input, shapes: list[tuple[int, ...]], strict: bool, estimator: str
 ) -> tuple[int, ...] | None:
     """Which of the shapes that a model knows is that of the flat rows, if there are any."""
     sizes = {math.prod(shape): shape for shape in reversed(shapes)}
@@ -70,7 +70,7 @@ def _flat_shape(
 
 
 def for_model(
-    find: Callable[[Config, tuple[int, ...]], Found],
+    find: Callable[[Config, tuple[int, ...]], Input],
     config: Config,
     trained: Config,
     shape: tuple[int, ...],
@@ -87,7 +87,7 @@ def for_model(
     config = dataclasses.replace(
         config,
         skip_bad_files=config.skip_bad_files or trained.skip_bad_files,
-        reduced_decoding=config.reduced_decoding and trained.reduced_decoding,
+        reader_omits=trained.reader_omits,
     )
     shapes = [each for each in (trained.image_shape, input_shape or shape) if each]
     found = damage.checked(

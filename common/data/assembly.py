@@ -1,4 +1,4 @@
-"""Reads what a reader found into one array of pixels."""
+"""Reads the input that a reader located into one array of pixels."""
 
 import dataclasses
 import functools
@@ -8,13 +8,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from common import files
-from common.config import Config
+from common.config import PUBLIC_DATA, Config
 from common.data import damage, limits
 from common.data.images import to_unit
 from common.data.pixels import layout, scale, shaping
 from common.data.pixels.layout import Layout
 from common.data.readers.pictures import BadPicture
-from common.data.stored import Found, Stored
+from common.data.stored import Input, Stored
 from common.data.wording import in_words
 from common.errors import ConfigError, UserError
 
@@ -30,15 +30,15 @@ def layout_of(part: Stored, config: Config) -> Layout:
             raise ValueError(f"it holds values of type {part.dtype}, and pixels are numbers")
         if len(part.shape) < 2 or not math.prod(part.shape):
             raise ValueError(f"it holds no images, but an array of shape {part.shape}")
-        found = layout.of(part.shape[1:], config.image_shape, part.origin)
-    limits.check_picture(found.shape, part.origin)
-    return found
+        arrangement = layout.of(part.shape[1:], config.image_shape, part.origin)
+    limits.check_picture(arrangement.shape, part.origin)
+    return arrangement
 
 
-def layouts_of(found: Found, config: Config) -> list[Layout]:
-    if not found.parts:
+def layouts_of(source: Input, config: Config) -> list[Layout]:
+    if not source.parts:
         raise UserError(f"{config.dataset} holds no images")
-    return [layout_of(part, config) for part in found.parts]
+    return [layout_of(part, config) for part in source.parts]
 
 
 def _mixed_sizes(*examples: tuple[str, tuple[int, ...]]) -> ConfigError:
@@ -78,6 +78,29 @@ def _fill(
     return True
 
 
+def _read_for_model(
+    parts: Sequence[Stored],
+    layouts: Sequence[Layout],
+    whites: Sequence[float | None],
+    shape: tuple[int, ...],
+) -> np.ndarray:
+    """Reads each image exactly as it would be read alone, so no result depends on the batch."""
+    pixels: np.ndarray = np.empty((sum(part.shape[0] for part in parts), *shape), np.uint8)
+    start = 0
+    for part, arrangement, white in zip(parts, layouts, whites, strict=True):
+        with files.reading(part.origin):
+            blocks = (arrangement.arrange(block, part.by_columns) for block in part.blocks())
+            for levels in (x for block in blocks for x in scale.each_on_its_own(block, white)):
+                images = shaping.conform(np.asarray(levels), shape)
+                if images.itemsize > pixels.itemsize:
+                    pixels = pixels * np.uint16(257)
+                if images.itemsize < pixels.itemsize:
+                    images = images * np.uint16(257)
+                pixels[start : start + len(images)] = images
+                start += len(images)
+    return pixels
+
+
 def _is_grey(pixels: np.ndarray) -> bool:
     return all((image == image[..., :1]).all() for image in pixels)
 
@@ -89,7 +112,7 @@ def _read(
     shape: tuple[int, ...],
     resize: bool,
 ) -> np.ndarray:
-    """In 8 bits if that loses nothing."""
+    """Reads a training set, in 8 bits if that loses nothing and otherwise in 16."""
     ends = np.cumsum([part.shape[0] for part in parts])
     for depth in (np.uint8, np.uint16):
         pixels = np.empty((ends[-1], *shape), depth)
@@ -100,43 +123,50 @@ def _read(
 
 
 def pixels_of(
-    found: Found,
+    source: Input,
     config: Config,
     shape: tuple[int, ...] | None,
     limited: bool,
     footprint: limits.Footprint | None = None,
     white: float | None = None,
 ) -> tuple[np.ndarray, float | None]:
-    """All images [count, H, W, C], and the white that was inferred. Adds to `found`'s notes.
+    """Returns all images [count, H, W, C], and any inferred white. Adds to the source's notes.
 
     `shape` and `white` are those of a trained model. Otherwise the images and the config decide.
     """
-    parts, layouts = found.parts, layouts_of(found, config)
+    parts, layouts = source.parts, layouts_of(source, config)
     limits.check_count(count := sum(part.shape[0] for part in parts), config.dataset)
     target = shape or _common_shape(parts, layouts, config)
     if limited:
         limits.check_run(config.dataset, count, target, footprint, resizable=not shape)
 
     resize = bool(shape or config.image_size)
-    if resize and found.pictures and config.reduced_decoding:
-        least = max(LEAST_DECODED, 2 * max(target[:2]))
-        parts = [dataclasses.replace(p, blocks=functools.partial(p.blocks, least)) for p in parts]
+    if source.pictures:
+        reduces = resize and config.reader_does("reduced_decoding")
+        least = max(LEAST_DECODED, 2 * max(target[:2])) if reduces else None
+        how = least, config.reader_does("colour_profiles")
+        parts = [dataclasses.replace(p, blocks=functools.partial(p.blocks, *how)) for p in parts]
     try:
         shared = scale.shared_white(parts, config.pixel_max, white)
         whites = [config.pixel_max or scale.white_of_type(p.dtype) or shared or 1 for p in parts]
-        pixels = _read(parts, layouts, whites, target, resize)
+        if shape:
+            known = [config.pixel_max or scale.white_of_type(p.dtype) or white for p in parts]
+            pixels = _read_for_model(parts, layouts, known, target)
+        else:
+            pixels = _read(parts, layouts, whites, target, resize)
     except BadPicture:
-        damage.sift(found, config)  # It names the other bad files too.
+        damage.sift(source, config)  # It names the other bad files too.
         raise
     # The channels of a picture file say how it was saved, and no more.
-    if found.pictures and not shape and target[2] == 3 and _is_grey(pixels):
+    if source.pictures and not shape and target[2] == 3 and _is_grey(pixels):
         pixels = pixels[..., :1].copy()
 
     listed = " or ".join(f"{each:g}" for each in sorted(set(whites)))
     size = f"{len(pixels):,} images as {in_words(pixels.shape[1:])}"
-    found.notes.append(f"Read {size} from {config.dataset}; white is {listed}")
+    scale_note = "" if config.dataset in PUBLIC_DATA else f"; the value {listed} is white"
+    source.notes.append(f"Read {size} from {config.dataset}{scale_note}")
     if 0 < (brightest := float(to_unit(pixels.max(keepdims=True)).item())) < DARK:
-        found.warnings.append(
+        source.warnings.append(
             f"No pixel is over {brightest:.1%} of white, which is {listed}. "
             "If that is wrong, set pixel_max"
         )

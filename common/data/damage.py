@@ -5,16 +5,16 @@ import dataclasses
 
 from common.config import Config
 from common.data.readers.pictures import BadPicture
-from common.data.stored import Found
+from common.data.stored import Input
 from common.errors import ConfigError, UserError
 
 
-def checked(found: Found, config: Config) -> Found:
+def checked(found: Input, config: Config) -> Input:
     """Sifts the pictures first only if a header was bad, or if bad files are to be skipped."""
     return sift(found, config) if found.bad or (config.skip_bad_files and found.pictures) else found
 
 
-def sift(found: Found, config: Config) -> Found:
+def sift(found: Input, config: Config) -> Input:
     """Decodes each picture. Refuses the bad ones, or with `skip_bad_files` leaves them out."""
     good, bad = [], list(found.bad)
     for part in found.parts:

@@ -3,13 +3,15 @@
 import math
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from common import files
 from common.data import limits, matching
-from common.data.readers import arrays, tables
-from common.data.stored import Found
+from common.data.readers import arrays
+from common.data.stored import Input
+from common.data.tables import names as titles
 from common.errors import UserError
 
 Features = str | os.PathLike | np.ndarray
@@ -42,21 +44,34 @@ def _npz(path: Path, limited: bool) -> tuple[list[str], np.ndarray]:
         ]
 
 
+def frame_of(path: Path, limited: bool) -> Any:
+    """Reads a table as a DataFrame. A CSV file over the limit is refused without reading it all."""
+    from common.data.tables import frames  # It imports pandas, which most runs do not need.
+
+    most_rows = None
+    may_be_too_large = path.stat().st_size > 2 * limits.MOST_FEATURES  # A value takes two bytes.
+    if limited and may_be_too_large and path.suffix.lower() in titles.CSV_SUFFIXES:
+        most_rows = limits.MOST_FEATURES // frames.read(path, 1).shape[1] + 1
+    frame = frames.read(path, most_rows)
+    check_size(frame.size, path, limited)
+    return frame
+
+
 def _table(path: Path, limited: bool) -> tuple[list[str], np.ndarray]:
-    names, vectors = [], []
-    for name, vector in tables.named_rows(path):
-        names.append(name)
-        vectors.append(vector)
-        check_size(len(vectors) * len(vector), path, limited)
-    return names, np.array(vectors)
+    """Reads a table whose first column names the rows, and whose other columns are features."""
+    from common.data.tables import cells, roles
+
+    frame = frame_of(path, limited)
+    values = roles.interpret(frame.iloc[:, 1:], features=list(map(str, frame.columns[1:]))).values
+    return cells.as_text(frame.iloc[:, 0]).tolist(), values
 
 
 def stored(features: Features, limited: bool) -> tuple[list[str] | None, np.ndarray]:
-    """The names, if it has any, and the vectors."""
+    """Returns the names of the rows, if there are any, and the vectors."""
     if not isinstance(features, str | os.PathLike):
         return None, np.asarray(features)
     path = Path(features).expanduser()
-    if path.suffix.lower() in tables.SUFFIXES:
+    if path.suffix.lower() in titles.SUFFIXES:
         return _table(path, limited)
     if path.suffix.lower() == ".npz":
         return _npz(path, limited)
@@ -64,25 +79,25 @@ def stored(features: Features, limited: bool) -> tuple[list[str] | None, np.ndar
 
 
 def _by_order(count: int, rows: np.ndarray, images: int, origin: str) -> np.ndarray:
-    """There is a row for each image, or for each of those at `rows` alone."""
+    """Matches by position. The file has a row for each image, or only for those at `rows`."""
     if count not in (counts := dict.fromkeys((images, len(rows)))):
         there = ", of which training takes ".join(f"{each:,}" for each in counts)
         raise UserError(f"{origin} has {count:,} rows, and there are {there} images")
     return rows if count == images else rows.argsort().argsort()
 
 
-def _by_name(names: list[str], found: Found, trained: np.ndarray) -> np.ndarray:
-    sources = found.sources()
+def _by_name(names: list[str], source: Input, trained: np.ndarray) -> np.ndarray:
+    sources = source.sources()
     unique, counts = np.unique(sources[trained], return_counts=True)
-    if counts.max() > 1 and not found.listed:
+    if counts.max() > 1 and not source.listed:
         raise ValueError(
             f"its names are ambiguous: several images are named {unique[counts.argmax()]}"
         )
     return matching.rows(names, sources.tolist(), np.flatnonzero(trained))
 
 
-def read(features: Features, found: Found, trained: np.ndarray, limited: bool) -> np.ndarray:
-    """The vectors [N, F] of the images that `trained` marks. No other row is looked at."""
+def read(features: Features, source: Input, trained: np.ndarray, limited: bool) -> np.ndarray:
+    """Returns the vectors [N, F] of the images that `trained` marks."""
     in_file = isinstance(features, str | os.PathLike)
     origin = str(features) if in_file else "features"
     with files.reading(origin):
@@ -90,16 +105,16 @@ def read(features: Features, found: Found, trained: np.ndarray, limited: bool) -
         if held.dtype.kind not in "buif" or not held.ndim or not held.size:
             raise ValueError(f"it holds no rows of numbers, but {held.dtype} in {held.shape}")
         if names is None:
-            rows = _by_order(len(held), found.rows()[trained], len(trained), origin)
+            rows = _by_order(len(held), source.rows()[trained], len(trained), origin)
         elif len(names) == len(held):
-            rows = _by_name(names, found, trained)
+            rows = _by_name(names, source, trained)
         else:
             raise ValueError(f"it has {len(names):,} names and {len(held):,} vectors")
     check_size(held.size, origin, limited)
-    if names is None and found.named and (in_file or not found.listed):
-        found.warnings.append(
+    if names is None and source.named and (in_file or not source.listed):
+        source.warnings.append(
             f"{origin} has no names, so its rows are assumed to be in the order of the images, "
-            f"which begins with {found.sources()[found.rows().argmin()]}. "
+            f"which begins with {source.sources()[source.rows().argmin()]}. "
             f"To match them by name, {NAMING}"
         )
     with np.errstate(over="ignore"):

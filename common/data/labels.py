@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from common.data.stored import Found
+from common.data.stored import Input
 from common.data.wording import some
 
 MISSING = -1
@@ -48,7 +48,7 @@ def _gist(name: str) -> str:
     return re.sub(r"(?<=[^\W\d])[\s_-]+(?=[^\W\d])", " ", plain) or name.strip()
 
 
-def _respelt(written: list[str], found: Found) -> list[str]:
+def _respelt(written: list[str], found: Input) -> list[str]:
     """Spellings with one gist become the commonest of them."""
     counts, groups = collections.Counter(written), collections.defaultdict(list)
     for name in sorted(
@@ -71,7 +71,7 @@ def _respelt(written: list[str], found: Found) -> list[str]:
     return [usual[name] for name in written]
 
 
-def encode(found: Found) -> tuple[np.ndarray, tuple[str, ...]]:
+def encode(found: Input) -> tuple[np.ndarray, tuple[str, ...]]:
     """Each image's code, or MISSING, and the name of each code."""
     written: list[str] = []
     for part in found.parts:

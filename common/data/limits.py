@@ -9,6 +9,7 @@ from common.errors import UserError
 
 MOST_IMAGES = 2_000_000
 MOST_PIXELS = 80_000_000  # In one stored image, before it is resized.
+MOST_JPEG_PIXELS = 260_000_000  # A JPEG that is resized can be decoded at an eighth of its size.
 MOST_VALUES = 800_000_000  # Images × height × width × channels, after resizing.
 MOST_PARAMETERS = 20_000_000
 MOST_BATCH_VALUES = 80_000_000  # In the layers' outputs for one batch.
@@ -21,7 +22,7 @@ Footprint = Callable[[tuple[int, ...]], tuple[int, int]]
 
 
 def _excess(count: int, shape: tuple[int, ...], footprint: Footprint | None) -> str | None:
-    """The first limit that is passed. `footprint` builds a model, so it comes last."""
+    """Names the first limit that is passed. `footprint` builds a model, so it comes last."""
     if (values := count * math.prod(shape)) > MOST_VALUES:
         return f"{values:,} pixel values, and the limit is {MOST_VALUES:,}"
     parameters, values = footprint(shape) if footprint else (0, 0)
@@ -37,11 +38,9 @@ def check_count(count: int, origin: str) -> None:
         raise UserError(f"{origin} holds over {MOST_IMAGES:,} images, which is the limit")
 
 
-def check_picture(shape: tuple[int, ...], origin: str) -> None:
-    if shape[0] * shape[1] > MOST_PIXELS:
-        raise UserError(
-            f"{origin} is {in_words(shape[:2])} pixels, and the limit is {MOST_PIXELS:,}"
-        )
+def check_picture(shape: tuple[int, ...], origin: str, most: int = MOST_PIXELS) -> None:
+    if shape[0] * shape[1] > most:
+        raise UserError(f"{origin} is {in_words(shape[:2])} pixels, and the limit is {most:,}")
 
 
 def check_run(

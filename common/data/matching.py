@@ -11,19 +11,19 @@ from common.data.wording import some
 
 
 def _plain(name: str) -> str:
-    """One spelling for each system's paths, without the apostrophe that guards a spreadsheet."""
+    """Spells a path the same on every system, and drops a spreadsheet's guarding apostrophe."""
     name = unicodedata.normalize("NFC", name).strip().removeprefix("'")
     return posixpath.normpath(name.replace("\\", "/"))
 
 
 def _tails(name: str) -> list[str]:
-    """a/b/c, b/c and c."""
+    """Returns a/b/c, b/c and c for a/b/c."""
     parts = name.split("/")
     return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
 def _claims(names: list[str], sources: list[str]) -> dict[str, list[tuple[int, list[str]]]]:
-    """The rows whose name fits each image, and with each row all the images that it fits."""
+    """Maps each image to the rows whose name fits it, each with all the images that it fits."""
     known, ending = set(sources), collections.defaultdict(list)
     for source in dict.fromkeys(sources):
         for tail in _tails(source):
@@ -39,7 +39,7 @@ def _claims(names: list[str], sources: list[str]) -> dict[str, list[tuple[int, l
 
 
 def rows(names: Sequence[str], sources: Sequence[str], wanted: np.ndarray) -> np.ndarray:
-    """The row of each image at the positions `wanted`.
+    """Returns the row of each image at the positions `wanted`.
 
     A name fits an image if either path ends with the other. Where no name fits any image, the
     images' suffixes are dropped.
@@ -64,13 +64,25 @@ def rows(names: Sequence[str], sources: Sequence[str], wanted: np.ndarray) -> np
 
 
 def any_rows(names: Sequence[str], sources: Sequence[str]) -> np.ndarray:
-    """As `rows` for every image, with −1 where one has none. Some must have one."""
+    """Returns the row of every image, or −1 where it has none. At least one must have a row."""
     written, images = list(map(_plain, names)), list(map(_plain, sources))
     bare = [posixpath.splitext(image)[0] for image in images]
     for spelling in (images, bare):
         if claims := _claims(written, spelling):
             break
     wanted = np.flatnonzero([not claims or image in claims for image in spelling])
-    found = np.full(len(sources), -1)
-    found[wanted] = rows(names, sources, wanted)
-    return found
+    matched = np.full(len(sources), -1)
+    matched[wanted] = rows(names, sources, wanted)
+    return matched
+
+
+def places(names: Sequence[str], sources: Sequence[str]) -> list[int]:
+    """Returns the place of the one image that each name fits, or −1 if none or several do."""
+    by_source = {_plain(source): place for place, source in enumerate(sources)} if names else {}
+    exact = [by_source.get(_plain(name), -1) for name in names]
+    rest = {row: _plain(name) for row, name in enumerate(names) if exact[row] < 0}
+    rows_of_rest = list(rest)
+    for source, claims in _claims(list(rest.values()), list(by_source)).items() if rest else ():
+        for index, fitted in claims:
+            exact[rows_of_rest[index]] = by_source[source] if len(fitted) == 1 else -1
+    return exact

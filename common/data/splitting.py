@@ -10,11 +10,11 @@ import numpy as np
 from common.config import Config
 from common.data import assembly, damage, embeddings, labels, limits
 from common.data.images import Dataset, Images
-from common.data.stored import TEST, TRAIN, Found
+from common.data.stored import TEST, TRAIN, Input
 from common.data.wording import some
 
 
-def _labelled(images: Images, classes: int, found: Found) -> Images:
+def _labelled(images: Images, classes: int, found: Input) -> Images:
     """Keeps labels that can score: every image has one, and the input has several classes."""
     missing = images.labels == labels.MISSING
     if classes > 1 and 0 < (count := int(np.sum(missing))) < len(images):
@@ -27,7 +27,7 @@ def _labelled(images: Images, classes: int, found: Found) -> Images:
     )
 
 
-def _warn_of_unused(sources: np.ndarray, found: Found) -> None:
+def _warn_of_unused(sources: np.ndarray, found: Input) -> None:
     places = dict.fromkeys(posixpath.dirname(source) or source for source in sources)
     found.warnings.append(
         f"Left out {len(sources):,} images outside the train and test splits: {some(list(places))}"
@@ -40,7 +40,7 @@ def _scored(
     tests: np.ndarray | None,
     config: Config,
     limited: bool,
-    found: Found,
+    found: Input,
 ) -> Images:
     """The images that `tests` marks, or else the training images; of too many, a sample."""
     most = max(1, limits.MOST_SCORED // math.prod(everything.shape)) if limited else None
@@ -56,7 +56,7 @@ def _scored(
 
 
 def split(
-    found: Found,
+    found: Input,
     config: Config,
     limited: bool = True,
     footprint: limits.Footprint | None = None,

@@ -32,7 +32,7 @@ class Stored:
 
 
 @dataclasses.dataclass
-class Found:
+class Input:
     """All the images of an input, as they are stored."""
 
     parts: list[Stored]

@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 
-SHOWN = 5
-
 
 def in_words(shape: Sequence[int]) -> str:
     return "×".join(map(str, shape))
 
 
-def some(names: Sequence[str]) -> str:
-    """The first few names, and the count of the rest."""
-    rest = f" and {len(names) - SHOWN:,} more" if len(names) > SHOWN else ""
-    return ", ".join(names[:SHOWN]) + rest
+def some(names: Sequence[str], shown: int = 5) -> str:
+    """Lists the first few names, and counts the rest."""
+    rest = f" and {len(names) - shown:,} more" if len(names) > shown else ""
+    return ", ".join(names[:shown]) + rest

@@ -13,6 +13,7 @@ import numpy as np
 
 from common import files
 from common.errors import UserError
+from common.runs import migrate
 from common.runs.record import History
 
 
@@ -36,10 +37,8 @@ class Checkpoint:
             return cls(arrays, **json.loads(arrays.pop("state").item()))
 
     def values(self, shapes: dict[str, tuple]) -> dict[str, np.ndarray]:
-        """The arrays of a model whose variables have these names and shapes."""
-        arrays = self.arrays
-        if "variable_0" in arrays:  # Format 1 numbered them in this order, and a partition last.
-            arrays = dict(zip(shapes, arrays.values(), strict=False))
+        """Returns the stored arrays, if they fit variables with these names and shapes."""
+        arrays = migrate.checkpoint(self.arrays, shapes)
         for name in {**shapes, **arrays}:
             there, here = arrays[name].shape if name in arrays else None, shapes.get(name)
             if there != here:

@@ -3,15 +3,18 @@
 import contextlib
 import dataclasses
 import shutil
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
 from common import files
 from common.config import Config
+from common.data.images import Dataset
 from common.errors import UserError
-from common.runs import record
+from common.runs import migrate, provenance, record
 from common.runs.checkpoint import Checkpoint
+from common.runs.record import Record
 
 AnyConfig = TypeVar("AnyConfig", bound=Config)
 
@@ -39,7 +42,7 @@ class RunFolder:
 
     @property
     def begun(self) -> bool:
-        """Whether it holds any training. Until then, it is bound to no config and no images."""
+        """Tells whether an epoch has ended. Until then, the folder accepts any run."""
         return self.finished or self.checkpoint.exists()
 
     @property
@@ -50,7 +53,7 @@ class RunFolder:
         return len(record.read_history(self.path)) if (self.path / record.HISTORY).exists() else 0
 
     def provenance(self) -> dict[str, Any]:
-        """That of the record or the checkpoint. It is empty until the first epoch has ended."""
+        """Returns the provenance of the record or the checkpoint, or nothing before either."""
         if self.finished:
             with files.reading(self.result):
                 return files.read_json(self.result)["provenance"]
@@ -67,7 +70,7 @@ class RunFolder:
     def check(self, config: AnyConfig) -> AnyConfig:
         """Refuses a folder that holds anything but this run, and writes nothing.
 
-        Returns the config to go on with: for a run that has begun, what its unset fields became.
+        Returns the config to continue with. A run that has begun keeps the defaults of its start.
         """
         source = self.config if self.config.exists() else self.result
         if not source.exists():
@@ -80,9 +83,10 @@ class RunFolder:
         if not self.begun:
             return config
         with files.reading(source):
+            stored = migrate.migrate(stored)
             theirs = type(config).from_dict(stored["config"]).to_dict()
         shape = self.provenance().get("image_shape")
-        config = config.as_of(stored["format"]).resolved(shape).as_begun(stored["config"])
+        config = config.filled(migrate.defaults_of_run(stored)).resolved(shape)
         differences = [
             f"{name} is {theirs[name]} there and {value} here"
             for name, value in config.to_dict().items()
@@ -106,3 +110,23 @@ class RunFolder:
                 shutil.rmtree(self.tensorboard, ignore_errors=True)
                 files.write_json(self.config, {"model": config.model, "config": config.to_dict()})
             yield
+
+    def complete(
+        self,
+        config: Config,
+        dataset: Dataset,
+        execution: dict[str, Any],
+        compute: Callable[[dict[str, Any]], Record],
+    ) -> Record:
+        """Holds the folder while `compute` turns the provenance into a record, and writes that."""
+        start = time.perf_counter()
+        self.check(config)
+        self.check_data(dataset.digest)
+        with self.claim(config):
+            if self.finished:
+                return Record.read(self.path)
+            result = compute(provenance.describe(dataset, self.provenance()) | execution)
+            seconds = result.provenance.get("seconds", 0) + time.perf_counter() - start
+            result.provenance["seconds"] = round(seconds, 1)
+            result.write(self.path)
+        return result

@@ -1,27 +1,25 @@
-"""A trained model as a `.keras` file. Finding one does not import TensorFlow."""
+"""Finds, describes and writes `.keras` files. Only reading the weights needs TensorFlow."""
 
 import json
 import os
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from common import files
-from common.config import TrainingConfig
 from common.errors import UserError
+from common.runs import migrate
 from common.runs.folder import RunFolder
-
-FORMAT_1_NAMES = {"variational_capsules>CVL": "cvl", "variational_capsules>BCaps": "bcaps"}
 
 
 def shipped(package_folder: Path) -> dict[str, Path]:
-    """The models that come with a package, by name."""
+    """Returns the models that come with a package, by name."""
     return {path.parent.name: path for path in sorted(package_folder.glob("pretrained/*/*.keras"))}
 
 
 def locate(run_or_name: str | os.PathLike, names: Mapping[str, Path]) -> Path:
-    """A path that holds a model comes before a name."""
+    """Returns the model file that a path or a name means. An existing path takes precedence."""
     path = Path(run_or_name).expanduser()
     run = RunFolder(path)
     if run.model.is_file():
@@ -32,18 +30,23 @@ def locate(run_or_name: str | os.PathLike, names: Mapping[str, Path]) -> Path:
         return names[os.fspath(run_or_name)]
     if run.config.exists():
         raise UserError(f"{path} holds no model.keras, which a run writes after its last epoch")
-    raise UserError(f"{path} is no run folder, no .keras file and none of: {', '.join(names)}")
+    raise UserError(
+        f"{path} is not a run folder, a .keras file or a shipped model ({', '.join(names)})"
+    )
 
 
-def description(path: Path) -> dict[str, Any]:
-    """What `get_config` gave, with the package's name as "model". It must be a model of ours."""
+def description(path: Path, model: str | None = None) -> dict[str, Any]:
+    """Returns what the stored model's `get_config` gave. It must be a `model`, if one is named."""
     with files.reading(path), zipfile.ZipFile(path) as archive:
-        stored = json.loads(archive.read("config.json"))
-        found = {"model": FORMAT_1_NAMES.get(stored["registered_name"])} | stored["config"]
-    if found["model"] not in FORMAT_1_NAMES.values():
+        saved = json.loads(archive.read("config.json"))
+        stored = {"model": migrate.KERAS_NAMES.get(saved["registered_name"])} | saved["config"]
+    if stored["model"] not in ("cvl", "bcaps"):
         raise UserError(f"{path} holds a Keras model that is neither CVL nor B-Caps")
-    files.check_format(found.get("format"), path)
-    return found
+    if model and stored["model"] != model:
+        raise UserError(f"{path} holds a {stored['model']} model, not {model}")
+    files.check_format(stored.get("format"), path)
+    with files.reading(path):
+        return migrate.migrate(stored)
 
 
 def write(model: Any, path: Path) -> None:
@@ -51,16 +54,8 @@ def write(model: Any, path: Path) -> None:
         model.save(partial)
 
 
-def read(path: Path, kind: type[TrainingConfig], model_fn: Callable | None = None) -> Any:
-    """It runs no code from the file: Keras loads in safe mode, and `model_fn` is the caller's."""
-    if (stored := description(path))["model"] != kind.model:
-        raise UserError(f"{path} holds a {stored['model']} model, not {kind.model}")
-    import keras
-
-    model_type = kind.part("model")
+def load_weights(model: Any, path: Path) -> Any:
+    """Fills a model that was built from the file's description, and returns it."""
     with files.reading(path):
-        if not stored["config"].get("model_fn"):
-            return keras.saving.load_model(path.resolve(), compile=False, safe_mode=True)
-        model = model_type.from_config(stored, model_fn)
         model.load_weights(path.resolve())
-        return model
+    return model

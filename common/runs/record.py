@@ -9,8 +9,9 @@ import numpy as np
 
 from common import files
 from common.runs import spreadsheets
+from common.runs.migrate import migrate
 
-History = list[dict[str, float]]  # One row an epoch.
+History = list[dict[str, float]]  # It has one row for each epoch.
 
 RESULT = "result.json"
 HISTORY = "history.csv"
@@ -43,7 +44,7 @@ class Record:
         return self.provenance.get("scored_on") == "train"
 
     def curve(self, name: str) -> np.ndarray:
-        """One column of the history."""
+        """Returns one column of the history."""
         return np.array([row[name] for row in self.history])
 
     def write(self, folder: Path) -> None:
@@ -59,7 +60,7 @@ class Record:
     def read(cls, folder: Path) -> Self:
         originals = files.read_arrays(folder / ORIGINALS) if (folder / ORIGINALS).exists() else {}
         with files.reading(folder / RESULT):
-            stored = files.read_json(folder / RESULT)
+            stored = migrate(files.read_json(folder / RESULT))
             return cls(
                 **{name: stored[name] for name in SUMMARY},
                 history=read_history(folder),

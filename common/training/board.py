@@ -16,7 +16,7 @@ from tensorboard.plugins.hparams import api as hparams
 from common.data.images import to_bytes, to_unit
 from common.data.pixels import sheets
 from common.layers import DigitCaps, dynamic_routing
-from common.training.task import SHOWN, Snapshot, Task
+from common.training.task import SHOWN, ImageTask, Snapshot
 
 SLOW_EVERY = 10  # Epochs between weights' histograms and pictures. The last epoch has them too.
 HISTOGRAM_VALUES = 50_000  # A sample this large stands for an array: a value costs 240 bytes.
@@ -59,7 +59,7 @@ def _couplings(encoder: keras.Model) -> tf.types.experimental.PolymorphicFunctio
 
 
 class Board:
-    def __init__(self, folder: Path, task: Task) -> None:
+    def __init__(self, folder: Path, task: ImageTask) -> None:
         self._folder = folder
         self._task = task
         self._couplings = _couplings(task.model.encoder)

@@ -1,29 +1,31 @@
-"""How large a run's model would be, from its networks, before any of it is allocated."""
+"""Estimates the size of a run's model from its networks, before any of it is allocated."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from common.backend import devices
+import tensorflow as tf
+
 from common.config import TrainingConfig
+from common.layers import DigitCaps
+from common.method import Method
 
 
 def _values(layer: Any) -> Iterator[int]:
-    """What a layer takes for one image, or each layer within it; and any votes."""
-    from common.layers import DigitCaps
-
+    """Yields the number of input values and votes of each innermost layer, for one image."""
     if isinstance(layer, DigitCaps):
-        yield math.prod(layer.kernel.shape[:3])
+        grid = layer.compute_output_shape(layer.get_build_config()["input_shape"])[1:-2]
+        yield math.prod(layer.kernel.shape[:3]) * math.prod(size or 1 for size in grid)
     if inner := layer._flatten_layers(include_self=False, recursive=False):
         yield from (count for each in inner for count in _values(each))
     elif (shape := (layer.get_build_config() or {}).get("input_shape")) and not shape[0]:
         yield math.prod(size or 1 for size in shape[1:])
 
 
-def of(config: TrainingConfig, model_fn: Callable | None, shape: tuple) -> tuple[int, int]:
-    """The trainable parameters for images of this shape, and the values that a batch computes."""
-    with devices.tensorflow().Graph().as_default():  # A graph's variables hold no memory.
-        model = config.part("model").of(config, shape, model_fn)
+def of(method: Method, config: TrainingConfig, shape: tuple) -> tuple[int, int]:
+    """Counts the trainable parameters, and the values that a batch computes, for this shape."""
+    with tf.Graph().as_default():  # A graph's variables hold no memory.
+        model = method.build(config, shape)
     parameters = sum(math.prod(weight.shape) for weight in model.trainable_weights)
     decoded = getattr(config, "num_clusters", 1) * (sum(_values(model.decoder)) + math.prod(shape))
     return parameters, config.batch_size * (sum(_values(model.encoder)) + decoded)

@@ -6,7 +6,6 @@ import logging
 import math
 import re
 import time
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,9 +17,8 @@ from common.runs import record
 from common.runs.checkpoint import Checkpoint
 from common.runs.folder import RunFolder
 from common.runs.record import History
-from common.training import steps
 from common.training.board import Board
-from common.training.task import Task
+from common.training.task import ImageTask, Task
 
 log = logging.getLogger(__name__)
 
@@ -30,9 +28,9 @@ class Diverged(UserError):
 
 
 def _variables(model: Any) -> dict[str, Any]:
-    """The model's and the optimizer's, by names that are the same in any process.
+    """Returns the variables of the model and the optimizer, under names that never change.
 
-    Keras numbers the layers that have no name by how many it has made, so those numbers go.
+    Keras numbers unnamed layers by how many the process has made, so those numbers are removed.
     """
     logged = {id(variable) for variable in model.running.variables}
     named, seen = {}, collections.Counter[str]()
@@ -45,14 +43,14 @@ def _variables(model: Any) -> dict[str, Any]:
     return named
 
 
-def _train_epoch(task: Task, stepper: Callable, history: History) -> dict[str, float]:
+def _train_epoch(task: Task, history: History) -> dict[str, float]:
     epoch, rate = len(history), task.learning_rate(history)
     task.model.optimizer.learning_rate.assign(rate)
     task.model.reset_metrics()
     stepping = 0.0
     for chunk in task.examples(epoch):
         start = time.perf_counter()
-        stepper(chunk)
+        task.stepper(chunk)
         stepping += time.perf_counter() - start
     losses = task.model.running.to_floats()
     return {"epoch": epoch + 1, **losses, "learning_rate": rate, "step_seconds": round(stepping, 3)}
@@ -85,12 +83,12 @@ def _log_epoch(row: dict[str, float], epochs: int) -> None:
 def fit(
     task: Task, provenance: dict[str, Any] | None = None, resume: Checkpoint | None = None
 ) -> History:
-    """Trains for as long as the task goes on, from `resume` if given.
+    """Trains for the config's epochs, starting after the checkpoint `resume` if one is given.
 
     If the task has a folder, which the caller has claimed, each epoch leaves a checkpoint that
     holds `provenance`, a row of history.csv, and summaries for TensorBoard.
     """
-    epochs, folder = task.config.epochs, task.folder
+    epochs, folder = task.config.epochs, task.folder if isinstance(task, ImageTask) else None
     with task.model.distribute_strategy.scope():
         task.model.optimizer.build(task.model.trainable_weights)
     variables, history = _variables(task.model), list(resume.history) if resume else []
@@ -100,15 +98,14 @@ def fit(
             variables[name].assign(value)
     if folder:
         record.write_history(folder.path, history)  # A kill can leave it an epoch behind.
-    stepper = steps.stepper(task.model, task.xla)
-    board = Board(folder.tensorboard, task) if folder else None
+    board = Board(folder.tensorboard, task) if folder and isinstance(task, ImageTask) else None
 
-    # The disk is waited for on another thread, while the next epoch trains.
+    # Another thread writes the checkpoint while the next epoch trains.
     with concurrent.futures.ThreadPoolExecutor(1) as disk:
         stored = disk.submit(lambda: None)
-        while task.goes_on(len(history)):
+        while len(history) < epochs:
             start = time.perf_counter()
-            row = _train_epoch(task, stepper, history)
+            row = _train_epoch(task, history)
             values = _finite_values(variables, row)
             scores = task.monitor()
             history = [

@@ -9,8 +9,8 @@ import tensorflow as tf
 
 from common.backend.xla import Tensor, barrier
 from common.model import CapsuleModel
-from common.training.task import CHUNK_BYTES
 
+CHUNK_BYTES = 8 << 20  # About this many bytes of images go to the device at once.
 MOST_ROWS = 10_240  # In one call to a `Batched` function, whose results may be large.
 
 
@@ -47,8 +47,9 @@ class Stepper:
     term failed first.
     """
 
-    def __init__(self, model: CapsuleModel, xla: bool) -> None:
+    def __init__(self, model: CapsuleModel, step: Callable, xla: bool) -> None:
         self._model = model
+        self._train = step
         self._size = model.config.batch_size
         self._xla = xla
         self._capacity = 0
@@ -83,7 +84,7 @@ class Stepper:
             return (i < steps) & tf.reduce_all(tf.math.is_finite(self._model.running.sums))
 
         def advance(i: Tensor) -> list[Tensor]:
-            self._model.train_step(_decode(batch(i)))
+            self._train(_decode(batch(i)))
             return [i + 1]
 
         tf.while_loop(more, advance, [0], parallel_iterations=1)
@@ -95,8 +96,9 @@ class MirroredStepper:
     Replicas cannot meet inside a TensorFlow loop, so this one is in Python.
     """
 
-    def __init__(self, model: CapsuleModel) -> None:
+    def __init__(self, model: CapsuleModel, step: Callable) -> None:
         self._model = model
+        self._train = step
         self._traced: Callable | None = None
 
     def __call__(self, chunk: Any) -> None:
@@ -116,12 +118,12 @@ class MirroredStepper:
             return _rows(batch, index * count // replicas, (index + 1) * count // replicas)
 
         shares = strategy.experimental_distribute_values_from_function(share)
-        strategy.run(lambda rows: self._model.train_step(_decode(rows)), (shares,))
+        strategy.run(lambda rows: self._train(_decode(rows)), (shares,))
 
 
-def stepper(model: CapsuleModel, xla: bool) -> Callable[[Any], None]:
+def stepper(model: CapsuleModel, step: Callable, xla: bool) -> Callable[[Any], None]:
     mirrored = isinstance(model.distribute_strategy, tf.distribute.MirroredStrategy)
-    return MirroredStepper(model) if mirrored else Stepper(model, xla)
+    return MirroredStepper(model, step) if mirrored else Stepper(model, step, xla)
 
 
 class Batched:
@@ -144,7 +146,7 @@ class Batched:
         return tf.nest.map_structure(lambda x: tf.reshape(x, (-1, *x.shape[2:])), results)
 
     def parts(self, *arrays: np.ndarray) -> Iterator[Any]:
-        """The results, a few thousand rows at a time."""
+        """Yields the results, at most a few thousand rows at a time."""
         count, size, function = len(arrays[0]), self._size, self._one
         if self._xla:
             calls = math.ceil(max(arrays[0].nbytes / CHUNK_BYTES, count / MOST_ROWS))

@@ -1,14 +1,31 @@
-"""The gallery of a clustering, which reaches every picture, and the same as a table."""
+"""The gallery of a clustering, which reaches every picture, and the same content as a table."""
 
+import base64
 import dataclasses
+import hashlib
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from common.neighbours import Survey
+from common.graph.duplicates import Duplicates
+from common.graph.neighbours import Surroundings
 from common.runs import spreadsheets
 from common.views import pages
+
+FENCE = 3  # An outlier score is odd if it lies this many interquartile ranges above the quartiles.
+
+
+class Review(NamedTuple):
+    """What a page needs to let a person correct the grouping."""
+
+    other_cuts: Mapping[int, np.ndarray]  # The clusters [N] for other numbers of groups.
+    corrected: np.ndarray  # The rows that an earlier review has placed.
+
+
+def _packed(array: np.ndarray, dtype: str) -> str:
+    """Encodes an array for the page, which reads it far more quickly than JSON numbers."""
+    return base64.b64encode(np.ascontiguousarray(array, dtype).tobytes()).decode()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,53 +34,74 @@ class Album:
 
     names: Sequence[str]
     clusters: np.ndarray
-    count: int  # Of clusters, empty ones too.
+    count: int  # The number of clusters, including empty ones.
     confidence: np.ndarray
     typicality: np.ndarray  # The highest of a cluster is shown first.
-    survey: Survey
+    surroundings: Surroundings
+    duplicates: Duplicates
     labels: Sequence[str] | None = None
     pictures: Sequence[str] | None = None  # Their addresses.
     note: str = ""
-    certainty: str = "Confidence"  # What the page calls it.
+    roles: Sequence[str] = ()  # Sentences on what each column of a table was used for.
+    certainty: str = "Confidence"  # This is what the page calls `confidence`.
     small: bool = False  # The pictures have so few pixels that each is drawn as a square.
     root: str | None = None  # The address of the originals' folder.
-    prototypes: Sequence[str] | None = None  # An address for each cluster.
-    counts: Mapping[int, float] = dataclasses.field(default_factory=dict)  # Their silhouettes.
-    bad: Sequence[tuple[str, str]] = ()  # Files that were not read, each with the reason.
+    sizes: np.ndarray | None = None  # [N, 3]: each file's width, height and bytes.
+    prototypes: Sequence[str] | None = None  # The address of a picture for each cluster.
+    groups: Sequence[str] | None = None  # The names that a person gave the clusters.
+    scores_by_count: Mapping[int, float] = dataclasses.field(default_factory=dict)
+    review: Review | None = None
+    unread: Sequence[tuple[str, str]] = ()  # Files that were not read, each with the reason.
 
     def table(self) -> str:
-        """As CSV."""
-        originals = [self.names[row] if row >= 0 else "" for row in self.survey.originals]
-        return spreadsheets.to_csv(
-            [
-                {
-                    "source": name,
-                    "cluster": self.clusters[row],
-                    "confidence": f"{self.confidence[row]:.4f}",
-                    "outlier_score": f"{self.survey.oddness[row]:.4f}",
-                    "duplicate_of": originals[row],
-                }
-                for row, name in enumerate(self.names)
-            ]
-        )
+        """Returns the content of clusters.csv."""
+        originals = self.duplicates.duplicate_of
+        columns = {
+            "source": self.names,
+            "cluster": self.clusters.tolist(),
+            "confidence": [f"{value:.4f}" for value in self.confidence],
+            "outlier_score": [f"{value:.4f}" for value in self.surroundings.outlier_scores],
+            "duplicate_of": [self.names[row] if row >= 0 else "" for row in originals],
+            "duplicate_kind": self.duplicates.kinds,
+        }
+        if self.groups:
+            columns["group"] = [self.groups[cluster] for cluster in self.clusters]
+        rows = zip(*columns.values(), strict=True)
+        return spreadsheets.to_csv([dict(zip(columns, row, strict=True)) for row in rows])
 
     def page(self, **heading: Any) -> str:
+        names = [name.encode(errors="backslashreplace").decode() for name in self.names]
+        scores, originals = self.surroundings.outlier_scores, self.duplicates.duplicate_of
+        low, high = np.quantile(scores, (0.25, 0.75))
+        # The browser keeps a review under this key, so that it never meets another grouping.
+        identity = "\0".join([*names, *(self.groups or ())]).encode() + self.clusters.tobytes()
         data = {
-            "names": [name.encode(errors="backslashreplace").decode() for name in self.names],
+            "key": hashlib.sha256(identity).hexdigest()[:16],
+            "names": names,
             "pictures": self.pictures,
             "noun": "row" if self.pictures is None else "picture",
-            "clusters": self.clusters.tolist(),
-            "count": self.count,
+            "clusters": _packed(self.clusters, "<i4"),
+            "count": int(self.count),
+            "groups": self.groups,
             # Copies would fill a cluster's first row, so they come last.
-            "order": np.lexsort((-self.typicality, self.survey.originals >= 0)).tolist(),
+            "order": _packed(np.lexsort((-self.typicality, originals >= 0)), "<i4"),
             "certainty": self.certainty,
-            "confidence": np.float64(self.confidence).round(2).tolist(),
-            "oddness": np.float64(self.survey.oddness).round(3).tolist(),
-            "originals": self.survey.originals.tolist(),
-            "nearest": self.survey.nearest.tolist(),
+            "confidence": _packed(self.confidence, "<f4"),
+            "outlierScores": _packed(scores, "<f4"),
+            "oddFrom": float(high + FENCE * (high - low)),
+            "originals": _packed(originals, "<i4"),
+            "kinds": {row: kind for row, kind in enumerate(self.duplicates.kinds) if kind},
+            "sizes": None if self.sizes is None else _packed(self.sizes, "<u4"),
+            "nearest": _packed(self.surroundings.nearest, "<i4"),
             "labels": self.labels,
             "root": self.root,
             "prototypes": self.prototypes,
+            "scores": {int(count): score for count, score in self.scores_by_count.items()},
+            "review": self.review
+            and {
+                "cuts": {int(k): _packed(cut, "u1") for k, cut in self.review.other_cuts.items()},
+                "corrected": self.review.corrected.tolist(),
+            },
         }
         return pages.render(
             "album.html", **vars(self), data=data, template="gallery.html", **heading

@@ -29,11 +29,12 @@ class Space(NamedTuple):
     clusters: np.ndarray | None = None
     prototypes: np.ndarray | None = None  # [m, size]. With them, the page moves between two.
     plane: tuple[np.ndarray, np.ndarray] | None = None  # A linear map's origin and axes [2, size].
-    samples: tuple[np.ndarray, np.ndarray] | None = None  # Drawn vectors, and their images.
+    samples: tuple[np.ndarray, np.ndarray] | None = None  # Sampled vectors, and their images.
+    density: dict[str, list] | None = None  # A Gaussian mixture, from which the page samples more.
 
 
 def _packed(kernel: np.ndarray, bias: np.ndarray) -> dict[str, Any]:
-    """The kernel as 16-bit integers with a scale for each input."""
+    """Encodes the kernel as 16-bit integers with a scale for each input."""
     scales = np.maximum(np.abs(kernel).max(axis=1), 1e-30) / 32767
     integers = np.rint(kernel / scales[:, None]).astype("<i2")
     return {
@@ -72,7 +73,7 @@ def page(run: Record, data: Dataset, space: Space) -> str:
         groupings.append(_grouping("cluster", space.clusters, names))
     if images.labels is not None:
         groupings.append(_grouping("label", images.labels, list(data.class_names)))
-    drawn, pictures = space.samples or (np.empty(0), np.empty((0, *images.shape)))
+    sampled, pictures = space.samples or (np.empty(0), np.empty((0, *images.shape)))
     samples = [pages.picture_uri(each) for each in to_bytes(pictures[:, ::stride, ::stride])]
     content = {
         "shape": kept.shape,
@@ -85,7 +86,8 @@ def page(run: Record, data: Dataset, space: Space) -> str:
         "layers": layers,
         "prototypes": None if space.prototypes is None else _listed(space.prototypes),
         "plane": space.plane and [_listed(part) for part in space.plane],
-        "samples": _listed(drawn),
+        "samples": _listed(sampled),
+        "density": space.density,
     }
     values = {"space": space, "content": content, "samples": samples}
     return pages.render("explorer.html", **pages.heading(run, data), **values)

@@ -49,7 +49,7 @@ def data_uri(png: bytes) -> str:
 
 
 def picture_uri(image: np.ndarray) -> str:
-    """Of an 8-bit image [H, W, C]."""
+    """Returns the data URI of an 8-bit image [H, W, C]."""
     return data_uri(sheets.to_png(image))
 
 
@@ -71,8 +71,10 @@ def _masthead(run: Filed, data: Dataset) -> Masthead:
 
 
 def heading(run: Record, data: Dataset) -> dict[str, Any]:
-    """A run's title, the words for the images that its pages show, and its masthead if filed."""
+    """Returns a run's title, the words for the images that its pages show, and any masthead."""
     shown = "test images" if data.held_out else "training images, as there is no test split"
     method = TITLES.get(run.config.get("preset", ""), TITLES[run.model])
+    if run.config.get("encoder") == "dense":
+        method = "Dense VAE" if run.config["sampling"] != "none" else "Dense autoencoder"
     masthead = {"masthead": _masthead(run, data)} if isinstance(run, Filed) else {}
     return {"title": f"{method} on {run.config['dataset']}", "shown": shown, **masthead}

@@ -7,9 +7,8 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 
 from common import files
-from common.config import TrainingConfig
 from common.data.images import Dataset
-from common.runs import model_file
+from common.method import Method
 from common.runs.folder import RunFolder
 from common.runs.record import Record
 from common.views import explorer, pages, plots
@@ -24,16 +23,13 @@ class Views(NamedTuple):
     files: Mapping[str, bytes] = MappingProxyType({})  # Any others, by their path in the folder.
 
 
-def write(
-    folder: RunFolder, config: TrainingConfig, data: Dataset, model_fn: Callable | None = None
-) -> None:
-    """Writes them unless they are there. The explorer comes last."""
+def write(method: Method, folder: RunFolder, data: Dataset) -> None:
+    """Writes the views if they are missing. The explorer comes last, and marks them complete."""
     if not folder.lacks_views:
         return
     with files.locked(folder.path):
         run = pages.Filed(**vars(Record.read(folder.path)), folder=folder)
-        model = model_file.read(folder.model, type(config), model_fn)
-        views = config.part("views")(run, model, data)
+        views = method.views(run, method.read(folder.model), data)
         folder.figures.mkdir(exist_ok=True)
         for name, figure in views.figures.items():
             files.write_bytes(folder.figures / f"{name}.png", plots.to_png(figure))

@@ -37,7 +37,7 @@ def accuracy_curves(runs: Sequence[Record], best: Record) -> Figure:
     rules = [rule for rule in RULES if f"test_accuracy_{rule}" in best.history[0]]
     figure, grid = plots.panels(1, len(rules), sharey=True)
     epochs = best.curve("epoch")
-    shared = min((run.curve("epoch") for run in runs), key=len)  # Recovery adds epochs to some.
+    shared = min((run.curve("epoch") for run in runs), key=len)  # Stored runs may be longer.
     for axes, letter, rule in zip(grid, "ab", rules, strict=False):
         column = f"test_accuracy_{rule}"
         if len(runs) > 1:

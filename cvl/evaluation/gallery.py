@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from common import neighbours
 from common.data import viewing
 from common.data.images import Dataset, Images, to_bytes, to_unit
 from common.errors import UserError
+from common.graph import neighbours
+from common.graph.duplicates import Duplicates
 from common.runs import spreadsheets
 from common.runs.record import Record
 from common.training.steps import Batched
@@ -23,16 +24,18 @@ THUMBNAIL = 256
 
 
 def _thumbnails(run: Record, names: list[str]) -> dict[int, bytes]:
-    """Of the pictures of a folder that the run resized, as far as they are still there."""
-    found, folder = {}, Path(run.config["dataset"]).expanduser()
+    """Makes thumbnails of the pictures that the run resized, if their files are still there."""
+    thumbnails, folder = {}, Path(run.config["dataset"]).expanduser()
     for row, name in enumerate(names if run.config["image_size"] and folder.is_dir() else ()):
         with contextlib.suppress(UserError):
-            found[row] = viewing.thumbnail(viewing.read(str(folder / name), THUMBNAIL), THUMBNAIL)
-    return found
+            thumbnails[row] = viewing.thumbnail(
+                viewing.read(str(folder / name), THUMBNAIL), THUMBNAIL
+            )
+    return thumbnails
 
 
 def of_run(run: Record, model: CVL, data: Dataset) -> tuple[Callable[[], str], dict[str, bytes]]:
-    """What renders the gallery, and the files beside it."""
+    """Returns the function that renders the gallery, and the files that go beside it."""
     splits: dict[str, Images] = {"test": data.test} if data.held_out else {}
     splits["train"] = data.train
     most = min(MOST_SHOWN, MOST_VALUES // data.train.pixels[0].size)
@@ -42,8 +45,8 @@ def of_run(run: Record, model: CVL, data: Dataset) -> tuple[Callable[[], str], d
         for capsules in encode.parts(images.pixels):
             lengths.append(np.linalg.norm(capsules, axis=-1))
             vectors += list(capsules.reshape(len(capsules), -1)[: most - len(vectors)])
-        activations, settled = np.concatenate(lengths), model.settled(images.pixels)
-        clusters = np.where(settled < 0, activations.argmax(axis=1), settled)
+        activations, stored = np.concatenate(lengths), model.stored_clusters(images.pixels)
+        clusters = np.where(stored < 0, activations.argmax(axis=1), stored)
         for row, (name, cluster) in enumerate(zip(images.names(), clusters, strict=True)):
             label = "" if images.labels is None else data.class_names[images.labels[row]]
             cells = {"source": str(name), "split": split, "cluster": cluster}
@@ -65,16 +68,18 @@ def of_run(run: Record, model: CVL, data: Dataset) -> tuple[Callable[[], str], d
             f"{most:,} of {len(rows):,} images, any test images first. clusters.csv has them all."
         )
     activation = np.array(shown["activation"])
+    duplicates = Duplicates.of_equal_rows(pixels)
     album = Album(
         shown["source"],
         np.array(shown["cluster"]),
         model.config.num_clusters,
         activation,
         activation,
-        neighbours.survey(np.array(vectors), rows=pixels),
+        neighbours.surroundings(np.array(vectors), duplicates.originals),
+        duplicates,
         shown["label"],
         pictures,
-        note=f"{note} Each cluster begins with its hard prototype. Nearness is by the capsules.",
+        note=f"{note} The small picture in each heading is the cluster's decoded prototype.",
         certainty="Activation",
         small=not thumbnails and max(pixels.shape[1:3]) <= 64,
         prototypes=list(map(pages.picture_uri, run.arrays["prototype_images"][0])),

@@ -10,9 +10,9 @@ from cvl.model import CVL
 from cvl.prototypes import Assignment
 
 
-def _space(run: Record, model: CVL, found: Assignment) -> explorer.Space:
+def _space(run: Record, model: CVL, assignment: Assignment) -> explorer.Space:
     tsne = run.arrays.get("tsne")
-    winners = found.winning[: explorer.POINTS][: None if tsne is None else len(tsne)]
+    winners = assignment.winning[: explorer.POINTS][: None if tsne is None else len(tsne)]
     how = "its first two principal components" if tsne is None else "t-SNE"
     own = "decoder" in model.own_networks
     return explorer.Space(
@@ -20,13 +20,13 @@ def _space(run: Record, model: CVL, found: Assignment) -> explorer.Space:
         winners,
         planes.project(winners) if tsne is None else tsne[: len(winners)],
         Batched(model.decode, 128) if own else [x.get_weights() for x in model.decoder.layers],
-        found.clusters[: len(winners)],
-        found.soft,
+        assignment.clusters[: len(winners)],
+        assignment.soft,
     )
 
 
 def of_run(run: Record, model: CVL, data: Dataset) -> Views:
     capsules = Batched(model, model.config.batch_size).parts(data.test.pixels)
-    found = Assignment.of(capsules, run.arrays["clusters"], model.config.prototype_weights)
+    assignment = Assignment.of(capsules, run.arrays["clusters"], model.config.prototype_weights)
     page, files = gallery.of_run(run, model, data)
-    return Views(figures.of_run(run), page, _space(run, model, found), files)
+    return Views(figures.of_run(run), page, _space(run, model, assignment), files)

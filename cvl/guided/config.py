@@ -1,17 +1,14 @@
-"""The settings of the guided preset: the paper's with other defaults, and its own."""
+"""The guided preset's own settings, and its defaults for those of the paper."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
-from common.config import POSITIVE, Rule, one_of, option
+from common.config import POSITIVE, Rule, Settings, one_of, option
 from common.errors import ConfigError
-from cvl.config import CVLConfig
 
 DEFAULTS: dict[str, Any] = {
     "epochs": 12,
     "min_epoch_size": 12_800,
-    "recovery_epochs": 0,
     "learning_rate": 3e-3,
     "alpha": (1.0,),
     "routings": 3,
@@ -42,18 +39,12 @@ def _guided(name: str, description: str, rule: Rule) -> Any:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class GuidedConfig(CVLConfig):
-    """What `CVLConfig(preset="guided")` gives."""
-
-    parts: ClassVar = CVLConfig.parts | {
-        "model": "cvl.guided.model:GuidedCVL",
-        "task": "cvl.guided.training:GuidedTask",
-    }
-    format_1: ClassVar = CVLConfig.format_1 | {"min_epoch_size": DEFAULTS["min_epoch_size"]}
+class GuidedSettings(Settings):
+    """The fields that only the guided preset has. `cvl.CVLConfig` includes them."""
 
     features: str | None = option(
         None,
-        "Ours, for the guided preset: build the graph from these embeddings, a row an image.",
+        "Ours, for the guided preset: build the graph from these embeddings of the images.",
         Rule(bool, "a .npy, .npz or .csv file"),
     )
     graph_features: str | None = _guided(
@@ -83,14 +74,3 @@ class GuidedConfig(CVLConfig):
         super().__post_init__()
         if self.features and self.graph_features:
             raise ConfigError("graph_features", "cannot be given with features, which replace them")
-
-    def unset(self, image_shape: Sequence[int] | None) -> dict[str, Any]:
-        replaced = {"graph_features": None} if self.features else {}
-        return super().unset(image_shape) | DEFAULTS | replaced
-
-    def paths(self) -> dict[str, str]:
-        return super().paths() | ({"features": self.features} if self.features else {})
-
-    def check_images(self, count: int) -> None:
-        if count < self.num_clusters:
-            raise ConfigError("num_clusters", f"must not exceed the {count} training images")

@@ -8,11 +8,11 @@ from keras import initializers, layers, ops
 from common.backend.xla import Tensor
 from common.layers import Convolution, length
 from cvl import networks
-from cvl.guided.config import GuidedConfig
+from cvl.presets import CVLConfig
 
 
 class _AsCapsules(keras.layers.Layer):
-    """Each cluster's logit and code [B, m, 1 + v] as a vector whose length is its probability."""
+    """Turns logits and codes [B, m, 1 + v] into vectors whose lengths are probabilities."""
 
     def call(self, inputs: Tensor) -> Tensor:
         inputs = ops.cast(inputs, "float32")
@@ -20,10 +20,10 @@ class _AsCapsules(keras.layers.Layer):
         return ops.softmax(inputs[..., :1], axis=1) * codes / length(codes, keepdims=True)
 
 
-def _plain(config: GuidedConfig, seeds: Iterator[int]) -> list[layers.Layer]:
-    """In place of both capsule layers: the same convolution, and one that covers its whole map.
+def _plain(config: CVLConfig, seeds: Iterator[int]) -> list[layers.Layer]:
+    """Returns layers to replace both capsule layers: the same convolution, and a dense layer.
 
-    It has about as many weights, and neither squash nor routing.
+    They have about as many weights, and neither squash nor routing.
     """
     sizes = config.filters[-1], config.kernel_sizes[-1], config.strides[-1]
     first, second = (initializers.GlorotUniform(next(seeds)) for _ in range(2))
@@ -39,7 +39,7 @@ def _plain(config: GuidedConfig, seeds: Iterator[int]) -> list[layers.Layer]:
     ]
 
 
-def encoder(config: GuidedConfig, shape: tuple[int, ...], seeds: Iterator[int]) -> keras.Model:
+def encoder(config: CVLConfig, shape: tuple[int, ...], seeds: Iterator[int]) -> keras.Model:
     if config.head != "plain":
         return networks.encoder(config, shape, seeds)
     stack = [keras.Input(shape), *networks.stem(config, seeds), *_plain(config, seeds)]

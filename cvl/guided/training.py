@@ -5,17 +5,19 @@ import math
 from typing import Any
 
 import numpy as np
+from keras import ops
 
 from common import files
 from common.data.images import Dataset
+from common.runs import migrate
 from common.runs.checkpoint import Checkpoint
 from common.runs.folder import RunFolder
 from common.runs.record import History
-from cvl.config import CVLConfig
+from cvl.config import PaperConfig
 from cvl.evaluation import scores
 from cvl.guided import partition, warps
-from cvl.guided.config import GuidedConfig
 from cvl.guided.model import GuidedCVL
+from cvl.presets import CVLConfig
 from cvl.training import CVLTask
 
 log = logging.getLogger(__name__)
@@ -23,14 +25,14 @@ log = logging.getLogger(__name__)
 PARTITION = "partition.npz"
 
 
-def cosine_rate(config: CVLConfig, epochs_done: int) -> float:
-    """Half a cosine from the config's rate down towards zero."""
+def cosine_rate(config: PaperConfig, epochs_done: int) -> float:
+    """Returns a rate that falls along half a cosine from the config's rate to zero."""
     return config.learning_rate * (1 + math.cos(math.pi * epochs_done / config.epochs)) / 2
 
 
 class GuidedTask(CVLTask):
     model: GuidedCVL
-    config: GuidedConfig
+    config: CVLConfig
 
     def __init__(
         self, model: GuidedCVL, data: Dataset, xla: bool = False, folder: RunFolder | None = None
@@ -53,14 +55,28 @@ class GuidedTask(CVLTask):
         guide = {"clusters": self.clusters[rows], "backgrounds": self._backgrounds[rows]}
         return super()._sources(rows) | guide
 
+    def step(self, batch: dict[str, Any]) -> None:
+        """Warps each source [B, k, H, W, C] at random, and takes CVL's step on the result."""
+        sources, shape = batch["sources"], self.model.image_shape
+        if self.config.warp:
+            size = ops.shape(sources)[0], sources.shape[1], warps.AMOUNTS
+            amounts = self.config.warp * (2 * self.model.draw(size, stream=2) - 1)
+            warped = warps.warp(
+                ops.reshape(sources, (-1, *shape)),
+                ops.reshape(batch["backgrounds"], (-1, shape[2])),
+                ops.reshape(amounts, (-1, warps.AMOUNTS)),
+            )
+            sources = ops.reshape(warped, (-1, *sources.shape[1:]))
+        self.model.train_step(batch | {"sources": sources})
+
     def learning_rate(self, history: History) -> float:
-        """The cosine, unless the config asks for the paper's schedule."""
+        """Follows the cosine, unless the config asks for the paper's schedule."""
         if self.config.plateau:
             return super().learning_rate(history)
         return cosine_rate(self.config, len(history))
 
     def rules(self) -> dict[str, np.ndarray]:
-        """Decoding every capsule of every test image would add a sixth to an epoch."""
+        """Leaves out assignment by reconstruction, which would add a sixth to each epoch."""
         return {"activation": self.assignment().clusters}
 
     def evaluate(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -76,9 +92,9 @@ class GuidedTask(CVLTask):
 
 
 def stored_partition(folder: RunFolder) -> np.ndarray:
-    """Each training image's cluster [N]. Format 1 kept it as the last array of the checkpoint."""
+    """Returns the cluster [N] of each training image of a run that has begun."""
     if not (path := folder.path / PARTITION).exists():
-        *_, last = (arrays := Checkpoint.read(folder.checkpoint).arrays)
-        if last.startswith("variable_"):
-            return arrays[last]
+        clusters = migrate.partition_in_checkpoint(Checkpoint.read(folder.checkpoint).arrays)
+        if clusters is not None:
+            return clusters
     return files.read_arrays(path)["clusters"]

@@ -5,8 +5,7 @@ import math
 import numpy as np
 from keras import ops
 
-from common.backend.xla import Tensor
-from cvl import fast
+from common.backend.xla import Tensor, barrier
 from cvl.guided import cells
 
 # The most that a warp of strength 1 does, either way.
@@ -16,17 +15,17 @@ SHEAR = 0.1
 SHIFT = 0.07  # As a share of the side, like BEND.
 BEND = 0.12  # At each of KNOTS × KNOTS points, whose moves are blended.
 KNOTS = 4
-DRAWS = 6 + 2 * KNOTS**2
+AMOUNTS = 6 + 2 * KNOTS**2  # This many random numbers define one warp.
 
 
 def backgrounds(pixels: np.ndarray) -> np.ndarray:
-    """The median colour [N, C] on the border of each stored image [N, H, W, C]."""
+    """Returns the median colour [N, C] on the border of each stored image [N, H, W, C]."""
     border = np.concatenate([pixels[:, 0], pixels[:, -1], pixels[:, :, 0], pixels[:, :, -1]], 1)
     return np.sort(border, axis=1)[:, border.shape[1] // 2].copy()
 
 
 def positions(amounts: Tensor, height: int, width: int) -> tuple[Tensor, Tensor]:
-    """The column and the row [B, H·W] that each pixel shows, for amounts [B, DRAWS] about 0."""
+    """Returns the column and row [B, H·W] that each pixel shows, for amounts [B, AMOUNTS]."""
     rows, columns = np.indices((height, width), np.float32).reshape(2, -1)
     bends = cells.weights(height, width, KNOTS, 0.7)
     centre = (width - 1) / 2, (height - 1) / 2
@@ -44,9 +43,7 @@ def positions(amounts: Tensor, height: int, width: int) -> tuple[Tensor, Tensor]
 
     def along(axis: int, side: int) -> Tensor:
         moves = centre[axis] + SHIFT * side * shifts[axis], BEND * side * knots[axis]
-        return fast.stored(
-            ops.matmul(fast.stored(ops.concatenate([*matrix[axis], *moves], 1)), basis)
-        )
+        return barrier(ops.matmul(barrier(ops.concatenate([*matrix[axis], *moves], 1)), basis))
 
     return along(0, width), along(1, height)
 
@@ -56,18 +53,20 @@ def resample(images: Tensor, columns: Tensor, rows: Tensor) -> Tensor:
     _, height, width, channels = images.shape
     # A frame of zeros takes every position outside, and the pixel after it.
     framed = ops.pad(images, ((0, 0), (1, 2), (1, 2), (0, 0)))
-    framed, line = fast.stored(ops.reshape(framed, (-1, channels))), width + 3
+    framed, line = barrier(ops.reshape(framed, (-1, channels))), width + 3
     x, y = ops.clip(columns + 1, 0, width + 1), ops.clip(rows + 1, 0, height + 1)
     left, top = ops.floor(x), ops.floor(y)
     first = ops.arange(ops.shape(images)[0], dtype="int32")[:, None] * (line * (height + 3))
-    corner = fast.stored(first + ops.cast(top, "int32") * line + ops.cast(left, "int32"))
+    corner = barrier(first + ops.cast(top, "int32") * line + ops.cast(left, "int32"))
     a, b, c, d = (ops.take(framed, corner + step, axis=0) for step in (0, 1, line, line + 1))
     right, below = (x - left)[..., None], (y - top)[..., None]
     upper, lower = a + (b - a) * right, c + (d - c) * right
-    return ops.reshape(fast.stored(upper + (lower - upper) * below), (-1, height, width, channels))
+    return ops.reshape(barrier(upper + (lower - upper) * below), (-1, height, width, channels))
 
 
 def warp(images: Tensor, background: Tensor, amounts: Tensor) -> Tensor:
     """Warps images [B, H, W, C], and fills what comes into view with their background [B, C]."""
     background = background[:, None, None]
-    return resample(images - background, *positions(amounts, *images.shape[1:3])) + background
+    return (
+        resample(images - background, *positions(barrier(amounts), *images.shape[1:3])) + background
+    )

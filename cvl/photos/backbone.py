@@ -4,6 +4,7 @@ import functools
 import hashlib
 import json
 import logging
+import threading
 from collections.abc import Callable
 from pathlib import Path
 
@@ -14,17 +15,18 @@ from common import files
 from common.backend import devices
 from common.errors import ConfigError
 from cvl.photos.config import DEFAULT_BACKBONE as DEFAULT
+from cvl.photos.config import LOCAL_BACKBONE
 
 log = logging.getLogger(__name__)
 
 REPOSITORY, REVISION = "facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056"
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
-SIZE = 224  # The side of the square that the network sees.
-BATCH = 8
+SIZE = 224  # The side of the square that the network sees, unless the config gives another.
+BATCH, GPU_BATCH = 8, 32
 
 
 def _downloaded() -> Path:
-    """The pinned files' folder. The hub is asked only for what its cache lacks."""
+    """Returns the folder of the pinned files. The hub is asked only for what its cache lacks."""
     import huggingface_hub as hub
 
     try:
@@ -43,19 +45,25 @@ def _downloaded() -> Path:
     return Path(str(path)).parent
 
 
-def crop(picture: Image.Image) -> np.ndarray:
-    """The largest central square of an RGB picture, as bytes [SIZE, SIZE, 3]."""
+def batch_size() -> int:
+    return GPU_BATCH if devices.gpu_count() else BATCH
+
+
+def crop(picture: Image.Image, size: int = SIZE) -> np.ndarray:
+    """Returns the largest central square of an RGB picture, as bytes [size, size, 3]."""
     side = min(picture.size)
     left, top = (picture.width - side) // 2, (picture.height - side) // 2
     box = left, top, left + side, top + side
-    return np.asarray(picture.resize((SIZE, SIZE), Image.Resampling.BICUBIC, box))
+    return np.asarray(picture.resize((size, size), Image.Resampling.BICUBIC, box))
 
 
 class Backbone:
-    """DEFAULT, or the folder of a DINOv2 model as `transformers` saves it."""
+    """DEFAULT, or the folder of a DINOv2 model as `transformers` saves it, at one picture size."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, size: int = SIZE) -> None:
         self.name = name if name == DEFAULT else str(Path(name).expanduser().absolute())
+        self.size = size
+        self._lock = threading.Lock()  # A Dask worker's threads must not each build the network.
         if name != DEFAULT and not all(Path(self.name, x).is_file() for x in (CONFIG, WEIGHTS)):
             problem = f"must be {DEFAULT}, or a folder with {CONFIG} and {WEIGHTS}, not {name!r}"
             raise ConfigError("backbone", problem)
@@ -66,9 +74,11 @@ class Backbone:
 
     @functools.cached_property
     def digest(self) -> str:
-        """Of its weights. Vectors can be compared only where this is equal."""
+        """Returns the hash of its weights. Vectors can be compared only where this is equal."""
         with files.reading(self.folder / WEIGHTS), open(self.folder / WEIGHTS, "rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        _NAMES_BY_DIGEST[digest] = self.name
+        return digest
 
     @functools.cached_property
     def _forward(self) -> Callable:
@@ -80,15 +90,45 @@ class Backbone:
         try:
             config = json.loads((self.folder / CONFIG).read_bytes())
             if config["model_type"] != "dinov2" or config.get("use_swiglu_ffn"):
-                raise ValueError("only DINOv2's small, base and large models are read")
-            weights = safetensors.numpy.load_file(self.folder / WEIGHTS)
-            model = dinov2.model(config, weights, SIZE)
-        except (*files.DAMAGE, safetensors.SafetensorError) as error:
+                kind = config["model_type"] + " with SwiGLU" * bool(config.get("use_swiglu_ffn"))
+                raise ValueError(f"it is {kind}, and only DINOv2 small, base and large are read")
+            # A model that was fine-tuned with a head has the backbone's weights under a prefix.
+            stored = safetensors.numpy.load_file(self.folder / WEIGHTS)
+            weights = {k.removeprefix("dinov2."): np.float32(v) for k, v in stored.items()}
+            model = dinov2.model(config, weights, self.size)  # type: ignore[arg-type]
+        except ConfigError:
+            raise
+        except KeyError as error:
+            raise ConfigError("backbone", f"{self.folder} lacks the entry {error}") from error
+        except (*files.DAMAGE, AttributeError, safetensors.SafetensorError) as error:
             raise ConfigError("backbone", f"cannot be read from {self.folder}: {error}") from error
+        log.info("Embedding pictures at %d pixels. Device: %s", self.size, devices.name())
         return tf.function(lambda x: model(tf.cast(x, "float32") / 255), jit_compile=True)
 
     def __call__(self, crops: np.ndarray) -> np.ndarray:
-        """Crops [N, SIZE, SIZE, 3] to vectors [N, F] of length 1."""
-        padded = np.resize(crops, (-(-len(crops) // BATCH), BATCH, *crops.shape[1:]))
-        vectors = np.concatenate([self._forward(batch) for batch in padded])[: len(crops)]
+        """Maps crops [N, size, size, 3] to vectors [N, F] of length 1."""
+        with self._lock:
+            forward = self._forward
+        batch = batch_size()
+        padded = np.resize(crops, (-(-len(crops) // batch), batch, *crops.shape[1:]))
+        vectors = np.concatenate([forward(each) for each in padded])[: len(crops)]
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+_NAMES_BY_DIGEST: dict[str, str] = {}  # The backbones that this process has opened.
+
+
+@functools.lru_cache(1)
+def loaded(name: str, size: int = SIZE) -> Backbone:
+    """Returns the backbone, which a process builds and compiles only once."""
+    return Backbone(name, size)
+
+
+def with_digest(digest: str, name: str, size: int) -> Backbone:
+    """Returns the backbone `name`, which must have the weights that a model was fitted with."""
+    if name == LOCAL_BACKBONE and not (name := _NAMES_BY_DIGEST.get(digest, "")):
+        problem = "must name the folder of the weights that this model was fitted with"
+        raise ConfigError("backbone", f"{problem}, because a shared model holds no path")
+    if loaded(name, size).digest != digest:
+        raise ConfigError("backbone", f"{name} has other weights than the model was fitted with")
+    return loaded(name, size)

@@ -1,18 +1,18 @@
-"""The settings of CVL on vectors: the paper's with other defaults, and its own."""
+"""The settings of a grouping. It has the paper's fields with other defaults, and some more."""
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, Self
 
 from common.config import POSITIVE, Rule, one_of, option, same_option
 from common.errors import ConfigError
-from cvl.config import CVLConfig
+from cvl.config import PaperConfig
 
 DEFAULT_BACKBONE = "dinov2-small"
+LOCAL_BACKBONE = "a local folder"  # A shared model says this in place of the folder's path.
 MOST_CLUSTERS = 1000
 DEFAULTS: dict[str, Any] = {
     "epochs": 10,
-    "recovery_epochs": 0,
     "learning_rate": 3e-3,
     "encoder_start": "drawn",
     "decoder_start": "grey",
@@ -26,30 +26,38 @@ GUIDED: dict[str, Any] = {"lambda_activation": 0.0, "boosting": False, "starts":
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class VectorConfig(CVLConfig):
-    """What `CVLConfig(preset="vectors")` gives."""
+class VectorConfig(PaperConfig):
+    """The settings of a grouping of photographs or vectors, and of its capsule network."""
 
-    parts: ClassVar = {"model": "cvl.photos.model:VectorCVL", "estimator": "cvl.photos.estimator"}
+    preset: str = option("vectors", "The method.", one_of("vectors"))
 
     # A dense stem in place of the convolutions.
-    filters: tuple[int, ...] = same_option(CVLConfig, "filters", (128, 64))
-    capsule_dim: int = same_option(CVLConfig, "capsule_dim", 8)
-    decoder_units: int = same_option(CVLConfig, "decoder_units", 64)
-    batch_size: int = same_option(CVLConfig, "batch_size", 64)
-    mix_channels: bool = same_option(CVLConfig, "mix_channels", True)
+    filters: tuple[int, ...] = same_option(PaperConfig, "filters", (128, 64))
+    capsule_dim: int = same_option(PaperConfig, "capsule_dim", 8)
+    decoder_units: int = same_option(PaperConfig, "decoder_units", 64)
+    batch_size: int = same_option(PaperConfig, "batch_size", 64)
+    mix_channels: bool = same_option(PaperConfig, "mix_channels", True)
 
     backbone: str | None = option(
         None,
         f"Turns pictures into vectors: {DEFAULT_BACKBONE}, or a folder with a DINOv2 model.",
         Rule(bool, "a name or a folder"),
     )
+    picture_size: int = option(
+        224,
+        "The side in pixels at which the backbone sees a picture. 154 is about twice as fast.",
+        Rule(lambda side: 28 <= side <= 1036, "from 28 to 1036"),
+    )
+    ignore_columns: tuple[str, ...] | None = option(None, "Columns of a table to leave out.")
     method: str = option(
         None,
-        "A neighbour graph guides CVL, or the paper's method works alone. Unset: guided.",
+        "guided cuts a graph of nearest neighbours; paper trains CVL alone. Unset: guided.",
         one_of("guided", "paper"),
     )
     starts: int = option(
-        None, "Trainings, of which the silhouette picks one. Unset: 5; if guided, 1.", POSITIVE
+        None,
+        "With the method paper: trainings, of which the silhouette picks one. Unset: 5.",
+        POSITIVE,
     )
 
     def __post_init__(self) -> None:
@@ -58,11 +66,13 @@ class VectorConfig(CVLConfig):
         if self.model_fn:
             raise ConfigError("model_fn", "builds a model of images, and cannot take vectors")
 
-    def check_images(self, count: int) -> None:
-        raise ConfigError("preset", "cannot be vectors in a run on images: use capsules-cluster")
+    def without_paths(self) -> Self:
+        is_local = self.backbone not in (None, DEFAULT_BACKBONE)
+        backbone = LOCAL_BACKBONE if is_local else self.backbone
+        return dataclasses.replace(super().without_paths(), backbone=backbone)
 
-    def unset(self, image_shape: Sequence[int] | None) -> dict[str, Any]:
-        values = super().unset(None) | DEFAULTS | ({} if self.method == "paper" else GUIDED)
+    def defaults(self, image_shape: Sequence[int] | None) -> dict[str, Any]:
+        values = super().defaults(None) | DEFAULTS | ({} if self.method == "paper" else GUIDED)
         # Each capsule gets 1/m of a vote, so among many the transforms must start larger.
         values["transform_std"] = 0.03 * max(10, self.num_clusters)
         return values | {"min_epoch_size": 0 if self.epochs else max(5120, 128 * self.num_clusters)}

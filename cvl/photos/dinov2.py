@@ -11,6 +11,7 @@ import numpy as np
 from keras import layers, ops
 
 from common.backend.xla import Tensor
+from common.errors import ConfigError
 
 MEAN, SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # Of ImageNet's channels.
 CUBIC = -0.75  # PyTorch's bicubic kernel. TensorFlow's has −0.5, which would move every position.
@@ -19,7 +20,7 @@ Weights = Mapping[str, np.ndarray]
 
 
 def _bicubic(old: int, new: int) -> np.ndarray:
-    """The matrix [new, old] that resizes one axis."""
+    """Returns the matrix [new, old] that resizes one axis."""
     centres = (np.arange(new) + 0.5) * old / new - 0.5
     taps = np.floor(centres).astype(int)[:, None] + np.arange(-1, 3)
     t = np.abs(taps - centres[:, None])
@@ -28,7 +29,7 @@ def _bicubic(old: int, new: int) -> np.ndarray:
 
 
 def _positions(stored: np.ndarray, side: int) -> np.ndarray:
-    """The class token's position, and the stored grid's resized to `side`: [1 + side², F]."""
+    """Returns the position embeddings [1 + side², F], with the stored grid resized to `side`."""
     old = round((len(stored) - 1) ** 0.5)
     grid, resize = stored[1:].reshape(old, old, -1), _bicubic(old, side)
     grid = np.einsum("ya,xb,abf->yxf", resize, resize, grid, optimize=True)
@@ -54,10 +55,12 @@ def _norm(x: Tensor, weights: Weights, name: str, epsilon: float) -> Tensor:
 
 
 def _tokens(pictures: Tensor, weights: Weights) -> Tensor:
-    """Pictures [B, S, S, 3] in [0, 1] to the class token and a token a patch: [B, T, F]."""
+    """Maps pictures [B, S, S, 3] in [0, 1] to a class token and patch tokens [B, T, F]."""
     kernel = weights["embeddings.patch_embeddings.projection.weight"]  # [F, 3, patch, patch]
     width, patch = len(kernel), kernel.shape[-1]
     side = pictures.shape[1] // patch
+    if pictures.shape[1] % patch:
+        raise ConfigError("picture_size", f"must be a multiple of {patch}, such as {side * patch}")
     x = (pictures - np.array(MEAN, "f")) / np.array(SPREAD, "f")
     x = ops.transpose(ops.reshape(x, (-1, side, patch, side, patch * 3)), (0, 1, 3, 2, 4))
     x = ops.reshape(x, (-1, side**2, patch * patch * 3))
@@ -69,7 +72,7 @@ def _tokens(pictures: Tensor, weights: Weights) -> Tensor:
 
 
 def _block(x: Tensor, weights: Weights, config: Mapping[str, Any], kept: int) -> Tensor:
-    """Attention and a perceptron, for the first `kept` of the tokens [B, T, F]."""
+    """Applies attention and a perceptron, for the first `kept` of the tokens [B, T, F]."""
     heads, width, epsilon = config["num_attention_heads"], x.shape[-1], config["layer_norm_eps"]
 
     def by_head(tokens: Tensor, name: str, scale: float = 1.0) -> Tensor:

@@ -1,28 +1,25 @@
-"""From picture files to vectors and thumbnails. Each picture is decoded once, for both."""
+"""Turns picture files into vectors and thumbnails. Each picture is decoded once, for both."""
 
-import functools
+import concurrent.futures
 import hashlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from common import files
 from common.data import viewing
 from common.errors import UserError
 from cvl.photos import backbone
 
-THUMBNAIL = 384  # Its longer side: twice what the gallery shows, for dense screens.
-TINT = 0.055  # How far a copy's colours may move, as a share of its brightness.
+THUMBNAIL = 384  # Its longer side is twice what the gallery shows, for dense screens.
 
 
 class Embedded(NamedTuple):
-    """What a file gave: all but the `problem`, or that alone."""
+    """What a file gave: either all but the `problem`, or that alone."""
 
     digest: str = ""
     vector: np.ndarray | None = None
-    palette: np.ndarray | None = None
     thumbnail: bytes = b""
     problem: str = ""
 
@@ -32,38 +29,29 @@ def digest_of(path: str) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
-def palette(picture: Image.Image) -> np.ndarray:
-    """Quantiles of a picture's colours, scaled so that a copy's differ by under 1.
-
-    The backbone hardly tells a red motorbike from the same model in blue. These do, and they
-    survive resizing, a new exposure and a slight crop.
-    """
-    pixels = np.asarray(picture.resize((32, 32), Image.Resampling.BOX), "f").reshape(-1, 3)
-    tints = (pixels - pixels.mean(axis=1, keepdims=True)) / (pixels.mean() + 1)
-    return np.sort(tints, axis=0).reshape(16, -1, 3).mean(axis=1).ravel() / TINT
-
-
-@functools.lru_cache(1)
-def loaded(name: str) -> backbone.Backbone:
-    """The backbone, which a process builds and compiles only once."""
-    return backbone.Backbone(name)
+def decoded(path: str, size: int) -> tuple[Embedded, np.ndarray | None]:
+    """Returns all that a file gives but its vector, and the crop to compute that from."""
+    try:
+        with files.reading(path):
+            digest, picture = digest_of(path), viewing.read(path, max(2 * size, THUMBNAIL))
+    except UserError as error:
+        return Embedded(problem=str(error).removeprefix(f"cannot read {path}: ")), None
+    crop = backbone.crop(picture, size)
+    return Embedded(digest, None, viewing.thumbnail(picture, THUMBNAIL)), crop
 
 
-def of_files(paths: Sequence[str], name: str) -> list[Embedded]:
-    """Embeds a few files with the backbone `name`, here or on a Dask worker."""
-    results, crops = [], {}
-    for index, path in enumerate(paths):
-        try:
-            with files.reading(path):
-                digest, picture = digest_of(path), viewing.read(path, 2 * backbone.SIZE)
-        except UserError as error:
-            results.append(Embedded(problem=str(error).removeprefix(f"cannot read {path}: ")))
-        else:
-            crops[index] = backbone.crop(picture)
-            results.append(
-                Embedded(digest, None, palette(picture), viewing.thumbnail(picture, THUMBNAIL))
-            )
-    vectors = loaded(name)(np.stack(list(crops.values()))) if crops else ()
-    for index, vector in zip(crops, vectors, strict=True):
-        results[index] = results[index]._replace(vector=vector)
+def of_files(paths: Sequence[str], name: str, size: int, weights: str) -> list[Embedded]:
+    """Embeds a few files, here or on a Dask worker, with the backbone whose hash is `weights`."""
+    network = backbone.loaded(name, size)
+    if network.digest != weights:
+        raise UserError(f"a worker has other weights in {name} than this machine has")
+    results = list[Embedded]()
+    # One thread decodes the next pictures while this one embeds.
+    with concurrent.futures.ThreadPoolExecutor(1) as decoder:
+        decoding = [decoder.submit(decoded, path, size) for path in paths]
+        for start in range(0, len(paths), step := backbone.batch_size()):
+            batch = [future.result() for future in decoding[start : start + step]]
+            crops = [crop for _, crop in batch if crop is not None]
+            vectors = iter(network(np.stack(crops)) if crops else ())
+            results += (x if x.problem else x._replace(vector=next(vectors)) for x, _ in batch)
     return results

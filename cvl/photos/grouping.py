@@ -1,88 +1,184 @@
-"""From vectors to clusters: duplicates, the space, the count, the graph's cut, and CVL."""
+"""Joins the stages of a grouping: duplicates, the graph, its cut, corrections, and the model."""
 
 import dataclasses
 import logging
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
-from common import neighbours
-from common.errors import ConfigError, UserError
+from common.errors import ConfigError
+from common.graph import neighbours, prototypes, spectral, spreading
+from common.graph.duplicates import Duplicates
+from common.graph.memory import ClusterMemory
 from common.runs.record import History
-from common.training.steps import Batched
-from cvl.photos import space, training
-from cvl.photos.config import MOST_CLUSTERS, VectorConfig
-from cvl.photos.cuts import Cuts
-from cvl.photos.model import VectorCVL
+from cvl.photos import partition, space
+from cvl.photos.config import VectorConfig
+from cvl.photos.corrections import Corrections
+from cvl.photos.preparation import Preparation
+from cvl.photos.sources import Source
 
 log = logging.getLogger(__name__)
 
-FITTED = 10_000  # The most vectors that are cut and trained on, or else 50 a cluster.
-NEAR = 0.3  # Between the embeddings of near-duplicates. It is a cosine of 0.955.
+UNCLEAR = (
+    "There is no clear cluster structure: these groups are no better separated than the parts of a "
+    "single blob would be."
+)
+SAFE_LEAD = 0.02  # Rounding cannot change a vote that is won by this share.
 
 
-class Grouping(NamedTuple):
-    model: VectorCVL  # Its notes hold the space.
-    history: History
+@dataclasses.dataclass(frozen=True)
+class Grouping:
+    """The result for N pictures or rows."""
+
+    model: Any  # A `PrototypeVote`, or with the paper's method a `VectorCVL`.
+    history: History | None  # Only the paper's method has trained a network.
     clusters: np.ndarray  # [N]
-    confidence: np.ndarray  # [N]: the softmax of the model's logits, for that cluster.
-    typicality: np.ndarray  # [N]: minus the distance from its cluster's mean.
-    survey: neighbours.Survey
-    by_count: dict[int, float]  # The silhouette of each count that was tried.
-    cut: np.ndarray | None  # [N]: the graph's own answer, or −1 where it was not asked.
+    confidence: np.ndarray  # [N]: the model's probability for that cluster.
+    typicality: np.ndarray  # [N]: the negated distance from that cluster's mean.
+    duplicates: Duplicates
+    surroundings: neighbours.Surroundings
+    graph: partition.Graph
+    cut: partition.Cut
 
 
-def _check(count: int | None, distinct: int) -> None:
-    if distinct < 3:
-        raise UserError(f"clustering needs 3 or more that differ, and there are {distinct}")
-    if count and count > min(distinct, MOST_CLUSTERS):
-        limit = f"the {distinct:,} that are no duplicates" if count > distinct else MOST_CLUSTERS
-        raise ConfigError("num_clusters", f"must not exceed {limit}")
+def memory_keys(source: Source, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+    """Returns the keys under which a model remembers these rows."""
+    return np.array([int(key[:16], 16) for key in np.array(source.keys)[rows]], np.uint64)
+
+
+def _corrected_cut(
+    graph: partition.Graph, cut: partition.Cut, corrected: np.ndarray, originals: np.ndarray
+) -> np.ndarray:
+    """Returns the group [N] of each row that the graph or a correction decides, or else −1."""
+    groups, is_corrected = np.full(len(originals), -1), corrected >= 0
+    groups[originals[is_corrected]] = corrected[is_corrected]
+    if is_corrected.any():
+        groups[graph.rows] = spreading.corrected(
+            graph.cuts.graph, cut.clusters, groups[graph.rows], corrected.max() + 1
+        )
+    else:
+        groups[graph.rows] = cut.clusters
+    return np.where(is_corrected, corrected, groups[originals])
+
+
+def _own_and_rival_shares(model: Any, points: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    """Returns the share of the vote for each point's cluster, and for the next best: [2, N]."""
+    shares = []
+    for block, own in zip(space.blocks(points), space.blocks(clusters), strict=True):
+        scores, places = model.scores(block), (np.arange(len(own)), own)
+        own_shares, scores[places] = scores[places], 0
+        shares.append([own_shares, scores.max(axis=1)])
+    return np.concatenate(shares, axis=1)
+
+
+def _by_graph(
+    source: Source,
+    config: VectorConfig,
+    preparation: Preparation,
+    graph: partition.Graph,
+    groups: np.ndarray,
+    names: list[str],
+    originals: np.ndarray,
+) -> tuple[Any, np.ndarray, np.ndarray]:
+    """Returns the model, and the cluster [N] and the confidence [N] of every row.
+
+    A row keeps its group [N] unless that is −1, in which case the vote places it. The model
+    remembers each row that the vote alone would place elsewhere. The first groups have `names`.
+    """
+    from cvl.photos.vote import PrototypeVote
+
+    points, is_open = graph.space(source.vectors), groups < 0
+    # Two copies may have been put into different groups, of which the graph holds only one.
+    strays = np.flatnonzero(~is_open & ~np.isin(groups, groups[graph.rows]))
+    used, clusters = np.unique(np.where(is_open, groups.max(), groups), return_inverse=True)
+    means, owners = prototypes.of_clusters(
+        np.concatenate([graph.points, points[strays]]), clusters[np.append(graph.rows, strays)]
+    )
+    config = dataclasses.replace(config, num_clusters=max(2, len(used))).resolved()
+    model = PrototypeVote(config, preparation, len(means))
+    model.set_weights([means, owners])
+    if is_open.any():
+        votes = [model.scores(block).argmax(axis=1) for block in space.blocks(points[is_open])]
+        clusters[is_open] = np.concatenate(votes)
+        clusters[is_open] = clusters[originals[is_open]]  # A copy follows its original.
+
+    largest_first = np.argsort(-np.bincount(clusters), kind="stable")
+    clusters = largest_first.argsort()[clusters]
+    model.owners.assign(largest_first.argsort()[owners])
+    confidence, rival = _own_and_rival_shares(model, points, clusters)
+    doubtful = np.flatnonzero(confidence < rival + SAFE_LEAD)
+    named = [names[group] if group < len(names) else "" for group in used[largest_first]]
+    model.preparation = dataclasses.replace(
+        preparation,
+        memory=ClusterMemory.of(memory_keys(source, doubtful), clusters[doubtful]),
+        groups=_with_defaults(named) if names else None,
+    )
+    return model, clusters, confidence
+
+
+def _with_defaults(names: list[str]) -> list[str]:
+    """Calls each unnamed group after its number, in a way that no named group is called."""
+    complete = []
+    for number, name in enumerate(names):
+        default = f"Group {number}"
+        while default in names:
+            default += " (new)"
+        complete.append(name or default)
+    return complete
+
+
+def _by_network(
+    source: Source, config: VectorConfig, preparation: Preparation, graph: partition.Graph
+) -> tuple[Any, History, np.ndarray]:
+    """Trains the paper's method. Returns the model, its history and its probabilities [N, m]."""
+    from cvl.photos import network
+
+    into = graph.space.for_network(graph.points)
+    points = into(source.vectors)
+    model, history = network.train(config, points[graph.rows], score=graph.cuts.silhouette)
+    model.preparation = dataclasses.replace(preparation, space=into)
+    return model, history, model.probabilities(points)
+
+
+def _typicality(scaled: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    members = spectral.one_hot(clusters)
+    means = members.T @ scaled / np.maximum(members.sum(axis=0), 1)[:, None]
+    pairs = zip(space.blocks(scaled), space.blocks(clusters), strict=True)
+    return -np.concatenate([np.linalg.norm(block - means[own], axis=1) for block, own in pairs])
 
 
 def group(
-    vectors: np.ndarray,
+    source: Source,
+    duplicates: Duplicates,
     config: VectorConfig,
-    find_count: bool = False,
-    palettes: np.ndarray | None = None,
+    count: int | None,
+    backbone_digest: str | None = None,
+    corrections: Corrections | None = None,
 ) -> Grouping:
-    """Clusters vectors [N, F] into the config's number of clusters, or into as many as it finds.
-
-    Pictures with `palettes` can be near-duplicates, and other vectors only exact ones.
-    """
-    count = None if find_count else config.num_clusters
-    log.info("Finding the neighbours of %d vectors of %d features", *vectors.shape)
-    if config.backbone:
-        scales, survey = np.ones(vectors.shape[1]), neighbours.survey(vectors, NEAR, palettes)
+    """Clusters the source into `count` clusters, or into as many as it finds."""
+    corrections, originals = corrections or Corrections(), duplicates.originals
+    corrected, names = corrections.numbered(source.keys)
+    if names and config.method == "paper":
+        raise ConfigError("method", "must be guided for a grouping that has corrections")
+    required = np.isin(np.arange(len(originals)), originals[corrected >= 0])
+    log.info("Building the neighbour graph of %d vectors of %d features", *source.vectors.shape)
+    graph = partition.graph_of(source.vectors, np.unique(originals), config, count, required)
+    cut = partition.cut(graph, count)
+    preparation, history = Preparation(graph.space, source.columns, backbone_digest), None
+    if config.method == "paper":
+        config = dataclasses.replace(config, num_clusters=int(cut.clusters.max()) + 1).resolved()
+        model, history, probabilities = _by_network(source, config, preparation, graph)
+        clusters, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
     else:
-        scales = space.column_scales(vectors[:: 1 + len(vectors) // FITTED])
-        if scales.min() < scales.max():
-            log.info("The columns' spreads differ widely, so each is standardised")
-        survey = neighbours.survey(vectors / np.float32(scales))
-    distinct = np.flatnonzero(survey.originals < 0)
-    _check(count, len(distinct))
-    rows = np.random.default_rng([config.seed, 2]).permutation(distinct)
-    rows = rows[: max(FITTED, 50 * (count or 0))]
-    into = space.Space.of(vectors[rows], scales, count or 0)
-    points = into(vectors)
-
-    cuts = Cuts(points[rows], config.seed)
-    by_count = cuts.by_count() if find_count else {}
-    if find_count:
-        config = dataclasses.replace(config, num_clusters=max(by_count, key=by_count.__getitem__))
-        log.info("Of %d counts, %d clusters score best", len(by_count), config.num_clusters)
-    config, cut = config.resolved(), None
-    if config.method == "guided":
-        cut = np.full(len(vectors), -1)
-        cut[rows] = cuts.best(config.num_clusters)
-    guide = None if cut is None else cut[rows]
-    model, history = training.fit(config, points[rows], guide, cuts.score)
-    model.notes["space"] = into.to_json()
-
-    chances = softmax(Batched(lambda x: model.logits(model(x)), 512)(points), axis=1)
-    clusters, typicality = chances.argmax(axis=1), np.zeros(len(points))
-    for members in (clusters == cluster for cluster in np.unique(clusters)):
-        own = vectors[members] / scales.astype("f")  # Whole: what is odd lies outside the space.
-        typicality[members] = -np.linalg.norm(own - own.mean(axis=0), axis=1)
-    return Grouping(model, history, clusters, chances.max(1), typicality, survey, by_count, cut)
+        groups = _corrected_cut(graph, cut, corrected, originals)
+        model, clusters, confidence = _by_graph(
+            source, config, preparation, graph, groups, names, originals
+        )
+    # What makes a row unusual may lie outside the principal components, so all features count.
+    centre, blocks = graph.space.centre, space.blocks(source.vectors)
+    scaled = np.concatenate([np.float32((block - centre) / graph.scales) for block in blocks])
+    surroundings = neighbours.surroundings(scaled, originals)
+    typicality = _typicality(scaled, clusters)
+    return Grouping(
+        model, history, clusters, confidence, typicality, duplicates, surroundings, graph, cut
+    )

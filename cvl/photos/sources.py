@@ -1,6 +1,8 @@
-"""Whatever is to be grouped, as vectors: pictures through the backbone, and numbers as they are."""
+"""Reads the input as vectors: pictures through the backbone, and numbers as they are."""
 
 import dataclasses
+import functools
+import hashlib
 import logging
 import os
 from collections.abc import Sequence
@@ -8,29 +10,52 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from common import data
-from common.config import Config
 from common.data import assembly, labels, vectors, viewing
 from common.data.readers import folders, memory, pictures
-from common.data.stored import Found
+from common.data.stored import Input
 from common.errors import ConfigError, UserError
-from cvl.photos import backbone, embedding, library
+from common.graph import duplicates, pixel_match
+from common.graph.duplicates import Duplicates, Pictures
+from cvl.photos import backbone
+from cvl.photos.backbone import Backbone
+from cvl.photos.cache import CHUNK, EmbeddingCache, Mapper
+from cvl.photos.config import VectorConfig
 
 log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
 class Source:
+    """The N pictures or rows of an input."""
+
     vectors: np.ndarray  # [N, F]
     names: list[str]
-    labels: list[str] | None = None  # They only score. An empty text is a missing one.
-    columns: list[str] | None = None
-    palettes: np.ndarray | None = None
-    # Of picture files alone:
-    paths: list[str] | None = None
-    digests: list[str] | None = None
-    bad: Sequence[tuple[str, str]] = ()  # A name, and the reason.
+    labels: list[str] | None = None  # They only score. An empty text is a missing label.
+    columns: list[str] | None = None  # The titles of a table's features.
+    roles: Sequence[str] = ()  # Sentences on what each column of a table was used for.
+    pictures: Pictures | None = None
+    paths: list[str] | None = None  # Only picture files have them.
+    unread: Sequence[tuple[str, str]] = ()  # The path of each unreadable file, and the reason.
+
+    @functools.cached_property
+    def keys(self) -> Sequence[str]:
+        """Returns a hash of the content of each picture or row."""
+        if self.pictures:
+            return self.pictures.keys
+        rows = (np.float64(row) + 0.0 for row in self.vectors)  # Adding 0 makes −0 positive.
+        return [hashlib.sha256(row.tobytes()).hexdigest()[:32] for row in rows]
+
+    def with_labels(self, path: Path) -> "Source":
+        return dataclasses.replace(self, labels=vectors.labels_for(self.names, path))
+
+    def duplicates(self, comparisons: dict[str, str]) -> Duplicates:
+        """Finds equal rows, or pictures that are copies. `comparisons` caches the work."""
+        if self.pictures:
+            return duplicates.find(self.pictures, self.vectors, comparisons)
+        return Duplicates.of_equal_rows(self.vectors + 0.0)
 
 
 def path_of(source: Any) -> Path | None:
@@ -42,63 +67,91 @@ def path_of(source: Any) -> Path | None:
 
 
 def holds_pictures(path: Path) -> bool:
-    """If not, it holds vectors."""
+    """Tells whether a path holds pictures. Otherwise it holds vectors, or it is refused."""
     if path.is_dir() or pictures.is_picture(path):
         return True
     if path.suffix.lower() not in vectors.SUFFIXES:
-        raise UserError(f"cannot read {path}: give a folder of pictures, or a .npy, .npz or .csv")
+        kinds = ", ".join(sorted(vectors.SUFFIXES))
+        raise UserError(f"cannot read {path}: give a folder of pictures, or one of {kinds}")
     return False
 
 
-def _of_files(found: Found, name: str, folder: Path | None, mapper: library.Mapper) -> Source:
-    paths = [str(Path(part.origin).absolute()) for part in found.parts]
-    shelf = library.shelf(paths, embedding.loaded(name), folder, mapper)
-    bad = sorted([*((str(Path(path).absolute()), why) for path, why in found.bad), *shelf.bad])
-    if bad and (found.listed or not len(shelf.rows)):  # A list expects a row for each.
-        raise UserError("cannot read {}: {}".format(*bad[0]) + f" (files unread: {len(bad):,})")
-    found.tell()
-    for path, reason in bad:
+def _of_files(located: Input, network: Backbone, cache: EmbeddingCache, mapper: Mapper) -> Source:
+    paths = [str(Path(part.origin).absolute()) for part in located.parts]
+    embedded = cache.embeddings(paths, network, mapper)
+    unread = sorted([*((str(Path(p).absolute()), why) for p, why in located.bad), *embedded.unread])
+    if unread and (located.listed or not len(embedded.rows)):  # A list expects a row for each.
+        raise UserError(
+            "cannot read {}: {}".format(*unread[0]) + f" (files unread: {len(unread):,})"
+        )
+    located.tell()
+    for path, reason in unread:
         log.warning("Skipped %s: %s", path, reason)
-    found = dataclasses.replace(found, parts=[found.parts[row] for row in shelf.rows])
-    codes, classes = labels.encode(found)
+    located = dataclasses.replace(located, parts=[located.parts[row] for row in embedded.rows])
+    codes, classes = labels.encode(located)
     written = [classes[code] if code >= 0 else "" for code in codes] if len(classes) > 1 else None
-    kept = [paths[row] for row in shelf.rows]
-    names = found.sources().tolist()
-    return Source(shelf.vectors, names, written, None, shelf.palettes, kept, shelf.digests, bad)
+    paths = [paths[row] for row in embedded.rows]
+    sizes = [
+        (part.shape[2], part.shape[1], Path(path).stat().st_size)
+        for part, path in zip(located.parts, paths, strict=True)
+    ]
+    described = Pictures(
+        embedded.digests,
+        embedded.signatures,
+        np.array(sizes),
+        np.array([Path(path).is_symlink() for path in paths]),
+        lambda row: viewing.read(paths[row], pixel_match.LONGEST_SIDE // 2),
+    )
+    names = located.sources().tolist()
+    return Source(embedded.vectors, names, written, None, (), described, paths, unread)
 
 
-def _of_arrays(found: Found, config: Config, name: str) -> Source:
-    """Images in memory. Each part is read at its own size."""
-    embedded, palettes = [], list[np.ndarray]()
-    for part in found.parts:
-        pixels, _ = assembly.pixels_of(Found([part]), config, None, limited=False)
-        for start in range(0, len(pixels), library.CHUNK):
-            images = list(map(viewing.as_rgb, pixels[start : start + library.CHUNK]))
-            palettes += map(embedding.palette, images)
-            embedded.append(embedding.loaded(name)(np.stack(list(map(backbone.crop, images)))))
-    return Source(np.concatenate(embedded), found.sources().tolist(), palettes=np.array(palettes))
+def _of_arrays(located: Input, config: VectorConfig, network: Backbone) -> Source:
+    """Embeds images that are in memory. Each is read at its own size, and on its own scale."""
+    images = list[np.ndarray]()
+    for part in located.parts:
+        height, width, _ = assembly.layout_of(part, config).shape
+        images += list(assembly.pixels_of(Input([part]), config, (height, width, 3), False)[0])
+
+    def read(row: int) -> Image.Image:
+        return viewing.as_rgb(images[row])
+
+    embedded, signatures, keys = [], list[np.ndarray](), list[str]()
+    for start in range(0, len(images), CHUNK):
+        chunk = list(map(read, range(start, min(start + CHUNK, len(images)))))
+        signatures += map(duplicates.signature, chunk)
+        keys += (hashlib.sha256(each.tobytes()).hexdigest()[:32] for each in chunk)
+        embedded.append(network(np.stack([backbone.crop(each, network.size) for each in chunk])))
+    sizes = np.array([(image.shape[1], image.shape[0], 0) for image in images])
+    described = Pictures(keys, np.array(signatures), sizes, np.zeros(len(keys), bool), read)
+    return Source(np.concatenate(embedded), located.sources().tolist(), pictures=described)
 
 
-def read(
+def of_pictures(
     source: Any,
-    config: Any,
-    folder: Path | None = None,
-    mapper: library.Mapper = map,
-    limited: bool = True,
+    config: VectorConfig,
+    network: Backbone,
+    cache: EmbeddingCache,
+    mapper: Mapper = map,
 ) -> Source:
-    """With the `config.backbone`, pictures; without, vectors. `folder` keeps the embeddings."""
-    path = path_of(source)
-    if not config.backbone:
-        if path and holds_pictures(path):
-            raise ConfigError("backbone", f"must be given for pictures, such as {backbone.DEFAULT}")
-        table = vectors.read(source, config.label_column, limited)
-        for note in table.notes:
-            log.info("%s", note)
-        return Source(table.values, table.names, table.labels, table.columns)
-    if path and path.is_dir():
-        found = folders.find(path, skip=True)
+    """Embeds a folder, a picture, a list of paths, or an array of images."""
+    if (path := path_of(source)) and path.is_dir():
+        located = folders.find(path, skip=True)
     else:
-        found = data.find(path, config) if path else memory.find(source, "X")
-    if found.pictures or found.bad:
-        return _of_files(found, config.backbone, folder, mapper)
-    return _of_arrays(found, config, config.backbone)
+        located = data.find(path, config) if path else memory.find(source, "X")
+    if located.pictures or located.bad:
+        return _of_files(located, network, cache, mapper)
+    return _of_arrays(located, config, network)
+
+
+def of_numbers(
+    source: Any, config: VectorConfig, limited: bool, features: Sequence[str] | None = None
+) -> Source:
+    """Reads an array, a DataFrame or a file. A fitted model names the `features` that it needs."""
+    if (path := path_of(source)) and holds_pictures(path):
+        raise ConfigError("backbone", f"must be given for pictures, such as {backbone.DEFAULT}")
+    ignored = () if features else config.ignore_columns or ()
+    table = vectors.read(source, config.label_column, ignored, limited, features)
+    for sentence in () if features else table.roles:
+        log.info("%s", sentence)
+    return Source(table.values, table.names, table.labels, table.columns, table.roles)

@@ -14,8 +14,8 @@ from common import data
 from common.backend import devices
 from common.errors import UserError
 from common.runs.record import Record
-from common.training import run
-from cvl.config import CVLConfig
+from cvl import CVLConfig
+from experiments import run
 from experiments.benchmark import timing
 from experiments.runner import processes
 
@@ -54,16 +54,16 @@ def _start(dataset: str, data_dir: str | None, threads: int, seed: int, compiled
     ends = {"": time.perf_counter()}
     devices.configure(threads)
     devices.share_compilations(compiled)
-    from common.training.steps import Stepper
+    from common.training.run import task_of
 
     config = CVLConfig(dataset=dataset, seed=seed)
     images = data.load(config, data_dir)
     ends["reading the images"] = time.perf_counter()
-    task = run.task_of(config, images, None, xla=True)
+    task = task_of(run.method_of(config), config, images, xla=True)
     task.model.optimizer.build(task.model.trainable_weights)
     ends["building the model"] = time.perf_counter()
     sources = next(task.examples(0))["sources"][: config.batch_size]
-    Stepper(task.model, xla=True)({"sources": sources})
+    task.stepper({"sources": sources})
     ends["tracing and compiling"] = time.perf_counter()
     return dict(zip(list(ends)[1:], np.diff(list(ends.values())), strict=True))
 

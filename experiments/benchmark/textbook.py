@@ -6,12 +6,13 @@ import keras
 from keras import layers
 
 from common.layers import DigitCaps, dynamic_routing, squash
-from cvl import CVL, CVLConfig
+from cvl import CVL
+from cvl.config import PaperConfig
 
 capsules = functools.partial(DigitCaps, routing=dynamic_routing)
 
 
-def cvl(config: CVLConfig, image_shape: tuple[int, ...]) -> CVL:
+def cvl(config: PaperConfig, image_shape: tuple[int, ...]) -> CVL:
     """Stock convolutions, plain routing, and every capsule decoded on the tape."""
     ours = CVL(config, image_shape)
     config = ours.config

@@ -1,38 +1,43 @@
 """A study's report, built from its records alone."""
 
-import importlib.util
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any, NamedTuple
+
+from matplotlib.figure import Figure
 
 from common import files
 from common.runs import provenance
 from common.views import plots
-from experiments.report import contents, inventory, pages
+from experiments.report import contents, inventory, pages, verdicts
 from experiments.report.results import Results
 from experiments.studies.folder import StudyFolder
 
 RECORDED = provenance.ROOT / "docs" / "results"
 
 
+class Content(NamedTuple):
+    """What a study puts into its report. The text is the `template.md` in the study's package."""
+
+    tables: Callable[[Results], dict[str, Any]]  # The values that the template shows.
+    figures: Callable[[Results], Iterable[tuple[str, Figure]]] = lambda results: ()
+    claims: Callable[[Results], verdicts.Groups] | None = None
+    summary: Callable[[Results], str] | None = None  # It opens the report, and the README.
+
+
 def _recorded(folder: StudyFolder) -> Results | None:
-    """The project's own runs of this study, which a checkout holds."""
+    """Returns the project's own runs of this study, if this is a checkout."""
     ours = StudyFolder(RECORDED / folder.read()[0].study.name)
     if not ours.manifest.exists() or ours.path.resolve() == folder.path.resolve():
         return None
     return Results(ours)
 
 
-def write(folder: StudyFolder) -> Path:
-    """Writes report.md with its figures, report.html and runs.csv. Returns the HTML file.
-
-    A study's package has `template.md` and `report.tables`. It may have `report.figures`, and
-    `claims.table`.
-    """
+def write(folder: StudyFolder, content: Content) -> Path:
+    """Writes report.md with its figures, report.html and runs.csv. Returns the HTML file."""
     results = Results(folder, _recorded(folder))
-    package = f"experiments.studies.{results.plan.study.name}"
-    content = importlib.import_module(f"{package}.report")
-    claims = importlib.util.find_spec(f"{package}.claims")
-    judged = claims if results.follows_protocol else None
-    figures = content.figures(results) if hasattr(content, "figures") else ()
+    is_judged = results.follows_protocol
+    figures = content.figures(results)
     images = {f"figures/{name}.png": plots.to_png(figure) for name, figure in figures}
     for name, image in images.items():
         (folder.path / name).parent.mkdir(exist_ok=True)
@@ -40,9 +45,11 @@ def write(folder: StudyFolder) -> Path:
     values = {
         "results": results,
         "images": images,
-        "facts": inventory.facts(results),
-        "has_claims": bool(claims),
-        "verdicts": judged and importlib.import_module(judged.name).table(results),
+        "facts": inventory.facts(results) if results.plan.study.runs else None,
+        "duration": inventory.time_on_one_core(results),
+        "has_claims": bool(content.claims),
+        "verdicts": content.claims(results) if content.claims and is_judged else None,
+        "summary": content.summary(results) if content.summary and is_judged else None,
     }
     template = f"{results.plan.study.name}/template.md"
     markdown = contents.resolved(pages.render(template, **values | content.tables(results)))

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping
 
+import numpy as np
+
 from common.runs import spreadsheets
 from common.runs.record import Record
 from experiments.report.results import Results
@@ -50,6 +52,30 @@ def facts(results: Results) -> Table:
         table.add(title, "; ".join(map(str, dict.fromkeys(filter(None, map(fact, runs))))))
     table.add("Versions", _versions(runs))
     return table
+
+
+def time_on_one_core(results: Results) -> str:
+    """Says how long the study's runs took, in epochs of their usual speed.
+
+    Runs may have shared a core, so each counts with the lower quartile of its epochs' times.
+    """
+
+    def seconds(name: str) -> float:
+        run = results.records[name]
+        if not run.history or "seconds" not in run.history[0]:
+            return run.provenance["seconds"]
+        epochs = run.curve("seconds")
+        usual = run.provenance["seconds"] * np.quantile(epochs, 0.25) / max(epochs.mean(), 1e-9)
+        return min(usual, run.provenance["seconds"]) * run.provenance["threads"]
+
+    planned = results.names(run for run in results.plan.study.runs if not run.extra)
+    if not planned:
+        return ""
+    sentence = f"On one core, these {len(planned)} runs take about "
+    sentence += duration(sum(map(seconds, planned)))
+    if extras := results.records.keys() - planned:
+        sentence += f", and our {len(extras)} added runs {duration(sum(map(seconds, extras)))}"
+    return sentence + "."
 
 
 def _pages(results: Results, name: str) -> Markdown:

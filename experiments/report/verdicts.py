@@ -64,6 +64,8 @@ def all_of(parts: Iterable[Verdict]) -> Verdict:
     """A claim of several parts holds if each does, and fails if one does."""
     verdicts, evidence = zip(*parts, strict=True)
     worst = next(v for v in (FAILS, UNTESTED, ONE_SEED, UNDECIDED, HOLDS) if v in verdicts)
+    if len(set(verdicts)) > 1:  # The reader needs to know which part decides.
+        evidence = tuple(map("{} [{}]".format, evidence, verdicts))
     return Verdict(worst, "; ".join(evidence))
 
 
@@ -94,6 +96,11 @@ def table(claims: Iterable[Claim]) -> Verdicts:
 
 class Groups(dict[str, Verdicts]):
     """Tables of verdicts, each under its heading."""
+
+    def verdict(self, claim: str) -> str:
+        """Returns the verdict on the claim with this title, as one of KINDS."""
+        rows = (cells for group in self.values() for cells, _ in group.rows)
+        return next(cells[1] for cells in rows if cells[0] == claim).partition(":")[0]
 
     def tally(self) -> Table:
         tally = Table(["Claims about", *KINDS])

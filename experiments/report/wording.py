@@ -1,11 +1,10 @@
-"""Counts and verdicts as sentences, for the opening of a report."""
+"""Turns counts, intervals and verdicts into the sentences that open a report."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
-from experiments.report.tables import text
-from experiments.report.verdicts import FAILS, HOLDS, KINDS, UNDECIDED, UNTESTED, Verdicts
-
-NAMED = 3  # Claims that an opening names of each kind.
+from experiments.report.intervals import Interval
+from experiments.report.tables import Column
+from experiments.report.verdicts import FAILS, HOLDS, UNDECIDED, UNTESTED, Groups
 
 
 def count(number: int, noun: str) -> str:
@@ -17,36 +16,33 @@ def series(items: Iterable[str]) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
-def reproduces(table: str, rows: Verdicts) -> str:
-    """Whether a table of the paper does, from the verdict on each of its rows."""
-    found, total = {kind: len(rows.titles(kind)) for kind in KINDS}, len(rows.rows)
-    if found[HOLDS] == total:
-        lead = f"{table} reproduces"
-    elif found[UNTESTED] == total:
-        return f"**{table} cannot be judged yet.**"
-    elif found[FAILS]:
-        lead = f"{table} {'reproduces only in part' if found[HOLDS] else 'does not reproduce'}"
-    elif found[HOLDS]:
-        lead = f"{table} reproduces in part"
-    else:
-        lead = f"Whether {table} reproduces is undecided"
-    verbs = {
-        HOLDS: ("matches", "match"),
-        FAILS: ("differs", "differ"),
-        UNDECIDED: ("is undecided", "are undecided"),
-        UNTESTED: ("lacks runs", "lack runs"),
-    }
-    parts = [f"{n} {verbs[kind][n > 1]}" for kind, n in found.items() if n]
-    unmatched = [] if found[HOLDS] else ["none is shown to match"]
-    return f"**{lead}:** of its {count(total, 'row')}, {series([*unmatched, *parts])}."
+def difference(interval: Interval, column: Column, unit: str = "") -> str:
+    """Words a difference, as in "4.9 points higher (95% interval: −0.8 to +10.6)"."""
+    size = f"{column.show(abs(interval.centre))} {unit}".strip()
+    words = f"{size} {'higher' if interval.centre >= 0 else 'lower'}"
+    if interval.half is None:
+        return f"{words} (one seed)"
+    return "{} (95% interval: {} to {})".format(
+        words, *(column.show(x, "+") for x in interval.ends)
+    )
 
 
-def findings(claims: Verdicts) -> str:
-    """A list of the first claims that hold, and of those that do not."""
-    lines = []
-    for kind, lead in ((HOLDS, "Claims that hold"), (FAILS, "Claims that do not hold")):
-        if titles := claims.titles(kind):
-            more = f" And {len(titles) - NAMED} more." if len(titles) > NAMED else ""
-            named = " ".join(f"“{text(title)}.”" for title in titles[:NAMED])
-            lines.append(f"- **{lead}:** {named}{more}")
-    return "\n".join(lines)
+def statements(groups: Groups, findings: Mapping[str, str], controls: Iterable[str]) -> str:
+    """Returns the three statements about a paper, as a Markdown list.
+
+    `findings` maps the titles of its main claims to the words that name them here.
+    """
+
+    def named(kind: str) -> str:
+        return "; ".join(
+            words for claim, words in findings.items() if groups.verdict(claim) == kind
+        )
+
+    doubts = [f"{named(FAILS) or 'none of its main claims is refuted'}."]
+    for kind, lead in ((UNDECIDED, "Undecided"), (UNTESTED, "Not yet run")):
+        doubts += [f"{lead}: {named(kind)}."] * bool(named(kind))
+    return (
+        f"- **What reproduces:** {named(HOLDS) or 'none of its main claims is confirmed yet'}.\n"
+        f"- **What does not:** {' '.join(doubts)}\n"
+        f"- **What our controls add:** {' '.join(controls) or 'they need `EXTRAS=1`.'}"
+    )

@@ -1,17 +1,17 @@
-"""Runs what a study's folder lacks."""
+"""Runs jobs in parallel processes, on this machine or on a cluster."""
 
 from common.errors import UserError
 from experiments.runner import cluster, local
-from experiments.runner.jobs import Job, ScorerJob, missing
+from experiments.runner.jobs import Job
 from experiments.runner.progress import Progress
 
-__all__ = ["missing", "require_success", "run"]
+__all__ = ["Job", "require_success", "run"]
 
 HEARTBEAT_SECONDS = 60
 
 
 def finish(waiting: list[Job], pool: local.Pool | cluster.Pool) -> dict[str, str]:
-    """Runs the jobs in order, each after the one it needs. Returns the errors, by job."""
+    """Runs the jobs in order, each after those that it needs. Returns the errors, by job."""
     progress, failures = Progress(waiting), dict[str, str]()
     waiting, running = list(waiting), dict[str, Job]()
 
@@ -23,10 +23,10 @@ def finish(waiting: list[Job], pool: local.Pool | cluster.Pool) -> dict[str, str
     while waiting or running:
         for job in list(waiting):
             unfinished = running.keys() | {other.name for other in waiting}
-            if job.needs in failures:
+            if failed := next((name for name in job.needs if name in failures), None):
                 waiting.remove(job)
-                ended(job, f"it needs {job.needs}, which failed: {failures[job.needs]}")
-            elif job.needs not in unfinished and len(running) < pool.size:
+                ended(job, f"it needs {failed}, which failed: {failures[failed]}")
+            elif unfinished.isdisjoint(job.needs) and len(running) < pool.size:
                 waiting.remove(job)
                 running[job.name] = job
                 pool.start(job)
@@ -43,15 +43,14 @@ def run(waiting: list[Job], count: int | None, scheduler: str | None) -> dict[st
     if not waiting:
         return {}
     size, data = len(waiting), max(job.data_bytes for job in waiting)
-    if waiting[0].execution.strategy == "mirrored" and not scheduler:
+    if any(job.mirrored for job in waiting) and not scheduler:
         count = count or 1  # Each run takes every device.
     with (
         cluster.Pool(scheduler, count, size) if scheduler else local.Pool(count, size, data) as pool
     ):
         failures = finish(waiting, pool)
-    # The runs of a scorer that failed give the cause.
-    scorers = {job.name for job in waiting if isinstance(job, ScorerJob)}
-    return {name: error for name, error in failures.items() if name not in scorers}
+    preparations = {job.name for job in waiting if job.is_preparation}
+    return {name: error for name, error in failures.items() if name not in preparations}
 
 
 def require_success(failures: dict[str, str], runs: int) -> None:

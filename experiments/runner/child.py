@@ -1,4 +1,4 @@
-"""The life of a process that does one job."""
+"""Does one job in a child process, which never outlives its parent."""
 
 import logging
 import os
@@ -29,7 +29,7 @@ def die_after(parent_ends: Callable[[], object]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer.
 
 
-def attempt(job: Job, cores: int) -> str | None:
+def attempt(job: Job, cores: int, compiled: str | None) -> str | None:
     """Does the job, with all its output in its log. Returns what went wrong, if anything."""
     job.log.parent.mkdir(exist_ok=True)
     with open(job.log, "ab") as file:
@@ -37,7 +37,7 @@ def attempt(job: Job, cores: int) -> str | None:
             os.dup2(file.fileno(), stream)
     console.log_to_stderr()
     try:
-        job.execute(cores)
+        job.work(cores, compiled)
     except (UserError, OSError) as error:
         log.error("error: %s", console.describe(error))
         return console.describe(error)
@@ -49,10 +49,10 @@ def attempt(job: Job, cores: int) -> str | None:
 
 def serve() -> None:
     """Does the job that a cluster's worker sends on stdin, and writes any error to stdout."""
-    job: Job = pickle.load(sys.stdin.buffer)
+    job, compiled = pickle.load(sys.stdin.buffer)
     die_after(lambda: os.read(0, 1))
     devices.quiet()
     job.log.parent.mkdir(exist_ok=True)
     # A worker may still be at this job for a client that was killed. Then there is less to do.
     with open(os.dup(1), "wb") as outcome, filelock.FileLock(job.log.with_suffix(".lock")):
-        outcome.write((attempt(job, 1) or "").encode(errors="backslashreplace"))
+        outcome.write((attempt(job, 1, compiled) or "").encode(errors="backslashreplace"))

@@ -7,7 +7,6 @@ and its memory would count against the worker's limit.
 import collections
 import concurrent.futures
 import contextlib
-import dataclasses
 import importlib
 import itertools
 import logging
@@ -39,7 +38,6 @@ def work(job: Job, directory: str) -> str | None:
         return f"a worker cannot see {job.log.parents[1]}: all must share that folder"
     from distributed import get_worker
 
-    job = dataclasses.replace(job, compiled=get_worker().local_directory)
     paths = [str(provenance.ROOT), *filter(None, [os.environ.get("PYTHONPATH")])]
     with subprocess.Popen(
         [sys.executable, "-P", "-c", "from experiments.runner import child; child.serve()"],
@@ -49,7 +47,7 @@ def work(job: Job, directory: str) -> str | None:
         env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)},
     ) as process:
         assert process.stdin and process.stdout
-        pickle.dump(job, process.stdin)
+        pickle.dump((job, get_worker().local_directory), process.stdin)
         process.stdin.flush()
         outcome = process.stdout.read()
         code = process.wait()
@@ -104,8 +102,6 @@ class Pool:
         log.info("Sending %d jobs to %s, which has %d workers now", jobs, address, workers)
 
     def start(self, job: Job) -> None:
-        paths = {name: getattr(job, name) for name in ("path", "log", "svm", "classifier")}
-        job = dataclasses.replace(job, **{k: path.absolute() for k, path in paths.items() if path})
         future = self._client.submit(
             work,
             job,
@@ -117,7 +113,7 @@ class Pool:
         self._running[future] = job.name
 
     def wait(self, seconds: float) -> dict[str, str | None]:
-        """The jobs that end within `seconds`, each with its error if it had one."""
+        """Returns the jobs that end within `seconds`, each with its error if it had one."""
         try:
             self._distributed.wait(list(self._running), seconds, "FIRST_COMPLETED")
         except TimeoutError:

@@ -5,7 +5,6 @@ It computes nothing, so each job still sets its own threads and GPU.
 
 import contextlib
 import gc
-import importlib
 
 from common.backend import devices
 from common.errors import UserError
@@ -13,11 +12,7 @@ from common.errors import UserError
 devices.quiet()  # As in any command: TensorFlow reads it on import, and oneDNN rounds differently.
 with contextlib.suppress(UserError):  # A job meets it again, and can report it.
     devices.tensorflow()
-    for module in (
-        "bcaps.training",
-        "cvl.guided.training",
-        "common.training.loop",
-        "common.views.run",
-    ):
-        importlib.import_module(module)
+    import bcaps.methods  # noqa: F401
+    import common.training.run  # noqa: F401
+    import cvl.methods  # noqa: F401
 gc.freeze()  # The collector would otherwise walk, and so copy, all of this in every job.

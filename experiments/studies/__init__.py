@@ -5,6 +5,7 @@ from experiments.studies.cvl.protocol import STUDY as CVL
 from experiments.studies.demo.protocol import STUDY as DEMO
 from experiments.studies.generation.protocol import STUDY as GENERATION
 from experiments.studies.guided.protocol import STUDY as GUIDED
+from experiments.studies.photos.protocol import STUDY as PHOTOS
 
 PAPERS = {study.name: study for study in (CVL, BCAPS)}
-STUDIES = PAPERS | {study.name: study for study in (GUIDED, GENERATION, DEMO)}
+STUDIES = PAPERS | {study.name: study for study in (GUIDED, GENERATION, PHOTOS, DEMO)}

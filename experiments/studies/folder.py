@@ -5,9 +5,11 @@ import dataclasses
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import ClassVar
 
 from common import files
 from common.errors import UserError
+from common.runs import migrate
 from common.runs.folder import RunFolder
 from experiments.studies import STUDIES
 from experiments.studies.plan import Plan
@@ -19,7 +21,7 @@ def _describe(plan: Plan) -> dict:
 
 
 def _identity(plan: Plan) -> dict:
-    """A path counts by its last name alone: each run checks the hash of the images."""
+    """Describes a plan for comparison. Only the end of a path counts: runs check their data."""
     described = _describe(plan)
     for name in described["overrides"].keys() & {"dataset", "features"}:
         described["overrides"][name] = Path(described["overrides"][name]).name
@@ -35,6 +37,7 @@ def _in_words(plan: Plan) -> str:
 @dataclasses.dataclass(frozen=True)
 class RunsFolder:
     path: Path
+    fixes_configs: ClassVar[bool] = False  # The name of a run then determines its config.
 
     def run(self, name: str) -> RunFolder:
         return RunFolder(self.path / "runs" / name)
@@ -54,7 +57,7 @@ class RunsFolder:
 
 
 class SweepFolder(RunsFolder):
-    """Any grid may use it. Each run's own folder refuses another config."""
+    """The folder of a sweep. Any grid may use it, since each run refuses another config."""
 
     @property
     def manifest(self) -> Path:
@@ -76,18 +79,20 @@ class SweepFolder(RunsFolder):
 
 
 class StudyFolder(RunsFolder):
+    fixes_configs = True
+
     @property
     def manifest(self) -> Path:
         return self.path / "study.json"
 
     def read(self) -> tuple[Plan, dict[str, str]]:
-        """The plan, and the error of each run that failed when it was last tried."""
+        """Returns the plan, and the error of each run that failed when it was last tried."""
         stored = files.read_json(self.manifest)
         with files.reading(self.manifest):
             plan = Plan(
                 STUDIES[stored["study"]],
                 stored["quick"],
-                dict(stored["overrides"]),
+                migrate.overrides(stored["overrides"]),
                 stored["format"],
             )
             return plan, dict(stored["failures"])

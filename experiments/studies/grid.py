@@ -16,10 +16,10 @@ from common.errors import ConfigError
 MOST_RUNS = 10_000
 
 
-def shown(value: Any) -> str:
-    """A value as `--vary` takes it."""
+def shown(value: Any, separator: str = ":") -> str:
+    """Writes a value as `--vary` takes it."""
     if isinstance(value, tuple):
-        return ":".join(map(shown, value))
+        return separator.join(map(shown, value))
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 

@@ -1,14 +1,17 @@
 """A study, and the runs that it comes to under a user's choices."""
 
 import dataclasses
+import functools
 import re
 from collections.abc import Callable, Mapping
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 from common import files
 from common.config import Config
+from common.data.images import Images
 from common.errors import ConfigError
+from common.runs import migrate
 
 # A user may replace these although a study varies them.
 REPLACEABLE = {"dataset", "epochs", "tsne_images"}
@@ -16,7 +19,7 @@ TASK = {"dataset", "train_size", "num_clusters"}  # What makes a run the paper's
 
 
 class Pin(NamedTuple):
-    """Another reading of a paper, which was chosen for the paper's own task alone."""
+    """Settings that replace the defaults in a row, but only on the paper's own data and task."""
 
     name: str
     settings: Mapping[str, Any]
@@ -31,6 +34,34 @@ class Run(NamedTuple):
     pin: Pin | None = None
 
 
+class DataFacts(NamedTuple):
+    """What planning needs to know of a data set."""
+
+    digest: str
+    train_images: int
+    test_images: int
+    classes: int
+    bytes: int
+
+
+class Scorer(NamedTuple):
+    """A model that is fitted once for a data set, and then scores every run on it."""
+
+    file: str  # Its path within the study's folder.
+    cost: float
+    fit: Callable[[Any, Images, Path], None]  # Takes a run's config, the training set and the file.
+    attach: Callable[[Path, Any], Any]  # Returns a run's `Method` with the scorer's metrics added.
+
+    @property
+    def name(self) -> str:
+        return PurePath(self.file).stem
+
+
+def as_of_format(config: Config, version: int) -> Config:
+    """Gives unset fields the defaults of the release that began a study or a sweep."""
+    return config.filled(migrate.defaults(version, config.model, config.to_dict()))
+
+
 @dataclasses.dataclass(frozen=True)
 class Study:
     name: str
@@ -38,6 +69,8 @@ class Study:
     runs: tuple[Run, ...]  # The headline tables come first.
     quick: Mapping[str, Any]  # What the small version changes in every run.
     cost: Callable[[Any], float]  # Rough seconds of one core for a config. Only ratios matter.
+    scorer: Callable[[Config, DataFacts], Scorer | None] = lambda config, facts: None
+    reuses: str | None = None  # Finished runs in the sibling folder of this name are not retrained.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +81,7 @@ class Plan:
     version: int = files.FORMAT  # A study keeps the defaults of the release that began it.
 
     def _changes(self, run: Run) -> dict[str, Any]:
-        """Those for which the run's config has a field."""
+        """Returns the changes by --quick and by other flags that apply to the run's config."""
         changes = dict(self.study.quick) if self.quick else {}
         if not getattr(run.config, "tsne_images", None):
             changes.pop("tsne_images", None)
@@ -58,26 +91,33 @@ class Plan:
         return {name: changes[name] for name in run.config.names() & changes.keys()}
 
     def pin(self, run: Run) -> Pin | None:
-        """The run's pin, unless a change touches it or the task. Format 1 has no pins."""
-        if not run.pin or self.version == 1:
+        """Returns the run's pin, unless a flag or an old default sets one of its fields."""
+        if not run.pin:
             return None
         changes = self._changes(run)
         on_task = all(changes[name] == getattr(run.config, name) for name in TASK & changes.keys())
-        return run.pin if on_task and changes.keys().isdisjoint(run.pin.settings) else None
+        old_defaults = migrate.defaults(self.version, run.config.model, {})
+        is_free = (changes | old_defaults).keys().isdisjoint(run.pin.settings)
+        return run.pin if on_task and is_free else None
 
     def config(self, run: Run) -> Config:
         changes = {**(pin.settings if (pin := self.pin(run)) else {}), **self._changes(run)}
-        return dataclasses.replace(run.config, **changes).as_of(self.version).resolved()
+        return as_of_format(dataclasses.replace(run.config, **changes), self.version).resolved()
+
+    @functools.cached_property
+    def _first_runs(self) -> dict[Config, Run]:
+        return {self.config(run): run for run in reversed(self.study.runs)}
 
     def name(self, run: Run) -> str:
-        """The run's folder. Runs that the changes make equal share it."""
+        """Returns the name of the run's folder. Runs with equal configs share the first one's."""
         config = self.config(run)
+        run = self._first_runs.get(config, run)
         dataset = re.sub(r"[^A-Za-z0-9]+", "_", PurePath(config.dataset).name).strip("_")[:40]
         label = f"{run.label}_{pin.name}" if (pin := self.pin(run)) else run.label
         return f"{dataset or 'data'}-{label}-seed{config.seed}"
 
     def configs(self, extras: bool) -> dict[str, Config]:
-        """What to run, in order, by name. Refuses an override that would make two rows alike."""
+        """Returns the runs in order, by name. Refuses a flag that would make two rows alike."""
         runs = [run for run in self.study.runs if extras or not run.extra]
         presets = {getattr(run.config, "preset", None) for run in runs}
         if (preset := self.overrides.get("preset")) and preset not in presets:

@@ -7,8 +7,8 @@ from sklearn.exceptions import NotFittedError
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import bcaps
-from bcaps.generation import codes
 from bcaps.generation.density import Density
+from bcaps.generation.model import fit_density, sample_z
 from common.errors import UserError
 from tests.helpers import FIXTURES, TINY_BCAPS, close, pictures, write_pictures
 
@@ -30,7 +30,7 @@ def test_the_log_density_is_that_of_scipys_gaussians():
     points = KNOWN.sample(50, np.random.RandomState(0))
     parts = (
         w * stats.multivariate_normal(m, f @ f.T).pdf(points)
-        for w, m, f in zip(*KNOWN, strict=True)
+        for w, m, f in zip(*vars(KNOWN).values(), strict=True)
     )
     close(KNOWN.log_density(points), np.log(sum(parts)))
 
@@ -52,9 +52,9 @@ def test_a_fit_to_its_own_samples_finds_a_mixture_again():
 
 @pytest.mark.parametrize("count", [1, 2, 200])
 def test_copies_of_one_image_give_a_density_around_it(count):
-    density = codes.fit(np.tile(np.float32([0.25, 0.5, -4]), (count, 1)), 0)
+    density = fit_density(np.tile(np.float32([0.25, 0.5, -4]), (count, 1)), 0)
     np.testing.assert_allclose(
-        codes.sample(density, 9, np.random.RandomState(0)), [[0.25, 0.5]] * 9, atol=0.05
+        sample_z(density, 9, np.random.RandomState(0)), [[0.25, 0.5]] * 9, atol=0.05
     )
 
 

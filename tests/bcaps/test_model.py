@@ -59,7 +59,7 @@ def test_explicit_settings_override_an_encoders_defaults():
         BCapsConfig(encoder="dense", sigma="std"),
     ]
     assert [(config.sampling, config.sigma) for config in map(BCapsConfig.resolved, readings)] == [
-        ("data_driven", "std"),
+        ("batch_statistics", "log_variance"),
         ("standard_normal", "log_variance"),
         ("standard_normal", "std"),
     ]
@@ -78,7 +78,8 @@ def test_a_reading_fills_what_is_unset_and_replace_switches_it():
 
 
 def test_the_expected_z_of_eq_4_is_mu_times_one_plus_sigma(random):
-    model, images = BCaps(BCapsConfig(**TINY_BCAPS), (3, 4, 1)), 9 * random.random((5, 12))
+    model = BCaps(BCapsConfig(**TINY_BCAPS, reading="mixed"), (3, 4, 1))
+    images = 9 * random.random((5, 12))
     mu, sigma = model.moments(images)
     np.testing.assert_allclose(model.encode(images), mu * (1 + sigma), rtol=1e-6)
 

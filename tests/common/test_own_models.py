@@ -17,6 +17,7 @@ from common.errors import UserError
 from common.layers import squash
 from common.runs.record import Record
 from common.training import footprint, loop
+from experiments.run import method_of
 from tests.helpers import TINY_BCAPS, TINY_CVL, close, pictures, untimed
 
 SHAPE = (6, 6, 1)
@@ -95,7 +96,7 @@ def test_validation_repeats_changes_nothing_and_guides_early_stopping(package):
 
 @both
 def test_sample_weights_and_other_shapes_are_refused_by_name(package):
-    model = tiny(package).part("model")(tiny(package), SHAPE)
+    model = method_of(tiny(package)).build(tiny(package), SHAPE)
     model.compile("adam")
     with pytest.raises(ValueError, match="sample_weight"):
         model.fit(IMAGES, sample_weight=np.ones(24), verbose=0)
@@ -110,7 +111,7 @@ def test_sample_weights_and_other_shapes_are_refused_by_name(package):
 
 @both
 def test_an_exported_model_serves_any_batch(package, tmp_path):
-    model = tiny(package).part("model")(tiny(package), SHAPE)
+    model = method_of(tiny(package)).build(tiny(package), SHAPE)
     model.export(tmp_path / "served", verbose=False)
     served = tf.saved_model.load(str(tmp_path / "served"))
     for count in (1, 5):
@@ -192,6 +193,9 @@ def test_a_model_fn_that_would_make_the_record_wrong_is_refused(model_fn, option
 def test_the_limits_hold_for_a_users_network_without_allocating_it():
     config = tiny(cvl, model_fn="tests:own")
     counted = sum(weight.numpy().size for weight in own(config, SHAPE).trainable_weights)
-    assert footprint.of(config, own, SHAPE)[0] == counted
+    assert (
+        footprint.of(dataclasses.replace(method_of(tiny(cvl)), model_fn=own), config, SHAPE)[0]
+        == counted
+    )
     with pytest.raises(UserError, match="parameters, and the limit is"):
         estimator(cvl, model_options={"width": 10**10}).fit(IMAGES)

@@ -8,7 +8,8 @@ from bcaps.evaluation import metrics as bcaps_scores
 from bcaps.evaluation.svm import SVM
 from common.runs import provenance
 from common.runs.record import Record
-from cvl.config import CVLConfig, KMeansConfig
+from cvl import CVLConfig
+from cvl.config import KMeansConfig
 from cvl.evaluation import kmeans
 from cvl.evaluation import metrics as cvl_scores
 from cvl.prototypes import Assignment
@@ -31,13 +32,13 @@ def cvl_record(config, random):
     )
     # The run with the lowest loss is the least accurate, and each ablation costs 10 points.
     accuracy = 0.5 + config.seed / 100 - (config.epochs == cvl_study.ABLATION_EPOCHS) / 10
-    accuracy -= (config.transform_std == 0.1) / 20  # Drawn weights cost 5.
+    accuracy -= (config.transform_std == 0.1) / 20  # Random initialisation costs 5.
     scores = {f"accuracy_{rule}": accuracy for rule in cvl_study.RULES}
     row = {f"{name}_{i}": 0.1 for name in ("boost_logit", "mean_rank") for i in range(10)}
     row |= {f"test_{name}": value for name, value in scores.items()}
     history = [{"epoch": epoch + 1, **row} for epoch in range(config.epochs)]
-    if not config.boosting:  # It adds an epoch for a stuck capsule, which no ablation counts.
-        history.append(history[-1] | {"epoch": config.epochs + 1, "test_accuracy_activation": 0.9})
+    if config.boost_tolerance > 1:  # One capsule wins everything.
+        history[-1]["mean_rank_0"] = 1.0
     return metrics | scores | {"loss": 20.0 + config.seed}, arrays, history
 
 

@@ -6,18 +6,17 @@ import numpy as np
 import pytest
 from scipy import linalg
 
-from common import files
 from common.config import Execution
 from common.errors import ConfigError
 from common.runs.record import Record
 from experiments import report, run
 from experiments.report.results import Results
-from experiments.runner import jobs
+from experiments.studies import jobs
 from experiments.studies.folder import StudyFolder
 from experiments.studies.generation import claims, classifier, measures, protocol
 from experiments.studies.generation import report as content
 from experiments.studies.plan import Plan
-from tests.helpers import ROOT, TINY_BCAPS, pictures
+from tests.helpers import TINY_BCAPS, pictures
 
 REAL = np.random.default_rng(0).normal(size=(400, 5)) * [1, 2, 3, 4, 0]  # One feature is dead.
 RECORDED = StudyFolder(report.RECORDED / "generation")
@@ -68,11 +67,11 @@ def in_this_process(monkeypatch):
 def test_a_run_waits_for_the_classifier_and_is_scored_in_its_features(tmp_path, in_this_process):
     small = {"dataset": "digits", "epochs": 1, "train_size": 300, "test_size": 100, **TINY_BCAPS}
     plan, folder = Plan(protocol.STUDY, True, small), StudyFolder(tmp_path)
-    judge, _, vae, _ = jobs.missing(plan.configs(False), folder, Execution(), plan.study.cost)
-    assert (vae.needs, vae.svm) == (judge.name, None)
+    judge, _, vae, _ = jobs.missing(plan.configs(False), folder, Execution(), plan.study)
+    assert vae.needs == (judge.name,)
     with folder.claim(plan):
-        judge.execute(1), vae.execute(1)
-    found = Record.read(vae.path).metrics
+        judge.work(1, None), vae.work(1, None)
+    found = Record.read(vae.run.path).metrics
     assert found["classifier_accuracy"] > 0.7
     assert found["frechet_real"] < min(found["frechet_density"], found["frechet_prior"]) / 4
     table = str(*content.tables(Results(folder))["scores"].values())
@@ -80,11 +79,23 @@ def test_a_run_waits_for_the_classifier_and_is_scored_in_its_features(tmp_path, 
     assert "| B-Caps (density) | ours | – | – | – |" in table
 
 
+@pytest.mark.slow
+def test_a_finished_run_of_the_papers_study_is_not_trained_again(tmp_path, in_this_process):
+    small = {"dataset": "digits", "epochs": 1, "train_size": 64, "test_size": 20, **TINY_BCAPS}
+    plan, folder = Plan(protocol.STUDY, True, small), StudyFolder(tmp_path / "generation")
+    config = list(plan.configs(False).values())[1]
+    donor = run.run(config, Execution(), tmp_path / "bcaps" / "runs" / "any")
+    judge, _, vae, _ = jobs.missing(plan.configs(False), folder, Execution(), plan.study)
+    with folder.claim(plan):
+        judge.work(1, None), vae.work(1, None)
+    assert Record.read(vae.run.path).history == donor.history  # The seconds are equal too.
+
+
 def test_images_without_labels_are_refused_at_the_start(tmp_path, in_this_process):
     np.save(path := tmp_path / "images.npy", pictures())
     plan = Plan(protocol.STUDY, True, {"dataset": str(path), **TINY_BCAPS})
     with pytest.raises(ConfigError, match="dataset must have labels"):
-        jobs.missing(plan.configs(False), StudyFolder(tmp_path), Execution(), plan.study.cost)
+        jobs.missing(plan.configs(False), StudyFolder(tmp_path), Execution(), plan.study)
 
 
 def test_a_lower_distance_and_a_higher_share_win():
@@ -96,14 +107,3 @@ def test_a_lower_distance_and_a_higher_share_win():
         )
     verdicts = [cells[1] for table in claims.table(results).values() for cells, _ in table.rows]
     assert verdicts == ["does not hold", "holds", "holds"] * 6 + ["undecided"] * 6
-
-
-def test_the_manual_gives_the_figures_of_the_records():
-    page, results = (ROOT / "docs/generation.md").read_text(encoding="utf-8"), Results(RECORDED)
-    assert len(results.records) == len(protocol.STUDY.runs)
-    tables = [table.rows for table in content.tables(results)["scores"].values()]
-    for (first, _), (second, _) in zip(*tables, strict=True):
-        assert f"| {' | '.join([first[0], *first[2:5], *second[2:5]])} |" in page
-    for each in files.read_json(RECORDED.path / "small_sets.json")["runs"]:
-        ours, pca = each["metrics"]["mse_expected"], each["metrics"]["mse_pca"]
-        assert f"| {ours:.4f} | {pca:.4f} | {ours / pca:.2f} |" in page

@@ -46,11 +46,18 @@ def root(tmp_path_factory):
 
 def test_it_finds_the_groups_the_duplicate_and_the_bad_files(root):
     rows = rows_of((out := root / "photos/groups") / "clusters.csv")
-    assert list(rows[ODD]) == ["source", "cluster", "confidence", "outlier_score", "duplicate_of"]
+    assert list(rows[ODD]) == [
+        "source",
+        "cluster",
+        "confidence",
+        "outlier_score",
+        "duplicate_of",
+        "duplicate_kind",
+    ]
     assert sorted(rows) == sorted([*NAMES, ODD])
     pairs = {(name[0], row["cluster"]) for name, row in rows.items()}
     assert len(pairs) == len({cluster for _, cluster in pairs}) == 3
-    assert rows[ODD]["duplicate_of"] == "0/0.png"
+    assert [rows["0/0.png"][key] for key in ("duplicate_of", "duplicate_kind")] == [ODD, "resized"]
     assert list(rows_of(out / "skipped.csv")) == ["1/cut.png", "1/text.jpg"]
     assert all((out / picture).is_file() for picture in page_data(out)["pictures"])
     (copies,) = out.glob("copies-3-*")
@@ -106,7 +113,8 @@ def test_the_gallery_searches_and_shows_neighbours_and_keeps_names_as_text(root,
       const names = () => [...document.querySelectorAll(".grid a")].map(a => a.title);
       const go = hash => { history.replaceState(null, "", hash); show(); return names(); };
       seen.clusters = [0, 1, 2].flatMap(cluster => go(`#cluster=${cluster}`));
-      seen.duplicates = go("#duplicates");
+      go("#duplicates");
+      seen.duplicates = [...document.querySelectorAll(".copy a")].map(a => a.title);
       search.value = "ONERROR e%";
       search.dispatchEvent(new Event("input"));
       seen.found = names();
@@ -117,6 +125,47 @@ def test_the_gallery_searches_and_shows_neighbours_and_keeps_names_as_text(root,
     seen = browser.visit(root / "photos/groups/gallery.html", script, tmp_path)
     assert sorted(seen["clusters"]) == sorted([*NAMES, ODD])
     assert (seen["found"], seen["injected"]) == ([ODD], 0)
-    assert ODD in seen["duplicates"]
+    assert seen["duplicates"] == [ODD, "0/0.png"]
+    assert seen["nearest"][0] == "0/0.png"  # Its copy comes first.
     assert [name[0] for name in seen["nearest"][:3]] == ["0"] * 3
     assert seen["original"] == "./../0/%3Cimg%20src%3Dx%20onerror%3Dalert(1)%3E%20%23%C3%A9%25.png"
+
+
+@browser.needed
+def test_a_review_in_the_gallery_reaches_the_table_the_folders_and_predictions(root, tmp_path):
+    root = shutil.copytree(root, tmp_path / "copy")
+    script = """
+      const row = name => data.names.indexOf(name), group = name => state.clusters[row(name)];
+      [...document.querySelectorAll("button")].find(b => b.textContent === "Rename").click();
+      const field = document.querySelector(".head input");
+      field.value = '=red, "<b>"';
+      field.dispatchEvent(new KeyboardEvent("keydown", { key: "Enter" }));
+      act({ type: "merge", group: group("1/0.png"), into: group("2/0.png") });
+      act({ type: "move", rows: [row("2/3.png")], into: 0 });
+      act({ type: "keep", row: row("0/0.png") });
+      act({ type: "merge", group: 0, into: group("2/0.png") });
+      document.getElementById("undo").click();
+      seen.csv = correctionsAsCsv();
+      seen.stored = JSON.parse(localStorage.getItem(`review ${data.key}`)).length;
+      seen.bold = document.querySelectorAll("#view b").length;
+      act({ type: "count", count: 5 });
+      seen.groups = state.groups.length;
+      history.replaceState(null, "", "#picture=length");
+      show();
+      seen.headings = document.querySelectorAll("section .head").length;
+    """
+    seen = browser.visit(root / "photos/groups/gallery.html", script, tmp_path)
+    assert [seen[key] for key in ("stored", "bold", "groups", "headings")] == [4, 0, 5, 5]
+    (root / "c.csv").write_text(seen["csv"], encoding="utf-8", newline="")
+    succeeds(cluster(root, "--corrections=c.csv", "--folders=links"))
+    rows = rows_of(root / "photos/groups/clusters.csv")
+    red = {name for name, row in rows.items() if row["group"] == '\'=red, "<b>"'}
+    assert red == {*NAMES[:8], ODD, "2/3.png"}
+    assert len({row["group"] for row in rows.values()}) == 2
+    assert rows[ODD]["duplicate_of"] == "0/0.png"
+    assert len(list(root.glob("photos/groups/links-2-*/=red, __b__/**/*.png"))) == 10
+    succeeds(forked("experiments.predict", "--model=photos/groups", "--dataset=photos", cwd=root))
+    predicted = rows_of(root / "predictions.csv")
+    assert {name: row["group"] for name, row in predicted.items()} == {
+        name: row["group"] for name, row in rows.items()
+    }

@@ -4,8 +4,6 @@ import csv
 import dataclasses
 import re
 import shutil
-import sys
-import types
 from urllib.parse import unquote
 
 import jinja2
@@ -16,11 +14,11 @@ from scipy import stats
 from common.errors import ConfigError
 from common.runs.record import Record
 from experiments import report
-from experiments.report import intervals, inventory, pages, verdicts, wording
+from experiments.report import intervals, inventory, pages, verdicts
 from experiments.report.intervals import Interval
 from experiments.report.results import Results
 from experiments.report.tables import Column
-from experiments.studies import PAPERS, STUDIES
+from experiments.studies import PAPERS, STUDIES, reports
 from experiments.studies.bcaps import protocol as bcaps_study
 from experiments.studies.cvl import protocol as cvl_study
 from experiments.studies.folder import StudyFolder
@@ -29,7 +27,7 @@ from tests.experiments.records import ORIGIN, bcaps_record, fill
 
 
 def rows(folder):
-    report.write(folder)
+    reports.write(folder)
     lines = (folder.path / "report.md").read_text(encoding="utf-8").splitlines()
     return [[cell.strip() for cell in line.strip("|").split(" | ")] for line in lines]
 
@@ -84,12 +82,20 @@ def test_the_cvl_report_picks_by_loss_and_judges_by_the_rules(tmp_path):
     assert not any("undecided: one seed" in row for row in table)
     assert sum("mixes commits" in row[0] for row in table) == 2  # Both with all of Table 2.
 
-    assert "**Table 2 does not reproduce:** of its 5 rows, none is shown to" in opening(folder)
-    assert "1 differs and 4 are undecided. At α = (0.7, 0.3), over 5 seeds," in opening(folder)
+    for words in (
+        "**What does not:** CVL beats k-means; the paper's accuracy at α = (0.33, 0.33, 0.33), where ours is 24.1",
+        "Undecided: ",
+        "(0.7, 0.3), where ours is 7.0 points lower (95% interval: −11.4 to −2.6)",
+        "by 10.0 points without boosting",
+        "happens in 3 of 3 of our runs without boosting and in 0 with it",
+        "At α = (0.7, 0.3), over 5 seeds,",
+        "On one core, these 26 runs take about 26 s, and our 61 added runs 61 s.",
+    ):
+        assert words in opening(folder)
     assert "accuracy is 52.0 ± 1.6% by activation" in opening(folder)
     assert "(0.33, 0.33, 0.33): 24.1 points above the paper by activation." in opening(folder)
-    assert "by 8.2 points with the defaults (25 of 25 runs) and 8.4 points with" in opening(folder)
-    assert ["", "drawn weights", "47.0 ± 1.6", "47.0 ± 1.6"] in [row[:4] for row in table]
+    assert "is 8.2 points with the defaults (25 of 25 runs) and 8.4 points with" in opening(folder)
+    assert ["", "random initialisation", "47.0 ± 1.6", "47.0 ± 1.6"] in [row[:4] for row in table]
     assert after(table, "[The paper's numbers]")[0][1:] == ["0", "1", "4", "0"]
     assert after(table, "Two sources")[0][3] == "[Table 2](#table-2-accuracy--for-each-α)"
     seeds = (f"[{seed}](runs/mnist-alpha_0.7_0.3-seed{seed}/result.json)" for seed in range(5))
@@ -120,7 +126,7 @@ def test_the_bcaps_report_has_every_figure_in_one_file(tmp_path):
     titles = [row[0] for row in table if row[1:2] and row[1] in verdicts.KINDS][1:]
     assert len(set(titles)) == len(titles) > 30
     spreads = "".join("±" if " ± " in "".join(row[1:]) else "=" * ("*±" in row[0]) for row in table)
-    assert re.fullmatch("(±+=){6}", spreads)  # Each table that has any says what it means.
+    assert re.fullmatch("(±+=){8}", spreads)  # Each table that has any says what it means.
     check_links(folder)
     page = (folder.path / "report.html").read_text(encoding="utf-8")
     assert re.findall(r'src="(.{14})', page) == ["data:image/png"] * 9
@@ -129,9 +135,9 @@ def test_the_bcaps_report_has_every_figure_in_one_file(tmp_path):
 def test_a_readings_gaps_do_not_cancel_and_it_needs_every_row(tmp_path):
     folder, random = StudyFolder(tmp_path / "study"), np.random.default_rng(0)
     gaps = {
-        "the default": [0.04] * 5,
+        "the authors' code": [0.04] * 5,
         "the paper's prose": [0.02, -0.02, 0.01, -0.01, 0],
-        "the authors' code": [0] * 4,
+        "our mixed reading": [0] * 4,
     }
     with folder.claim(plan := Plan(STUDIES["bcaps"])):
         for reading, models in bcaps_study.READINGS.items():
@@ -143,8 +149,8 @@ def test_a_readings_gaps_do_not_cancel_and_it_needs_every_row(tmp_path):
                 metrics["ssim_paper"] = bcaps_study.TABLE_I[row].ssim_paper + gap
                 path.mkdir(parents=True)
                 Record(config.model, config.to_dict(), metrics, ORIGIN, history, arrays).write(path)
-    report.write(folder)
-    assert "by 0.040 under the default and 0.012 under the paper's prose. " in (
+    reports.write(folder)
+    assert "is 0.040 under the authors' code and 0.012 under the paper's prose. " in (
         opening(folder).replace("\n", " ")
     )
 
@@ -191,7 +197,7 @@ def test_a_study_without_a_finished_run_still_has_its_rows(tmp_path):
             table = rows(folder)
         assert after(table, "We match")[0][1] == "not tested"
         assert sum(row[-1] == "not run" for row in table) >= len(bcaps_study.TABLE_I)
-        assert "cannot be judged yet.** No run of" in opening(folder)
+        assert "Not yet run: " in opening(folder)
         check_links(folder)
 
 
@@ -200,35 +206,24 @@ def test_a_partly_finished_study_opens_with_the_runs_that_it_has(tmp_path):
     for path in folder.path.glob("runs/*"):
         if not path.match("*0.9_0.1*") and not path.match("*0.5_0.5-seed0"):
             shutil.rmtree(path)
-    report.write(folder)
+    reports.write(folder)
     for words in (
         "it has 6 of its 26 runs",
-        "**Whether Table 2 reproduces is undecided:**",
-        "1 is undecided and 4 lack runs. At α = (0.9, 0.1), over 5 seeds",
+        "Not yet run: CVL beats k-means",
+        "At α = (0.9, 0.1), over 5 seeds",
         "(figures/summary.png)",
     ):
         assert words in opening(folder)
     check_links(folder)
 
 
-@pytest.mark.parametrize(
-    ("found", "sentence"),
-    [
-        (["holds", "holds"], "**T reproduces:** of its 2 rows, 2 match."),
-        (["holds", "does not hold"], "**T reproduces only in part:** of its 2 rows, 1 matches and"),
-        (["holds", "undecided: one seed"], "**T reproduces in part:** of its 2 rows, 1 matches"),
-    ],
-)
-def test_the_first_sentence_follows_the_verdicts(found, sentence):
-    claims = [("", lambda each=each: verdicts.Verdict(each, "")) for each in found]
-    assert wording.reproduces("T", verdicts.table(claims)).startswith(sentence)
+def test_a_claim_of_two_parts_says_which_one_fails():
+    parts = [verdicts.Verdict("holds", "SSIM"), verdicts.Verdict("does not hold", "F1")]
+    assert verdicts.all_of(parts) == ("does not hold", "SSIM [holds]; F1 [does not hold]")
 
 
 def test_a_study_needs_neither_claims_nor_figures(tmp_path, monkeypatch):
-    package, content = types.ModuleType("experiments.studies.bare"), types.ModuleType("report")
-    package.__path__, content.tables = [], lambda results: {"every_run": ""}
-    monkeypatch.setitem(sys.modules, package.__name__, package)
-    monkeypatch.setitem(sys.modules, f"{package.__name__}.report", content)
+    monkeypatch.setitem(reports.CONTENTS, "bare", report.Content(lambda results: {"every_run": ""}))
     monkeypatch.setitem(STUDIES, "bare", dataclasses.replace(STUDIES["demo"], name="bare"))
     source = '{% from "parts.md" import ending with context %}# Bare\n\n{{ ending() }}'
     loaders = [jinja2.DictLoader({"bare/template.md": source}), pages._TEMPLATES.loader]

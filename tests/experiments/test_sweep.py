@@ -29,7 +29,10 @@ def test_a_grid_is_every_combination_with_every_seed():
 
 def test_an_unset_field_follows_each_encoder():
     configs = Grid.of(BCapsConfig, ["encoder=capsule,dense"], 1, {}).configs().values()
-    assert [config.resolved().sampling for config in configs] == ["data_driven", "standard_normal"]
+    assert [config.resolved().sampling for config in configs] == [
+        "batch_statistics",
+        "standard_normal",
+    ]
 
 
 @pytest.mark.parametrize(

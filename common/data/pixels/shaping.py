@@ -6,18 +6,21 @@ from PIL import Image
 from common.data.stored import strips
 
 LUMA = np.array([0.299, 0.587, 0.114])  # ITU-R BT.601
+FAINT = 0.12  # Ink that is on average this near to white cannot be seen on white.
 
 
 def _opaque(images: np.ndarray) -> np.ndarray:
-    """Lays images on white, or on black where white would hide all that they show."""
+    """Lays images on white, or on black where white would hide what they show."""
     top = np.iinfo(images.dtype).max
     colours, alpha = images[..., :3], images[..., 3:]
     if alpha.min() == top:
         return colours
-    each = {"axis": (1, 2, 3), "keepdims": True}
-    white_ink = alpha.any(**each)  # type: ignore[call-overload]
+    each: dict = {"axis": (1, 2, 3), "keepdims": True}
+    darkness = np.zeros((len(images), 1, 1, 1))
     for strip in strips(images):
-        white_ink &= ((colours[strip] == top) | (alpha[strip] == 0)).all(**each)
+        ink = 1 - colours[strip].min(axis=3, keepdims=True) / np.float32(top)
+        darkness += (ink * alpha[strip]).sum(**each)
+    white_ink = darkness < FAINT * alpha.sum(dtype=np.float64, **each)
     laid = np.empty(colours.shape, images.dtype)
     for strip in strips(images):
         share = np.divide(alpha[strip], top, dtype=np.float32)
@@ -34,7 +37,7 @@ def _resized(images: np.ndarray, height: int, width: int) -> np.ndarray:
 
 
 def conform(images: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Opaque images that broadcast to `shape`: grey ones keep their one channel."""
+    """Returns opaque images that broadcast to `shape`: grey ones keep their one channel."""
     height, width, channels = shape
     if images.shape[3] == 4:
         images = _opaque(images)

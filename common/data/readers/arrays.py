@@ -12,10 +12,10 @@ from numpy.lib import format as npy
 from common import files
 from common.data import labels, limits, stored
 from common.data.readers import variables
-from common.data.stored import Found, Stored
+from common.data.stored import Input, Stored
 
 
-def find_npy(path: Path) -> Found:
+def find_npy(path: Path) -> Input:
     """Each block has a mapping of its own, so that what has been read leaves memory."""
     with files.reading(path):
         array = npy.open_memmap(path, "r")
@@ -24,7 +24,7 @@ def find_npy(path: Path) -> Found:
         for start in range(0, len(array), step := stored.block_rows(array.shape)):
             yield np.load(path, mmap_mode="r")[start : start + step]
 
-    return Found([Stored(str(path), array.shape, array.dtype, blocks)])
+    return Input([Stored(str(path), array.shape, array.dtype, blocks)])
 
 
 def _member(path: Path, name: str) -> Stored:
@@ -62,7 +62,7 @@ def column(path: Path, name: str) -> np.ndarray:
         return archive[name]
 
 
-def find_npz(path: Path) -> Found:
+def find_npz(path: Path) -> Input:
     def part(name: str, labels_name: str | None, split: str) -> Stored:
         images, written = arrays[name], None
         if labels_name and images.shape:

@@ -7,12 +7,12 @@ from collections.abc import Callable
 import numpy as np
 
 from common.data.pixels import shaping
-from common.data.stored import TEST, TRAIN, Found, Stored, in_memory
+from common.data.stored import TEST, TRAIN, Input, Stored, in_memory
 
 TINTED = (40, 56, 3)
 
 
-def digits() -> Found:
+def digits() -> Input:
     """1,797 images of 8×8, whose white is 16. Every fifth is a test image."""
     from sklearn.datasets import load_digits
 
@@ -21,7 +21,7 @@ def digits() -> Found:
     for row, image in enumerate(np.round(rows / 16 * 65535).astype(np.uint16).reshape(-1, 1, 8, 8)):
         split = TEST if row % 5 == 4 else TRAIN
         parts.append(in_memory(image, "digits", split, (labels[row],), (str(row),)))
-    return Found(parts)
+    return Input(parts)
 
 
 def _inverted_transposed(images: np.ndarray) -> np.ndarray:
@@ -48,7 +48,7 @@ CHANGES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
-def altered(mnist: Found, name: str) -> Found:
+def altered(mnist: Input, name: str) -> Input:
     change = CHANGES[name]
 
     def changed(part: Stored) -> Stored:

@@ -23,7 +23,7 @@ from tensorflow_datasets.core.download import download_manager, extractor
 from common.backend import devices
 from common.data import stored
 from common.data.readers import idx
-from common.data.stored import TEST, TRAIN, Found, Stored
+from common.data.stored import TEST, TRAIN, Input, Stored
 from common.errors import ConfigError, UserError
 
 log = logging.getLogger(__name__)
@@ -154,7 +154,7 @@ def _find_split(builder: Any, name: str, split: str, image: str, label: str | No
     return Stored(origin, shape, first.dtype, blocks, split, labels, sources, rows=rows)
 
 
-def find(name: str, data_dir: Path | None) -> Found:
+def find(name: str, data_dir: Path | None) -> Input:
     """The training split and any test split, which are downloaded on first use."""
     devices.tensorflow()
     builder = _builder(name, data_dir)
@@ -168,7 +168,7 @@ def find(name: str, data_dir: Path | None) -> Found:
     tests = [split for split in TEST_SPLITS if split in known and split != train][:1]
     splits = {train: TRAIN, **dict.fromkeys(tests, TEST)}
     parts = [_find_split(builder, each, split, image, label) for each, split in splits.items()]
-    found = Found(parts, class_names=builder.info.features[label].names if label else ())
+    found = Input(parts, class_names=builder.info.features[label].names if label else ())
     if tests and tests != [TEST]:
         found.notes.append("The validation split serves as the test split")
     sizes = {each: builder.info.splits[each].num_examples for each in known if each not in splits}

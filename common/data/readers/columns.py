@@ -10,10 +10,11 @@ import numpy as np
 
 from common.config import Config
 from common.data.pixels import layout
+from common.data.tables import names as titles
 from common.errors import ConfigError
 
-LABEL_NAMES = {"label", "labels", "class", "target", "category", "digit", "y"}
-SOURCE_NAMES = {"", "unnamed: 0", "id", "imageid", "index", "name", "file", "filename", "source"}
+LABEL_NAMES = {*titles.LABELS, "y"}
+SOURCE_NAMES = titles.SOURCES
 NO_LABEL = re.compile(r"nan|n/a|#n/a|#.*[!?]", re.IGNORECASE)  # As pandas and spreadsheets write.
 
 Values = Callable[[list[int]], list[list[str]]]  # Reads some whole columns.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from common.data import limits
 from common.data.readers import hierarchy, litter, pictures
-from common.data.stored import Found
+from common.data.stored import Input
 from common.data.wording import some
 from common.errors import UserError
 
@@ -42,7 +42,7 @@ def _walk(folder: Path, above: frozenset[Path]) -> Iterator[tuple[str, Path]]:
             yield PICTURE if pictures.is_picture(path) else UNKNOWN, path
 
 
-def find(folder: Path, skip: bool) -> Found:
+def find(folder: Path, skip: bool) -> Input:
     """The pictures, sorted by path."""
     kinds = collections.defaultdict(list)
     for count, (kind, path) in enumerate(_walk(folder, frozenset())):

@@ -11,7 +11,7 @@ import numpy as np
 
 from common import files
 from common.data import labels, limits, stored
-from common.data.stored import TEST, TRAIN, Found, Stored
+from common.data.stored import TEST, TRAIN, Input, Stored
 from common.errors import UserError
 
 FILES = (
@@ -59,17 +59,17 @@ def _find(images: Path, labels_file: Path | None, split: str = TRAIN) -> Stored:
     return stored.streamed(str(images), lambda: _read(images), split, column)
 
 
-def find_file(path: Path) -> Found:
+def find_file(path: Path) -> Input:
     """One file of images. Its labels lie beside it, if it is named as MNIST's files are."""
     name = path.name.removesuffix(".gz").replace(".idx", "-idx")
     beside = _locate(path.parent, name.replace("images-idx3", "labels-idx1"))
-    return Found([_find(path, beside if "images-idx3" in name else None)])
+    return Input([_find(path, beside if "images-idx3" in name else None)])
 
 
-def find_folder(folder: Path) -> Found:
+def find_folder(folder: Path) -> Input:
     """The training and the test split."""
     found = {name: path for name in FILES if (path := _locate(folder, name))}
     if missing := [f"{name}.gz" for name in FILES if name not in found]:
         raise UserError(f"put {', '.join(missing)} in {folder}, beside the other IDX files")
     paths = list(found.values())
-    return Found([_find(paths[0], paths[1]), _find(paths[2], paths[3], TEST)])
+    return Input([_find(paths[0], paths[1]), _find(paths[2], paths[3], TEST)])

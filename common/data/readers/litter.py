@@ -26,7 +26,7 @@ OUTPUTS = {
     "config.json": RUN,
     "result.json": RUN,
     "clusters.json": RUN,
-    "study.json": {"runs", "logs", "svm", "figures"},
+    "study.json": {"runs", "logs", "svm", "figures", "embeddings"},
     "sweep.json": {"runs", "logs", "svm", "plot.png"},
 }
 

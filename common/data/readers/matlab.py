@@ -18,7 +18,7 @@ from common.config import Config
 from common.data import labels, limits, stored
 from common.data.pixels import layout
 from common.data.readers import variables
-from common.data.stored import Found, Stored
+from common.data.stored import Input, Stored
 from common.data.wording import in_words
 from common.errors import ConfigError
 
@@ -59,9 +59,23 @@ def _v73(path: Path, name: str) -> Iterator[Callable[[tuple], np.ndarray]]:
         yield functools.partial(read, file[name])
 
 
+def _listed_v5(path: Path) -> list[tuple[str, tuple[int, ...], str]]:
+    """Returns the name, shape and class of each variable in a file from before v7.3."""
+    try:
+        return scipy.io.whosmat(path)
+    except TypeError:  # It fails on a string, categorical or table, which `loadmat` passes over.
+        loaded = scipy.io.loadmat(path, mat_dtype=True)
+    kinds = {np.dtype(dtype): kind for kind, dtype in reversed(TYPES.items())}
+    return [
+        (name, array.shape, kinds.get(array.dtype, "char" if array.dtype.kind == "U" else "cell"))
+        for name, array in loaded.items()
+        if type(array) is np.ndarray and not name.startswith("__") and not array.dtype.names
+    ]
+
+
 def _variables(path: Path) -> dict[str, Variable]:
     if not h5py.is_hdf5(path):
-        listed, opened = scipy.io.whosmat(path), _v5
+        listed, opened = _listed_v5(path), _v5
     else:
         with h5py.File(path) as file:
             kinds = {n: v.attrs.get("MATLAB_class") for n, v in file.items() if n[0] != "#"}
@@ -114,11 +128,11 @@ def _blocks(variable: Variable, shape: tuple[int, ...], last: bool) -> Iterator[
             some = slice(start, start + step)
             block = np.moveaxis(read((*whole, some)), -1, 0) if last else read((some, *whole))
             if block.dtype.kind not in "buif":
-                raise ValueError(f"it holds values of type {block.dtype}, which are no pixels")
+                raise ValueError(f"it holds values of type {block.dtype}, which cannot be pixels")
             yield block.astype(TYPES[variable.kind])
 
 
-def find(path: Path, config: Config, row_sizes: tuple[int, ...]) -> Found:
+def find(path: Path, config: Config, row_sizes: tuple[int, ...]) -> Input:
     def fits(size: int) -> bool:
         return layout.holds_image(size, config.image_shape, row_sizes)
 
@@ -142,7 +156,7 @@ def find(path: Path, config: Config, row_sizes: tuple[int, ...]) -> Found:
         try:
             held = _variables(path)
         except (scipy.io.matlab.MatReadError, IndexError, ValueError, zlib.error) as error:
-            raise ValueError(f"it is no MATLAB file, or a damaged one ({error})") from error
+            raise ValueError(f"it is not a MATLAB file, or it is damaged ({error})") from error
         ranks = {name: sum(size > 1 for size in each.shape) for name, each in held.items()}
         if not any(rank > 1 for rank in ranks.values()):
             listed = ", ".join(f"{name} ({each.kind})" for name, each in held.items()) or "nothing"

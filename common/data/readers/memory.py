@@ -8,11 +8,11 @@ import numpy as np
 
 from common.data import limits, stored
 from common.data.readers import pictures
-from common.data.stored import TRAIN, Found
+from common.data.stored import TRAIN, Input
 from common.errors import UserError
 
 
-def _listed(paths: list[str]) -> Found:
+def _listed(paths: list[str]) -> Input:
     found = pictures.find((os.path.expanduser(path), path, TRAIN, "") for path in paths)  # noqa: PTH111
     found.listed = True
     return found
@@ -28,7 +28,7 @@ def _numbers(values: Any, origin: str) -> np.ndarray:
         ) from None
 
 
-def find(source: Any, origin: str) -> Found:
+def find(source: Any, origin: str) -> Input:
     if hasattr(source, "toarray"):
         raise TypeError("sparse input is not supported: pass X.toarray()")
     if getattr(source, "ndim", None) == 1 or isinstance(source, Iterator | list | tuple):
@@ -45,5 +45,5 @@ def find(source: Any, origin: str) -> Found:
                 (image[None], f"{origin}[{row}]", TRAIN, None, (str(row),))
                 for row, image in enumerate(source)
             )
-            return Found([stored.in_memory(*each) for each in rows])
-    return Found([stored.in_memory(_numbers(source, origin), origin)])
+            return Input([stored.in_memory(*each) for each in rows])
+    return Input([stored.in_memory(_numbers(source, origin), origin)])

@@ -10,12 +10,20 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-import pillow_heif
-from PIL import ExifTags, Image, ImageFile, ImageOps, TiffImagePlugin, UnidentifiedImageError
+import pi_heif
+from PIL import (
+    ExifTags,
+    Image,
+    ImageCms,
+    ImageFile,
+    ImageOps,
+    TiffImagePlugin,
+    UnidentifiedImageError,
+)
 
 from common import files
 from common.data import limits
-from common.data.stored import Found, Stored
+from common.data.stored import Input, Stored
 from common.data.wording import some
 from common.errors import UserError
 
@@ -30,7 +38,7 @@ DEEP_GREYS = {"I": np.int32, "F": np.float32} | {f"I;16{end}": np.uint16 for end
 TURNED = (5, 6, 7, 8)  # The EXIF orientations that swap height and width.
 DAMAGE = (*files.DAMAGE, SyntaxError, RuntimeError, IndexError, struct.error)
 
-pillow_heif.register_heif_opener()
+pi_heif.register_heif_opener()
 # Pillow knows 16-bit WhiteIsZero in one byte order only.
 TiffImagePlugin.OPEN_INFO.setdefault((b"MM", 0, (1,), 1, (16,), ()), ("I;16B", "I;16B"))
 
@@ -44,11 +52,13 @@ class BadPicture(UserError):
 
 def _open(file: IO[bytes]) -> Any:
     """Forgives damaged metadata, as viewers do. Damaged pixels still fail when they are loaded."""
-    before, ImageFile.LOAD_TRUNCATED_IMAGES = ImageFile.LOAD_TRUNCATED_IMAGES, True
+    before = ImageFile.LOAD_TRUNCATED_IMAGES, Image.MAX_IMAGE_PIXELS
+    # Pillow refuses twice its limit. `_header` and `_loaded` hold each format to ours.
+    ImageFile.LOAD_TRUNCATED_IMAGES, Image.MAX_IMAGE_PIXELS = True, limits.MOST_JPEG_PIXELS
     try:
         return Image.open(file, formats=FORMATS)
     finally:
-        ImageFile.LOAD_TRUNCATED_IMAGES = before
+        ImageFile.LOAD_TRUNCATED_IMAGES, Image.MAX_IMAGE_PIXELS = before
 
 
 @contextlib.contextmanager
@@ -59,16 +69,18 @@ def _opened(path: str) -> Iterator[Any]:
             with open(path, "rb") as file, _open(file) as image:
                 yield image
         except UnidentifiedImageError:
-            raise BadPicture(path, f"it is no {IN_WORDS} picture") from None
+            raise BadPicture(path, f"it is not a {IN_WORDS} picture") from None
         except Image.DecompressionBombError:
-            raise UserError(f"{path} has over {limits.MOST_PIXELS:,} pixels, the limit") from None
+            raise UserError(
+                f"{path} has over {limits.MOST_JPEG_PIXELS:,} pixels, the limit"
+            ) from None
         except DAMAGE as error:
             cause = getattr(error, "strerror", None) or " ".join(str(error).split())
             raise BadPicture(path, cause) from error
 
 
 def is_picture(path: Path) -> bool:
-    """By its suffix, or without one by its content."""
+    """Tells a picture by its suffix, or by its content if it has no suffix."""
     if path.suffix[1:2].isalpha():
         return path.suffix.lower() in SUFFIXES
     if path.is_file():
@@ -78,7 +90,7 @@ def is_picture(path: Path) -> bool:
 
 
 def _mode(image: Image.Image) -> str:
-    """The mode in which to read it. Converting a deep grey would clip it to white."""
+    """Returns the mode in which to read it. Converting a deep grey would clip it to white."""
     if image.mode in DEEP_GREYS:
         return image.mode
     if image.has_transparency_data:
@@ -97,6 +109,10 @@ def _dtype(image: Any) -> np.dtype:
 def _loaded(image: Any, least: int | None) -> Any:
     if least and image.format in JPEGS:
         image.draft(None, (least, least))
+    if image.width * image.height > limits.MOST_PIXELS:
+        raise ValueError(
+            f"it has over {limits.MOST_PIXELS:,} pixels, the limit unless it is resized"
+        )
     image.load()
     return image
 
@@ -126,8 +142,27 @@ def _positive(pixels: np.ndarray) -> np.ndarray:
     return 1 - pixels
 
 
-def _blocks(path: str, least: int | None = None) -> Iterator[np.ndarray]:
-    """With `least`, a JPEG may be decoded at a fraction of its size, with no side below that."""
+@functools.lru_cache(16)
+def _to_srgb(profile: bytes, mode: str) -> Any:
+    """Returns the transform from an ICC profile to sRGB, or None if there is nothing to do."""
+    with contextlib.suppress(*DAMAGE, ImageCms.PyCMSError):  # Viewers ignore a damaged profile.
+        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        if "sRGB" not in ImageCms.getProfileDescription(source):
+            target = ImageCms.createProfile("sRGB")
+            return ImageCms.buildTransform(source, target, mode, mode.replace("CMYK", "RGB"))
+    return None
+
+
+def _in_mode(image: Any, mode: str, profiles: bool) -> Any:
+    """Converts a picture to the mode, and its colours from their ICC profile to sRGB."""
+    profile = image.info.get("icc_profile") if profiles and mode in ("RGB", "RGBA") else None
+    if profile and (transform := _to_srgb(profile, "CMYK" if image.mode == "CMYK" else mode)):
+        image = transform.apply(image if image.mode == "CMYK" else image.convert(mode))
+    return image if image.mode == mode else image.convert(mode)
+
+
+def _blocks(path: str, least: int | None = None, profiles: bool = True) -> Iterator[np.ndarray]:
+    """Decodes a picture. A JPEG may come at a fraction of its size, with no side below `least`."""
     with _opened(path) as image:
         mode, dtype = _mode(image), _dtype(image)
         tags = getattr(image, "tag_v2", {})
@@ -135,14 +170,14 @@ def _blocks(path: str, least: int | None = None) -> Iterator[np.ndarray]:
         image = _decoded(image, path, least)
         with contextlib.suppress(*DAMAGE):
             ImageOps.exif_transpose(image, in_place=True)
-        pixels = np.atleast_3d(image if image.mode == mode else image.convert(mode))
+        pixels = np.atleast_3d(_in_mode(image, mode, profiles))
         image.close()
         pixels = _positive(pixels) if negative else pixels
     yield (pixels * np.uint16(257) if pixels.itemsize < dtype.itemsize else pixels)[None]
 
 
 def _is_stack(image: Any) -> bool:
-    """Whether a TIFF has a second page that is more than a preview or a mask of the first."""
+    """Tells whether a TIFF has a second page that is more than a preview or a mask of the first."""
     for page in range(1, image.n_frames):
         image.seek(page)
         if not image.tag_v2.get(ExifTags.Base.NewSubfileType, 0) & 0b101:
@@ -151,7 +186,7 @@ def _is_stack(image: Any) -> bool:
 
 
 def _header(path: str) -> tuple[tuple[int, ...], np.dtype, bool]:
-    """The shape and the type of its pixels, and whether it moves."""
+    """Returns the shape and the type of a picture's pixels, and whether it is animated."""
     with _opened(path) as image:
         size, channels, dtype = image.size[::-1], Image.getmodebands(_mode(image)), _dtype(image)
         # A TIFF's size is already upright, and a PNG would be decoded to look for late EXIF data.
@@ -161,31 +196,32 @@ def _header(path: str) -> tuple[tuple[int, ...], np.dtype, bool]:
         moves = image.format not in ("TIFF", "MPO") and getattr(image, "is_animated", False)
         if image.format == "TIFF" and _is_stack(image):
             raise ValueError("it has several pages: save one picture a file")
-    limits.check_picture(size, path)
+        most = limits.MOST_JPEG_PIXELS if image.format in JPEGS else limits.MOST_PIXELS
+    limits.check_picture(size, path, most)
     return (1, *size, channels), dtype, moves
 
 
-def find(entries: Iterable[tuple[str, str, str, str]], skip: bool = False) -> Found:
+def find(entries: Iterable[tuple[str, str, str, str]], skip: bool = False) -> Input:
     """Reads headers. An entry is a picture's path, name, split and label.
 
     One that is over the limit is refused at once, unless bad files are to be skipped.
     """
-    found, moving = Found([]), []
+    pictures, moving = Input([]), []
     for path, source, split, label in entries:
         try:
             shape, dtype, moves = _header(path)
         except BadPicture as error:
-            found.bad.append(error.args)
-        except UserError:
+            pictures.bad.append(error.args)
+        except UserError as error:
             if not skip:
                 raise
-            found.bad.append((path, f"it has over {limits.MOST_PIXELS:,} pixels, the limit"))
+            pictures.bad.append((path, f"it{str(error).removeprefix(path)}"))
         else:
             blocks = functools.partial(_blocks, path)
-            found.parts.append(
+            pictures.parts.append(
                 Stored(path, shape, dtype, blocks, split, (label,), (source,), picture=True)
             )
             moving += [path] * moves
     if moving:
-        found.warnings.append(f"Read only the first frame of {some(moving)}")
-    return found
+        pictures.warnings.append(f"Read only the first frame of {some(moving)}")
+    return pictures

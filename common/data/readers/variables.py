@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from common.data.stored import TEST, TRAIN, VALIDATION, Found, Stored
+from common.data.stored import TEST, TRAIN, VALIDATION, Input, Stored
 
 IMAGE_NAMES = {"x", "image", "images", "img", "imgs", "data", "pixels", "fea", "faces"}
 LABEL_NAMES = {"y", "label", "labels", "target", "targets", "class", "classes", "arr1"}
@@ -40,9 +40,9 @@ def _pair(roles: dict[str, str], ranks: Mapping[str, int]) -> tuple[str, str | N
 
 def find(
     path: Path, ranks: Mapping[str, int], part: Callable[[str, str | None, str], Stored]
-) -> Found:
+) -> Input:
     """`ranks` counts each array's axes. `part` takes the images' name, the labels' and a split."""
-    found, unused, meanings = Found([]), set(ranks), {n: _split_and_role(n) for n in ranks}
+    found, unused, meanings = Input([]), set(ranks), {n: _split_and_role(n) for n in ranks}
     for split in SPLIT_NAMES.values():
         roles = {name: role for name, (its, role) in meanings.items() if its == split}
         if any(ranks[name] > 1 or role in IMAGE_NAMES for name, role in roles.items()):

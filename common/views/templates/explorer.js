@@ -105,7 +105,9 @@ function showImage(i) {
 
 function slider(name, min, max, value, oninput) {
   const label = add(byId("controls"), "label", { textContent: name });
-  return add(label, "input", { type: "range", min, max, step: "any", autocomplete: "off", value, oninput });
+  const input = add(label, "input", { type: "range", min, max, step: "any", autocomplete: "off", value, oninput });
+  const output = add(label, "output");
+  return Object.assign(input, { showValue: (number) => (output.textContent = number.toFixed(2)) });
 }
 
 function betweenPrototypes() {
@@ -115,13 +117,27 @@ function betweenPrototypes() {
     return select;
   };
   const ends = [choice("From cluster", 0), choice("To cluster", 1)];
-  const share = slider("Way", 0, 1, 0.5, update);
+  const share = slider("Position", 0, 1, 0.5, update);
   function update() {
     const [from, to] = ends.map((select) => prototypes[select.selectedIndex]);
+    ["from", "to"].forEach((id, i) => {
+      drawDecoded(id, [from, to][i]);
+      byId(id).nextSibling.textContent = `Prototype ${ends[i].selectedIndex}`;
+    });
+    share.showValue(share.valueAsNumber);
     drawDecoded("decoded", from.map((value, i) => value + share.valueAsNumber * (to[i] - value)));
   }
   update();
   return () => {};
+}
+
+// Samples z from the Gaussian mixture: a component by its weight, and then its mean + L·ε.
+function sampleOfDensity() {
+  const { weights, means, factors } = content.density;
+  let left = Math.random();
+  const component = Math.max(0, weights.findIndex((weight) => (left -= weight) < 0));
+  const noise = means[component].map(() => Math.sqrt(-2 * Math.log(1 - Math.random())) * Math.cos(2 * Math.PI * Math.random()));
+  return means[component].map((mean, i) => mean + dot(factors[component][i], noise));
 }
 
 function throughSpace() {
@@ -133,13 +149,21 @@ function throughSpace() {
   });
   function moveTo(target) {
     vector = target;
-    sliders.forEach((each, i) => (each.value = vector[i]));
+    sliders.forEach((each, i) => each.showValue((each.value = vector[i])));
     cursor = axes.map((axis) => dot(axis, vector) - dot(axis, origin));
     drawDecoded("decoded", vector);
     drawMap();
   }
   moveTo(vectors[0]);
-  document.querySelectorAll("#samples button").forEach((button, i) => (button.onclick = () => moveTo(content.samples[i])));
+  const buttons = document.querySelectorAll("#samples button");
+  buttons.forEach((button, i) => (button.onclick = () => moveTo(content.samples[i])));
+  byId("resample")?.addEventListener("click", () => {
+    buttons.forEach((button, i) => {
+      drawDecoded("decoded", (content.samples[i] = sampleOfDensity()));
+      button.firstChild.src = byId("decoded").toDataURL();
+    });
+    drawDecoded("decoded", vector);
+  });
   // A drag moves within the map's plane, and keeps the rest of the nearest image's vector.
   return (point) => {
     const steps = point.map((value, axis) => value - points[pointed][axis]);

@@ -1,69 +1,28 @@
 """Cuts a graph into clusters: spectral cuts into too many parts, merged, and then a vote."""
 
+import functools
+
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 from scipy.optimize import linear_sum_assignment
-from scipy.sparse import csgraph
-from scipy.sparse.linalg import LinearOperator, eigsh
 from sklearn.cluster import KMeans
 from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
 
-from cvl.guided.config import GuidedConfig
+from common.graph import spectral
+from cvl.presets import CVLConfig
 
 LEAST_PART = 5  # The mean size of a part, below which no more of them are cut.
 
 
-def _one_hot(parts: np.ndarray, count: int) -> sparse.csr_array:
-    return sparse.eye_array(count, format="csr", dtype=np.float32)[parts]
-
-
-def spectrum(graph: sparse.csr_array, count: int, random: np.random.Generator) -> np.ndarray:
-    """The leading eigenvectors [N, count] of D^-½·A·D^-½, for the weights A and their sums D."""
-    size, degrees = graph.shape[0], graph.sum(axis=1)
-    scale = sparse.diags_array(degrees**-0.5)
-    matrix = scale @ graph @ scale
-    if size <= 10 * count:
-        return linalg.eigh(matrix.toarray(), subset_by_index=(size - count, size - 1))[1][:, ::-1]
-    # Each island of the graph has the eigenvalue 1, and Lanczos' method may miss repeated ones.
-    # Their vectors are known, so they are written down, and it searches only for the others.
-    number, islands = csgraph.connected_components(graph, directed=False)
-    volumes = np.bincount(islands, degrees)
-    shares = np.sqrt(degrees / volumes[islands]).astype(np.float32)
-    known = sparse.diags_array(shares) @ _one_hot(islands, number)
-    vectors = known[:, np.argsort(-volumes, kind="stable")[:count]].toarray()
-    if number >= count:
-        return vectors
-    rest = LinearOperator(
-        matrix.shape, lambda x: matrix @ x - 2 * (known @ (known.T @ x)), dtype=np.float32
-    )
-    start = random.standard_normal(size, np.float32)
-    found = eigsh(rest, count - number, which="LA", v0=start, tol=1e-4)[1]
-    return np.hstack([vectors, found[:, ::-1]])
-
-
-def merged(graph: sparse.csr_array, parts: np.ndarray, count: int, balance: float) -> np.ndarray:
-    """Joins the best-connected pair of parts [N] until `count` are left.
-
-    A pair scores the weight between its parts ÷ (the product of their volumes) ^ balance.
-    """
-    names, parts = np.unique(parts, return_inverse=True)
-    members, clusters = _one_hot(parts, len(names)), np.arange(len(names))
-    # Of pairs without an edge, the small constant takes the smallest first.
-    links = (members.T @ graph @ members).toarray().astype(np.float64) + 1e-9
-    while len(links) > count:
-        volumes = links.sum(axis=1)
-        scores = np.triu(links / np.outer(volumes, volumes) ** balance, 1)
-        kept, gone = np.unravel_index(scores.argmax(), scores.shape)
-        links[kept] += links[gone]
-        links[:, kept] += links[:, gone]
-        links = np.delete(np.delete(links, gone, axis=0), gone, axis=1)
-        clusters = np.where(clusters == gone, kept, clusters - (clusters > gone))
-    return clusters[parts]
+def balanced_affinity(links: np.ndarray, balance: float) -> np.ndarray:
+    """Scores each pair of parts by their link ÷ (the product of their volumes) ^ balance."""
+    volumes = links.sum(axis=1)
+    return links / np.outer(volumes, volumes) ** balance
 
 
 def vote(partitions: list[np.ndarray], count: int) -> np.ndarray:
-    """Each image's most frequent cluster [N], once all are numbered like the most typical one."""
+    """Returns each image's most frequent cluster [N], numbered as in the most typical partition."""
 
     def renumbered(clusters: np.ndarray, like: np.ndarray) -> np.ndarray:
         overlaps = np.bincount(clusters * count + like, minlength=count**2).reshape(count, count)
@@ -79,10 +38,8 @@ def vote(partitions: list[np.ndarray], count: int) -> np.ndarray:
     return voted
 
 
-def of_graph(
-    graph: sparse.csr_array, config: GuidedConfig, random: np.random.Generator
-) -> np.ndarray:
-    """Each image's cluster [N].
+def of_graph(graph: sparse.csr_array, config: CVLConfig, random: np.random.Generator) -> np.ndarray:
+    """Returns each image's cluster [N].
 
     A direct cut into m parts can split a class with two styles before it parts two like classes.
     """
@@ -90,10 +47,11 @@ def of_graph(
     shares = (np.arange(config.partitions) + 0.5) / config.partitions
     sizes = np.rint(count * (min(span) + shares * (max(span) - min(span)))).astype(int)
     sizes = np.minimum(sizes, max(count, graph.shape[0] // LEAST_PART))
-    vectors, partitions = spectrum(graph, int(sizes.max()), random), []
+    vectors, partitions = spectral.spectrum(graph, int(sizes.max()), random)[1], []
+    affinity = functools.partial(balanced_affinity, balance=config.merge_balance)
     with threadpool_limits(1, "openmp"):  # Threads would add up the means in any order.
         for size in sizes:
             cut = KMeans(size, n_init=1, random_state=random.integers(2**31))
             parts = cut.fit_predict(normalize(vectors[:, :size]))
-            partitions.append(merged(graph, parts, count, config.merge_balance))
+            partitions.append(spectral.merged(graph, parts, count, affinity))
     return vote(partitions, count).astype(np.int32)

@@ -33,7 +33,7 @@ class Claims:
                     self.values(model.seeds(), name) - getattr(study.TABLE_I[model], name)
                 ),
                 MARGINS[name.removesuffix("_paper")],
-                SCORES[name]._replace(title=f"{SCORES[name].title} less the paper's"),
+                SCORES[name]._replace(title=f"{SCORES[name].title} minus the paper's"),
             )
             for name in QUALITY
         )
@@ -83,7 +83,7 @@ class Claims:
         seeds = min(map(len, rows))
         paper = np.mean([study.TABLE_I[model].ssim_paper for model in study.CAPSULE_ROWS])
         gaps = np.mean([row[:seeds] for row in rows], axis=0) - paper
-        unit = SCORES["ssim_paper"]._replace(title="mean SSIM less the paper's")
+        unit = SCORES["ssim_paper"]._replace(title="mean SSIM minus the paper's")
         return verdicts.within(intervals.mean(gaps), MARGINS["ssim"], unit)
 
     def better_separated(self) -> Verdict:
@@ -106,7 +106,7 @@ class Claims:
 
     def rise(self, model: Model, dataset: str, start: int) -> tuple[intervals.Interval, Column]:
         ends = (self.values(model.seeds(size, dataset), "ssim_paper") for size in (10, start))
-        title = f"SSIM of {model.title} on {TITLES[dataset]} from L = {start} to 10"
+        title = f"change in SSIM of {model.title} on {TITLES[dataset]} from L = {start} to 10"
         return intervals.difference(*ends), SCORES["ssim_paper"]._replace(title=title)
 
     def improves(self) -> Verdict:
@@ -123,7 +123,9 @@ class Claims:
             seeds = min(len(ours), len(theirs))
             return ours[:seeds] - theirs[:seeds]
 
-        unit = SCORES["f1"]._replace(title="lead in F1 at L = 10, Fashion-MNIST less MNIST")
+        unit = SCORES["f1"]._replace(
+            title="lead in F1 at L = 10, on Fashion-MNIST minus that on MNIST"
+        )
         return above_zero(intervals.difference(leads(FASHION), leads(MNIST)), unit)
 
 
@@ -135,8 +137,7 @@ def _numbers(c: Claims) -> Iterator[Claim]:
 def _readings(c: Claims) -> Iterator[Claim]:
     for title, models in study.READINGS.items():
         claim = f"Table I's capsule rows match under {title}"
-        see = "Table I" if models is study.CAPSULE_ROWS else "Ours: each reading"
-        yield claim, partial(c.reading_matches, models), see
+        yield claim, partial(c.reading_matches, models), "Ours: each reading"
 
 
 def _main(c: Claims) -> Iterator[Claim]:
@@ -154,7 +155,7 @@ def _main(c: Claims) -> Iterator[Claim]:
 
 def _at_l_2(c: Claims) -> Iterator[Claim]:
     yield "We match Table II's counts of parameters", c.counts_match, "Table II"
-    cost = "A latent costs about 60,000 parameters, against the VAE's 1,000"
+    cost = "A latent dimension costs about 60,000 parameters, against the VAE's 1,000"
     yield cost, c.parameters_per_latent, "Table II"
     sixteen = partial(c.beats, BCAPS_16.seeds(), BCAPS.seeds(), QUALITY)
     yield "Sixteen capsules beat eight", sixteen, "Table I"
@@ -168,30 +169,34 @@ def _at_l_2(c: Claims) -> Iterator[Claim]:
 
 
 def _across_l(c: Claims) -> Iterator[Claim]:
-    yield "B-Caps improves with L", c.improves, "Fig. 7"
+    yield "B-Caps improves with L", c.improves, "Figs. 7 to 9"
     for dataset, title in TITLES.items():
         ahead = partial(c.ahead, BCAPS, VAE, dataset)
         ssim, f1 = partial(ahead, study.BEYOND_4, "ssim_paper"), partial(ahead, study.FROM_3, "f1")
-        yield f"On {title}, B-Caps leads in SSIM beyond L = 4", ssim, "Fig. 7"
-        yield f"On {title}, B-Caps leads in F1 from L = 3", f1, "Fig. 8"
+        yield f"On {title}, B-Caps leads in SSIM beyond L = 4", ssim, "Figs. 7 to 9"
+        yield f"On {title}, B-Caps leads in F1 from L = 3", f1, "Figs. 7 to 9"
         wide = partial(c.ahead, BCAPS, WIDE_VAE, dataset, study.AGAINST_WIDE, "f1")
-        yield f"On {title}, its F1 stays ahead of a VAE with twice the parameters", wide, "Fig. 9"
+        yield (
+            f"On {title}, its F1 stays ahead of a VAE with twice the parameters",
+            wide,
+            "Figs. 7 to 9",
+        )
     low = partial(c.ahead, VAE, BCAPS, FASHION, study.LOW, "ssim_paper")
-    yield "On Fashion-MNIST, the VAE is slightly ahead at low L", low, "Fig. 7"
-    yield "On Fashion-MNIST, only the VAE stalls from L = 5", c.only_the_vae_stalls, "Fig. 7"
-    yield "The gain in F1 is larger on Fashion-MNIST", c.fashion_gains_more, "Fig. 8"
+    yield "On Fashion-MNIST, the VAE is slightly ahead at low L", low, "Figs. 7 to 9"
+    yield "On Fashion-MNIST, only the VAE stalls from L = 5", c.only_the_vae_stalls, "Figs. 7 to 9"
+    yield "The gain in F1 is larger on Fashion-MNIST", c.fashion_gains_more, "Figs. 7 to 9"
 
 
 def _causes(c: Claims) -> Iterator[Claim]:
     pairs = {
-        "with the same sampling and loss": (BCAPS, study.DENSE_EQ_4),
+        "with the same sampling and loss": (BCAPS, study.DENSE_CODE),
         "without noise and KL": (study.CAPSULE_PLAIN, study.DENSE_PLAIN),
     }
     for how, (capsule, dense) in pairs.items():
         judge = partial(c.beats, capsule.seeds(10), dense.seeds(10), QUALITY)
         claim = f"The capsules cause the gain at L = 10: {how}, they beat a dense encoder"
         yield claim, judge, "Ours: controls"
-    yield "B-Caps shows more texture", verdicts.untested("a matter for the eye"), "Fig. 6"
+    yield "B-Caps shows more texture", verdicts.untested("it can only be judged by eye"), "Fig. 6"
     yield "Batch normalisation speeds up learning", verdicts.untested("every run has it")
     yield "Deeper encoders could use standard noise", verdicts.untested("no run is deeper")
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from bcaps.config import BCapsConfig
+from experiments.studies.bcaps import scorer
 from experiments.studies.plan import Run, Study
 
 MNIST, FASHION = DATASETS = ("mnist", "fashion_mnist")
@@ -69,13 +70,14 @@ def _under(reading: str, model: Model) -> Model:
     return Model(f"{model.label}_{reading}", model.title, settings, extra=True)
 
 
-# Ours: Table I's capsule rows under the default, and under each whole reading.
+# Ours: Table I's capsule rows under each reading. The default's share the folders of Table I.
 CAPSULE_ROWS = [model for model in TABLE_I if model is not VAE]
 READINGS = {
-    "the default": CAPSULE_ROWS,
-    "the paper's prose": [_under("prose", model) for model in CAPSULE_ROWS],
     "the authors' code": [_under("code", model) for model in CAPSULE_ROWS],
+    "the paper's prose": [_under("prose", model) for model in CAPSULE_ROWS],
+    "our mixed reading": [_under("mixed", model) for model in CAPSULE_ROWS],
 }
+MIXED = dataclasses.replace(_under("mixed", BCAPS), title="B-Caps {8, 64}, our mixed reading")
 TABLE_II = {  # Trainable parameters of the encoder at EVEN_SIZES, as printed.
     VAE: ("405K", "407K", "409K", "411K", "413K"),
     WIDE_VAE: ("810K", "814K", "818K", "822K", "826K"),
@@ -87,20 +89,20 @@ SAMPLINGS = {
     "std": (
         _sampling("N(0, 1)", "standard_normal", "std"),
         _sampling("N(0.5, 0.5)", "shifted_normal", "std"),
-        dataclasses.replace(BCAPS, title="N(μ, σ), Eq. 4"),
+        dataclasses.replace(MIXED, title="N(μ, σ), Eq. 4", extra=False),
     ),
     "log_variance": (
         _sampling("N(0, 1)", "standard_normal", "log_variance"),
         _sampling("N(0.5, 0.5)", "shifted_normal", "log_variance"),
-        _sampling("batch statistics", "batch_statistics", "log_variance"),
+        dataclasses.replace(_under("code", BCAPS), title="batch statistics", extra=False),
     ),
 }
 
-# Ours: is the gain at L = 10 owed to the capsules, or to the little noise that Eq. 4 leaves?
+# Ours: is the gain at L = 10 owed to the capsules, or to the little noise that B-Caps adds?
 _PLAIN = {"sampling": "none", "kl_weight": 0.0}
 DENSE_EQ_4 = Model(
     "dense_data_driven",
-    "dense, Eq. 4 with Eq. 3",
+    "dense, with the sampling and the loss of our mixed reading",
     {"encoder": "dense", "sampling": "data_driven", "sigma": "std"},
     extra=True,
 )
@@ -114,7 +116,7 @@ DENSE_CODE = Model(
     {"encoder": "dense", "sampling": "batch_statistics", "sigma": "log_variance"},
     extra=True,
 )
-CONTROLS = (BCAPS, DENSE_CODE, DENSE_EQ_4, CAPSULE_PLAIN, DENSE_PLAIN)
+CONTROLS = (BCAPS, DENSE_CODE, MIXED, DENSE_EQ_4, CAPSULE_PLAIN, DENSE_PLAIN)
 
 
 def _on_curves() -> Iterator[tuple[Model, str, int]]:
@@ -148,4 +150,5 @@ STUDY = Study(
     ),
     quick={"seed": 0, "train_size": 10_000, "test_size": 2000, "epochs": 4},
     cost=_cost,
+    scorer=scorer.svm,
 )

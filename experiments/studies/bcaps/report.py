@@ -37,7 +37,7 @@ SCORES = {
     "ssim": Column("SSIM, range 1"),
 }
 TITLES = {MNIST: "MNIST", FASHION: "Fashion-MNIST"}
-SIGMAS = {"std": "a deviation", "log_variance": "a log-variance"}
+SIGMAS = {"std": "a standard deviation", "log_variance": "a log-variance"}
 QUALITY = ("ssim_paper", "mse")
 SCORED = (*QUALITY, "f1", "ssim")
 
@@ -88,25 +88,26 @@ def _table_i(results: Results) -> Table:
 
 
 def _readings(results: Results) -> Table | None:
-    """Table I's capsule rows under each reading, if a run of either other one was tried."""
-    _, *others = study.READINGS.values()
-    if not results.attempted(run for models in others for m in models for run in m.seeds()):
+    """Returns Table I's capsule rows under each reading, if any of our added runs was tried."""
+    planned = results.plan.configs(extras=False)
+    rows = (model.run() for models in study.READINGS.values() for model in models)
+    if not results.attempted(run for run in rows if results.plan.name(run) not in planned):
         return None
     table = Table(["Model", "Reading", SSIM.title, MSE.title, "Runs"], labels=2)
-    for row in zip(*study.READINGS.values(), strict=True):
-        paper = study.TABLE_I[row[0]]
+    for main, *row in zip(study.CAPSULE_ROWS, *study.READINGS.values(), strict=True):
+        paper = study.TABLE_I[main]
         table.add(row[0].title, "as printed", SSIM.show(paper.ssim_paper), MSE.show(paper.mse), "")
         for reading, model in zip(study.READINGS, row, strict=True):
-            found, links = results.finished(runs := model.seeds()), run_links(results.names(runs))
-            cells = [*map(Column.show, (SSIM, MSE), _scores(found)), links] if found else []
-            table.add("", reading, *cells, note=results.note(runs), records=found)
+            records, links = results.finished(runs := model.seeds()), run_links(results.names(runs))
+            cells = [*map(Column.show, (SSIM, MSE), _scores(records)), links] if records else []
+            table.add("", reading, *cells, note=results.note(runs), records=records)
     return table
 
 
 def _table_ii(results: Results) -> Table:
     def counts(runs: list[Record]) -> list[Value]:
-        found = {run.config["latent_dim"]: run.metrics["encoder_parameters"] for run in runs}
-        return [found.get(size) for size in study.EVEN_SIZES]
+        records = {run.config["latent_dim"]: run.metrics["encoder_parameters"] for run in runs}
+        return [records.get(size) for size in study.EVEN_SIZES]
 
     table = Comparison(results, "Model", [Column(f"L = {size}", 0) for size in study.EVEN_SIZES])
     for model, printed in study.TABLE_II.items():
@@ -116,19 +117,20 @@ def _table_ii(results: Results) -> Table:
 
 
 def _sweep(results: Results, dataset: str) -> Table:
-    """The numbers behind Figs. 7 to 9. Each links to its run."""
+    """Returns the numbers behind Figs. 7 to 9. The verdicts use these same means over seeds."""
 
-    def cell(name: str, run: Run) -> str:
-        if not (record := results.get(run)) or name not in record.metrics:
+    def cell(name: str, runs: Sequence[Run]) -> str:
+        values = [run.metrics[name] for run in results.finished(runs) if name in run.metrics]
+        if not values:
             return ABSENT
-        return run_link(SCORES[name].show(record.metrics[name]), results.plan.name(run))
+        return run_link(SCORES[name].show(spread(values)), results.names(runs)[0])
 
     models, names = (BCAPS, VAE, WIDE_VAE), ("ssim_paper", "f1")
     header = [f"{SCORES[name].title}: {model.title}" for name in names for model in models]
     table = Table(["L", *header])
     for size in study.SIZES:
         runs = [m.run(size, dataset) for m in models if m is not WIDE_VAE or size % 2 == 0]
-        cells = [cell(name, model.run(size, dataset)) for name in names for model in models]
+        cells = [cell(name, model.seeds(size, dataset)) for name in names for model in models]
         table.add(size, *cells, note=results.note(runs), records=results.finished(runs))
     return table
 
@@ -145,11 +147,11 @@ def _ssim(results: Results, runs: Sequence[Run]) -> list[float]:
 
 
 def _gaps(results: Results, models: Iterable[Model], rows: Iterable[Model]) -> list[float]:
-    """Each model's mean SSIM less that of its row of Table I, if it has a finished run."""
+    """Returns each model's mean SSIM minus that of its row of Table I, if it has a run."""
     return [
-        intervals.mean(found).centre - study.TABLE_I[row].ssim_paper
+        intervals.mean(records).centre - study.TABLE_I[row].ssim_paper
         for model, row in zip(models, rows, strict=True)
-        if (found := _ssim(results, model.seeds()))
+        if (records := _ssim(results, model.seeds()))
     ]
 
 
@@ -174,12 +176,12 @@ def _answer(results: Results) -> str:
         ends = dict.fromkeys(SSIM.show(end, "+") for end in (min(gaps), max(gaps)))
         sentences.append(
             f"For {wording.count(len(gaps), 'model')} at L = 2, SSIM differs from the paper's on "
-            f"MNIST by {' to '.join(ends)}, where more is better."
+            f"MNIST by {' to '.join(ends)}, where higher is better."
         )
     if len(distances := _distances(results)) > 1:
         each = (f"{SSIM.show(gap)} under {reading}" for reading, gap in distances.items())
         sentences.append(
-            f"Above or below, a capsule row misses it on average by {wording.series(each)}."
+            f"The mean absolute difference from Table I's capsule rows is {wording.series(each)}."
         )
     leads = [
         f"{shown(BCAPS.seeds(10, data))} against the VAE's {shown(VAE.seeds(10, data))} "
@@ -189,7 +191,7 @@ def _answer(results: Results) -> str:
     ]
     if leads:
         sentences.append(f"At L = 10, B-Caps has an SSIM of {', and '.join(leads)}.")
-    if ssim(control := study.DENSE_EQ_4.seeds(10)):
+    if ssim(control := study.DENSE_CODE.seeds(10)):
         data = results.plan.config(control[0]).dataset
         sentences.append(
             "Our control, a dense encoder with the sampling and the loss of B-Caps, has "
@@ -238,15 +240,15 @@ def tables(results: Results) -> dict[str, Any]:
     }
 
 
-def _found(results: Results, runs: Mapping[str, Run]) -> dict[str, Record]:
+def _records(results: Results, runs: Mapping[str, Run]) -> dict[str, Record]:
     return {title: record for title, run in runs.items() if (record := results.get(run))}
 
 
 def _reconstructions(
     results: Results, groups: Mapping[str, Mapping[str, Run]], class_name: str | None = None
 ) -> Figure | None:
-    found = {title: runs for title, group in groups.items() if (runs := _found(results, group))}
-    return draw.reconstructions(found, class_name) if found else None
+    records = {title: runs for title, group in groups.items() if (runs := _records(results, group))}
+    return draw.reconstructions(records, class_name) if records else None
 
 
 def _curves(
@@ -275,10 +277,10 @@ def figures(results: Results) -> Iterator[tuple[str, Figure]]:
         f"σ as {SIGMAS[sigma]}": {model.title: model.run() for model in models}
         for sigma, models in study.SAMPLINGS.items()
     }
-    maps = _found(results, {model.title: model.run() for model in (VAE, study.BCAPS_16)})
+    maps = _records(results, {model.title: model.run() for model in (VAE, study.BCAPS_16)})
     at_ten = {"L = 10": {model.title: model.run(10, FASHION) for model in (VAE, BCAPS)}}
     pictures, curves = partial(_reconstructions, results), partial(_curves, results)
-    drawn = {
+    by_name = {
         "summary": _summary(results),
         "fig_2": pictures(samplings),
         "fig_3": draw.latent_maps(maps) if maps else None,
@@ -289,4 +291,4 @@ def figures(results: Results) -> Iterator[tuple[str, Figure]]:
         "fig_8": curves((BCAPS, VAE), study.SIZES, "f1"),
         "fig_9": curves((BCAPS, VAE, WIDE_VAE), study.EVEN_SIZES, "f1"),
     }
-    return ((name, figure) for name, figure in drawn.items() if figure)
+    return ((name, figure) for name, figure in by_name.items() if figure)

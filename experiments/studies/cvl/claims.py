@@ -24,7 +24,18 @@ MARGIN = verdicts.MARGINS["accuracy"]
 USAGE_MARGIN = 0.02  # Our reading of "equal usage": no capsule is further from 10%.
 ALMOST_EACH = 8  # Our reading of "almost each digit".
 IN_USE = 0.01  # A capsule is in use if it wins this share of the test images.
-BY_EYE = untested("a matter for the eye")
+BY_EYE = untested("it can only be judged by eye")
+
+
+def match_title(alpha: Alpha) -> str:
+    return f"We match Table 2's means at α = {alpha_title(alpha)}"
+
+
+def gap_to_paper(runs: Sequence[Record], alpha: Alpha, rule: str) -> intervals.Interval:
+    """Returns our mean accuracy minus the paper's, under one rule of assignment."""
+    paper = TABLE_2[alpha][RULES.index(rule)]
+    printed = intervals.Sample(paper.mean, paper.sd, len(study.SEEDS))
+    return intervals.difference(accuracies(runs, rule), printed)
 
 
 class Claims:
@@ -44,14 +55,11 @@ class Claims:
     def matches(self, alpha: Alpha) -> Verdict:
         return all_of(
             within(
-                intervals.difference(
-                    accuracies(self.runs(alpha), rule),
-                    intervals.Sample(paper.mean, paper.sd, len(study.SEEDS)),
-                ),
+                gap_to_paper(self.runs(alpha), alpha, rule),
                 MARGIN,
-                percent(f"by {rule}, points from the paper"),
+                percent(f"by {rule}, points above the paper"),
             )
-            for rule, paper in zip(RULES, TABLE_2[alpha], strict=True)
+            for rule in RULES
         )
 
     def against_kmeans(self, signs: dict[str, int]) -> Verdict:
@@ -87,7 +95,7 @@ class Claims:
             variation(accuracies(runs)) - variation([run.metrics["loss"] for run in runs])
             for runs in map(self.runs, TABLE_2)
         ]
-        title = "sd ÷ mean of accuracy less that of the loss, in %, over the rows"
+        title = "coefficient of variation (%) of the accuracy minus that of the loss"
         return above_zero(intervals.mean(gaps), percent(title))
 
     def rule_gaps(self, alphas: Sequence[Alpha]) -> intervals.Interval:
@@ -107,13 +115,15 @@ class Claims:
             max(abs(value - 0.1) for name, value in run.history[-1].items() if "mean_rank" in name)
             for run in self.runs()
         ]
-        title = "the furthest capsule's points from 10% in the last epoch"
+        title = "largest distance of a capsule's share from 10% in the last epoch, in points"
         return within(intervals.mean(gaps), USAGE_MARGIN, percent(title))
 
     def digits_have_capsules(self) -> Verdict:
         counts = [len(set(run.arrays["class_activations"].argmax(axis=1))) for run in self.runs()]
         bar = ALMOST_EACH - 0.5
-        unit = Column(f"distinct leading capsules {counts}, less {bar}", 1)
+        listed = ", ".join(map(str, counts))
+        title = f"the seeds have {listed} different leading capsules, whose mean exceeds {bar} by"
+        unit = Column(title, 1)
         return above_zero(intervals.mean(np.array(counts) - bar), unit)
 
     def lookalikes_share_capsules(self) -> Verdict:
@@ -123,7 +133,7 @@ class Claims:
         for run in self.runs():
             correlations = np.corrcoef(run.arrays["class_activations"])[*np.transpose(pairs)]
             gaps.append(correlations[alike].mean() - correlations[~alike].mean())
-        title = "correlation of mean activations within the sets, less that of other pairs"
+        title = "correlation of mean activations within the sets, minus that of other pairs"
         return above_zero(intervals.mean(gaps), Column(title, 2))
 
     def beats(self, winners: Sequence[Alpha], losers: Sequence[Alpha], title: str) -> Verdict:
@@ -170,7 +180,7 @@ class Claims:
             return float(np.sum(sizes >= IN_USE * sizes.sum()))
 
         sides = (self.by_seed(rows, in_use) for rows in (list(TABLE_2)[:2], list(TABLE_2)[2:]))
-        unit = Column("capsules that win 1% of the images, upper rows less lower", 1)
+        unit = Column("capsules that win 1% of the images, in the upper rows minus in the lower", 1)
         return above_zero(intervals.difference(*sides), unit)
 
     def trails_the_state_of_the_art(self) -> Verdict:
@@ -180,8 +190,7 @@ class Claims:
 
 def _numbers(c: Claims) -> Iterator[Claim]:
     for alpha in TABLE_2:
-        title = f"We match Table 2's means at α = {alpha_title(alpha)}"
-        yield title, partial(c.matches, alpha), "Table 2"
+        yield match_title(alpha), partial(c.matches, alpha), "Table 2"
 
 
 def _findings(c: Claims) -> Iterator[Claim]:

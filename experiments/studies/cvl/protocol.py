@@ -2,7 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from cvl.config import CVLConfig, KMeansConfig
+from cvl import CVLConfig
+from cvl.config import KMeansConfig
 from experiments.studies.plan import Pin, Run, Study
 
 SEEDS = range(5)
@@ -52,8 +53,17 @@ ABLATIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "summed_clustering": ("Eq. 14 summed", {"clustering_reduction": "sum"}),
 }
 
+# The state of the paper's worst run, in which one capsule wins every source. The start below enters
+# it within the first epoch, unless boosting acts. No rank can leave a tolerance of ten targets.
+PRONE = Pin("prone", {"transform_std": 0.1, "decoder_start": "grey", "capsule_reduction": "sum"})
+COLLAPSE_EPOCHS, COLLAPSE_SEEDS = 3, range(3)
+COLLAPSE: dict[str, tuple[str, dict[str, Any]]] = {
+    "collapse_still": ("The boost logits are held still", {"boost_tolerance": 10.0}),
+    "collapse_boosted": ("Algorithm 1 moves them", {}),
+}
+
 KMEANS = Run("kmeans", KMeansConfig())
-# The reading that the rule of docs/protocol.md picks: Eq. 11 and 14 summed, from drawn weights.
+# The reading that the rule of docs/protocol.md picks: Eq. 11 and 14 summed, from a random start.
 DRAWN = Pin("drawn", {"capsule_reduction": "sum", "encoder_start": "drawn", "transform_std": 0.1})
 
 
@@ -67,12 +77,18 @@ def drawn_runs(alpha: tuple[float, ...]) -> list[Run]:
     return [run._replace(extra=True, pin=DRAWN) for run in table_2_runs(alpha)]
 
 
-READINGS = {"the defaults": table_2_runs, "drawn weights": drawn_runs}
+READINGS = {"the defaults": table_2_runs, "random initialisation": drawn_runs}
 
 
 def ablation_runs(label: str) -> list[Run]:
     settings = {"epochs": ABLATION_EPOCHS, "tsne_images": 0, **ABLATIONS[label][1]}
     return [Run(label, CVLConfig(seed=seed, **settings), extra=True) for seed in SEEDS]
+
+
+def collapse_runs(label: str) -> list[Run]:
+    settings = {"epochs": COLLAPSE_EPOCHS, "tsne_images": 0, **COLLAPSE[label][1]}
+    configs = (CVLConfig(seed=seed, alpha=THIRDS, **settings) for seed in COLLAPSE_SEEDS)
+    return [Run(label, config, extra=True, pin=PRONE) for config in configs]
 
 
 def _cost(config: CVLConfig | KMeansConfig) -> float:
@@ -89,6 +105,7 @@ STUDY = Study(
         *(run for alpha in TABLE_2 if alpha != HEADLINE for run in table_2_runs(alpha)),
         *(run for alpha in TABLE_2 for run in drawn_runs(alpha)),
         *(run for label in ABLATIONS for run in ablation_runs(label)),
+        *(run for label in COLLAPSE for run in collapse_runs(label)),
     ),
     quick={"seed": 0, "train_size": 30_000, "epochs": 5, "kmeans_starts": 10, "tsne_images": 2000},
     cost=_cost,

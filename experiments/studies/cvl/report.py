@@ -10,7 +10,16 @@ from common.runs.record import Record
 from cvl.evaluation import figures as draw
 from experiments.report import forest, intervals, inventory, verdicts, wording
 from experiments.report.results import Results
-from experiments.report.tables import Column, Comparison, Table, Value, percent, run_links, spread
+from experiments.report.tables import (
+    Column,
+    Comparison,
+    Table,
+    Value,
+    percent,
+    run_link,
+    run_links,
+    spread,
+)
 from experiments.studies.cvl import protocol as study
 from experiments.studies.cvl.protocol import HEADLINE, KMEANS, MEASURES, RULES, table_2_runs
 
@@ -103,9 +112,9 @@ def _readings(results: Results) -> Table | None:
     for alpha in study.TABLE_2:
         table.add(alpha_title(alpha), "the paper", *_printed_means(alpha), "")
         for reading, runs_at in study.READINGS.items():
-            found = results.finished(runs := runs_at(alpha))
-            cells = [*_means(found), run_links(results.names(runs))] if found else []
-            table.add("", reading, *cells, note=results.note(runs), records=found)
+            records = results.finished(runs := runs_at(alpha))
+            cells = [*_means(records), run_links(results.names(runs))] if records else []
+            table.add("", reading, *cells, note=results.note(runs), records=records)
     return table
 
 
@@ -135,13 +144,29 @@ def _by_seed(runs: Sequence[Record], rule: str, epoch: int) -> dict[int, float]:
     return {run.config["seed"]: run.history[epoch - 1][f"test_accuracy_{rule}"] for run in runs}
 
 
-def _ablation(runs: Sequence[Record], controls: Sequence[Record], epoch: int) -> Iterator[str]:
-    """Each rule's accuracy, and its change from the full model at the same seed and epoch."""
+def _ablation_epoch(results: Results) -> int:
+    return results.plan.config(study.ablation_runs("no_boosting")[0]).to_dict()["epochs"]
+
+
+def ablation_change(
+    results: Results, label: str, rule: str = "activation"
+) -> intervals.Interval | None:
+    """Returns an ablation's change in accuracy from the full model at the same seed and epoch."""
+    ablated, full = (
+        _by_seed(results.finished(runs), rule, _ablation_epoch(results))
+        for runs in (study.ablation_runs(label), table_2_runs(HEADLINE))
+    )
+    changes = [accuracy - full[seed] for seed, accuracy in ablated.items() if seed in full]
+    return intervals.mean(changes) if changes else None
+
+
+def _ablation(results: Results, label: str) -> Iterator[str]:
+    """Yields the accuracy under each rule, and its change."""
+    runs = results.finished(study.ablation_runs(label))
     for rule in RULES:
-        ablated, full = (_by_seed(each, rule, epoch) for each in (runs, controls))
-        changes = [accuracy - full[seed] for seed, accuracy in ablated.items() if seed in full]
-        yield PERCENT.show(spread(list(ablated.values())))
-        yield verdicts.describe(intervals.mean(changes), PERCENT) if changes else "–"
+        yield PERCENT.show(spread(list(_by_seed(runs, rule, _ablation_epoch(results)).values())))
+        change = ablation_change(results, label, rule)
+        yield verdicts.describe(change, PERCENT) if change else "–"
 
 
 def _ablations(results: Results) -> Table | None:
@@ -152,16 +177,40 @@ def _ablations(results: Results) -> Table | None:
         return None
     header = [title for rule in RULES for title in (f"By {rule} (%)", "Change")]
     table = Table(["Model", *header, "Runs"])
-    epoch = results.plan.config(planned["no_boosting"][0]).to_dict()["epochs"]
+    epoch = _ablation_epoch(results)
     full = (spread(list(_by_seed(controls, rule, epoch).values())) for rule in RULES)
     cells = [cell for value in full for cell in (PERCENT.show(value), "")]
     links = run_links(results.names(table_2_runs(HEADLINE)))
     table.add(f"CVL after epoch {epoch}", *cells, links, records=controls)
     for label, runs in planned.items():
-        found, title = results.finished(runs), study.ABLATIONS[label][0]
+        records, title = results.finished(runs), study.ABLATIONS[label][0]
         links = run_links(results.names(runs))
-        cells = [*_ablation(found, controls, epoch), links] if found else []
-        table.add(title, *cells, note=results.note(runs), records=found)
+        cells = [*_ablation(results, label), links] if records else []
+        table.add(title, *cells, note=results.note(runs), records=records)
+    return table
+
+
+def largest_share(run: Record) -> float:
+    """Returns the largest share of the sources that one capsule won in the last epoch."""
+    return max(value for name, value in run.history[-1].items() if name.startswith("mean_rank"))
+
+
+def _collapse(results: Results) -> Table | None:
+    planned = {label: study.collapse_runs(label) for label in study.COLLAPSE}
+    if not any(map(results.attempted, planned.values())):
+        return None
+    columns = [percent(f"By {rule} (%)") for rule in RULES]
+    columns += [percent("Largest share of the wins (%)"), Column("Final loss", 2)]
+    table = Table(["Run", *(column.title for column in columns)])
+    worst = [rule.best for rule in study.TABLE_2[study.THIRDS]]
+    table.add("The paper's run with the lowest loss", *map(PERCENT.show, worst))
+    for label, runs in planned.items():
+        for name in results.names(runs):
+            run = results.records[name]
+            values = [run.metrics.get(f"accuracy_{rule}") for rule in RULES]
+            values += [largest_share(run), run.metrics["loss"]]
+            title = run_link(f"{study.COLLAPSE[label][0]}, seed {run.config['seed']}", name)
+            table.add(title, *map(Column.show, columns, values), records=[run])
     return table
 
 
@@ -174,7 +223,7 @@ def _labelled(results: Results) -> dict[tuple[float, ...], list[Record]]:
 def _gaps(
     rows: dict[tuple[float, ...], list[Record]],
 ) -> list[tuple[float, tuple[float, ...], str]]:
-    """Our mean less the paper's in each cell of these rows, with its α and its rule."""
+    """Returns our mean minus the paper's in each cell of these rows, with its α and its rule."""
     return [
         (intervals.mean(accuracies(runs, rule)).centre - printed.mean, alpha, rule)
         for alpha, runs in rows.items()
@@ -183,7 +232,7 @@ def _gaps(
 
 
 def _mean_gaps(results: Results) -> Iterator[str]:
-    """The distance from Table 2, above or below, of each reading that has a run in every row."""
+    """Yields the mean absolute gap to Table 2 of each reading that has a run in every row."""
     for reading, runs_at in study.READINGS.items():
         if runs_at is study.drawn_runs and not _has_both_readings(results):
             continue
@@ -210,13 +259,13 @@ def _answer(results: Results) -> str:
     if kmeans := results.get(KMEANS):
         sentences.append(f"k-means reaches {ROUNDED.show(kmeans.metrics['accuracy'])}% here.")
     if results.follows_protocol and len(rows) > 1:
-        gap, alpha, rule = max(_gaps(rows), key=lambda found: abs(found[0]))
+        gap, alpha, rule = max(_gaps(rows), key=lambda gap: abs(gap[0]))
         sentences.append(
             f"The widest gap is at α = {alpha_title(alpha)}: {ROUNDED.show(abs(gap))} points "
             f"{'above' if gap > 0 else 'below'} the paper by {rule}."
         )
         if means := " and ".join(_mean_gaps(results)):
-            sentences.append(f"On average, a mean misses the paper's by {means}.")
+            sentences.append(f"The mean absolute difference from Table 2 is {means}.")
     return " ".join(sentences)
 
 
@@ -245,6 +294,7 @@ def tables(results: Results) -> dict[str, Any]:
         "readings": _readings(results),
         "table_3": _table_3(results),
         "ablations": _ablations(results),
+        "collapse": _collapse(results),
         "every_run": _every_run(results),
         "best_seed": best(headline).config["seed"] if headline else None,
     }

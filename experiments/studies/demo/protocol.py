@@ -1,7 +1,9 @@
 """Each model beside its paper's baseline, on scikit-learn's 8×8 digits."""
 
 from bcaps import BCapsConfig
-from cvl.config import CVLConfig, KMeansConfig
+from cvl import CVLConfig
+from cvl.config import KMeansConfig
+from experiments.studies.bcaps import scorer
 from experiments.studies.plan import Run, Study
 
 CVL = Run("cvl", CVLConfig(dataset="digits"))
@@ -18,4 +20,5 @@ STUDY = Study(
     runs=(CVL, *AUTOENCODERS.values(), KMEANS),
     quick={"epochs": 5},
     cost=lambda config: {"cvl": 70, "bcaps": 25, "kmeans": 5}[config.model],
+    scorer=scorer.svm,
 )

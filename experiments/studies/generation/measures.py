@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.metrics import pairwise_distances_chunked
 from sklearn.neighbors import NearestNeighbors
 
-from experiments.studies.generation.protocol import NEIGHBOURS
+from experiments.studies.generation.scorer import NEIGHBOURS
 
 MEGABYTES = 64  # Of distances at a time.
 

@@ -1,23 +1,14 @@
 """Three models at L = 10, each on two data sets with three seeds. It is in neither paper."""
 
-import dataclasses
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 from bcaps import BCapsConfig
 from experiments.studies.bcaps import protocol as bcaps_study
 from experiments.studies.bcaps.protocol import BCAPS, DATASETS, DENSE_PLAIN, SEEDS, VAE, Model
+from experiments.studies.generation import scorer
 from experiments.studies.plan import Run, Study
 
 LATENT_DIM = 10
-COMPARED = 5000  # Test images, and as many of each generator's.
-NEIGHBOURS = 3  # An image's neighbourhood, for precision and recall, reaches this many others.
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class ScoredConfig(BCapsConfig):
-    """The same settings and the same training, with this study's scores."""
-
-    parts: ClassVar = BCapsConfig.parts | {"task": "experiments.studies.generation.task:ScoredTask"}
 
 
 class Generator(NamedTuple):
@@ -29,7 +20,7 @@ class Generator(NamedTuple):
 
     def runs(self, dataset: str) -> list[Run]:
         settings = {**self.model.settings, "latent_dim": LATENT_DIM}
-        configs = (ScoredConfig(dataset=dataset, seed=seed, **settings) for seed in SEEDS)
+        configs = (BCapsConfig(dataset=dataset, seed=seed, **settings) for seed in SEEDS)
         return [Run(self.model.label, config) for config in configs]
 
 
@@ -55,4 +46,6 @@ STUDY = Study(
     ),
     quick={"seed": 0, "train_size": 10_000, "test_size": 2000, "epochs": 3},
     cost=bcaps_study.STUDY.cost,
+    scorer=scorer.classifier,
+    reuses=bcaps_study.STUDY.name,
 )

@@ -39,6 +39,21 @@ def _scores(results: Results, dataset: str) -> Table:
     return table
 
 
+def overview(results: Results) -> Table:
+    """Returns every generator's scores on both data sets in one table, for the manual."""
+    titles = [f"{data}: {column.title}" for data in study.DATASETS for column in MEASURES.values()]
+    table = Table(["Images", *titles])
+    rows = [(each.title, each, each.source) for each in GENERATORS]
+    for title, generator, source in (*rows, ("Real training images", CAPSULES, "real")):
+        cells = list[str]()
+        for dataset in study.DATASETS:
+            runs = results.finished(generator.runs(dataset))[: 1 if source == "real" else None]
+            values = _measures(source, runs) if runs else [None] * len(MEASURES)
+            cells += map(Column.show, MEASURES.values(), values)
+        table.add(title, *cells)
+    return table
+
+
 def _answer(results: Results) -> str:
     """The generators in the order of their mean Fréchet distance, on each data set."""
     sentences = []

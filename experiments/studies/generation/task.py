@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from bcaps.generation import codes
+from bcaps.generation.model import sample_z
 from bcaps.generation.training import GenerativeTask
 from common.data.images import to_bytes, to_unit
 from common.training.steps import Batched
 from experiments.studies.generation import classifier, measures
-from experiments.studies.generation.protocol import COMPARED
+from experiments.studies.generation.scorer import COMPARED
 
 SHOWN = 20  # Of each kind of sample, the first so many are recorded.
 
@@ -23,14 +23,14 @@ class ScoredTask(GenerativeTask):
 
     def evaluate(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """Each source gives as many images as it is compared with."""
-        test, density = self.data.test.take(slice(COMPARED)), codes.density_of(self.model)
+        test, density = self.data.test.take(slice(COMPARED)), self.model.required_density()
         judge, decode = classifier.read(self._classifier), Batched(self.model.decode, 256)
         random = np.random.RandomState(self.random(3).integers(2**32))
         z = {
-            "density": codes.sample(density, len(test), random),
+            "density": sample_z(density, len(test), random),
             "prior": random.standard_normal((len(test), self.config.latent_dim)),
         }
-        drawn = {name: decode(each.astype(np.float32)) for name, each in z.items()}
+        samples = {name: decode(each.astype(np.float32)) for name, each in z.items()}
         real, probabilities = judge(to_unit(test.pixels))
         metrics, arrays = super().evaluate()
         del arrays["originals"]  # So the record holds no image of the data.
@@ -41,9 +41,9 @@ class ScoredTask(GenerativeTask):
             "classifier_hash": hashlib.sha256(self._classifier.read_bytes()).hexdigest(),
         }
         trained_on = to_unit(self.data.train.pixels[: len(test)])  # The mark for a perfect model.
-        for source, images in (drawn | {"real": trained_on}).items():
-            found = measures.compare(real, judge(images)[0])
-            metrics |= {f"{name}_{source}": value for name, value in found.items()}
+        for source, images in (samples | {"real": trained_on}).items():
+            scores = measures.compare(real, judge(images)[0])
+            metrics |= {f"{name}_{source}": value for name, value in scores.items()}
         return metrics, arrays | {
-            f"samples_{name}": to_bytes(x[:SHOWN]) for name, x in drawn.items()
+            f"samples_{name}": to_bytes(x[:SHOWN]) for name, x in samples.items()
         }

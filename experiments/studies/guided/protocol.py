@@ -2,7 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from cvl.config import CVLConfig, KMeansConfig
+from cvl import CVLConfig
+from cvl.config import KMeansConfig
 from experiments.studies.plan import Run, Study
 
 SEEDS, ABLATION_SEEDS = range(5), range(3)

@@ -1,114 +1,144 @@
-"""The report, from the records alone."""
+"""The tables of the report on groupings."""
 
 import collections
 from collections.abc import Callable, Sequence
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from common import files
-from experiments.report.tables import Column, Table, spread, text
+from common.runs.record import Record
+from experiments.report import wording
+from experiments.report.results import Results
+from experiments.report.tables import Column, Table, commit, run_link, text
+from experiments.studies.photos.protocol import CHOSEN_ON
 
-GIVEN = {
-    "guided": "The graph guiding CVL (the default)",
-    "graph": "The graph alone",
-    "paper": "CVL alone, best of its starts",
+METHODS = {
+    "given": "Ours",
     "kmeans": "k-means",
+    "kmeans_raw": "k-means, unscaled",
     "ward": "Ward",
+    "spectral": "Spectral",
+    "genie": "Genie",
+    "chosen": "Ours, count chosen",
+    "hdbscan": "HDBSCAN",
 }
-FOUND = {"auto": "The default, with no count given", "umap_hdbscan": "UMAP with HDBSCAN"}
-PERCENT, SHARE, COUNT = Column("", 1, 100), Column("", 3), Column("", 1)
+AMI, PERCENT, COUNT = Column("AMI", 3), Column("", 1, 100), Column("", 0)
 
-Sets = dict[str, list[dict]]
-Line = tuple[str, Column, Callable[[Sequence[dict]], Sequence[float]]]
+Sets = dict[str, list[Record]]  # The seeds of each data set.
 
 
-def read(folder: Path) -> Sets:
+def sets_of(results: Results, kind: str | None = None) -> Sets:
     sets = collections.defaultdict(list)
-    for record in map(files.read_json, sorted(folder.glob("runs/*.json"))):
-        sets[record["set"]].append(record)
-    return sets
+    for run in results.records.values():
+        if kind in (None, run.config["kind"]):
+            sets[run.config["dataset"]].append(run)
+    return dict(sets)
 
 
-def _table(sets: Sets, lines: Sequence[Line]) -> Table:
-    """A column for each set, and the mean of the sets of photographs."""
-    photos = [name for name, runs in sets.items() if runs[0]["photographs"]]
-    table = Table(["", *photos, *["Mean"] * bool(photos), *(x for x in sets if x not in photos)])
-    for title, column, values in lines:
-        found = {name: spread(each) for name, runs in sets.items() if (each := values(runs))}
-        means = [np.mean(each) for name in photos if (each := values(sets[name]))]
-        cells = {name: column.show(value) for name, value in found.items()}
-        cells["Mean"] = column.show(float(np.mean(means)) if means else None)
-        table.add(title, *(cells.get(name, column.show(None)) for name in table.header[1:]))
+def _mean(sets: Sets, value: Callable[[dict], float | None]) -> float | None:
+    """Averages a value over each set's seeds, and then over the sets. All must have it."""
+    values = [[value(run.metrics) for run in runs] for runs in sets.values()]
+    if not values or any(None in seeds for seeds in values):
+        return None
+    return float(np.mean([np.mean(np.array(seeds, float)) for seeds in values]))
+
+
+def mean_score(sets: Sets, method: str, measure: str = "ami") -> float | None:
+    return _mean(sets, lambda metrics: metrics["methods"].get(method, {}).get(measure))
+
+
+def _overview(results: Results) -> Table:
+    table = Table(["Sets", "Count", *METHODS.values()])
+    for kind in ("suite", "photographs", "table"):
+        sets = sets_of(results, kind)
+        guiding = {name: runs for name, runs in sets.items() if name in CHOSEN_ON}
+        others = {name: runs for name, runs in sets.items() if name not in CHOSEN_ON}
+        parts = {"… that guided the defaults": guiding, "… that did not": others}
+        for title, part in {
+            kind.capitalize(): sets,
+            **(parts if guiding and others else {}),
+        }.items():
+            if part:
+                table.add(title, len(part), *(AMI.show(mean_score(part, m)) for m in METHODS))
     return table
 
 
-def _scores(method: str, measure: str) -> Callable:
-    return lambda runs: [run["methods"][method][measure] for run in runs]
+def _each_set(results: Results) -> Table:
+    table = Table(["Set", "Rows", "Classes", "Count chosen", *METHODS.values()])
+    for name, runs in sets_of(results).items():
+        one, metrics = {name: runs}, runs[0].metrics
+        title = run_link(name + "*" * (name in CHOSEN_ON), f"{name}-seed{runs[0].config['seed']}")
+        chosen = COUNT.show(mean_score(one, "chosen", "clusters"))
+        chosen += "" if metrics["clear_structure"] else " (unclear)"
+        scores = (AMI.show(mean_score(one, method)) for method in METHODS)
+        table.add(title, f"{metrics['size']:,}", metrics["classes"], chosen, *scores)
+    return table
 
 
-def _worst(runs: Sequence[dict]) -> list[float]:
-    accuracies = _scores("guided", "accuracy")(runs)
-    return [np.mean(accuracies) - min(accuracies)]
-
-
-def tables(sets: Sets) -> dict[str, Table]:
-    given = [(title, PERCENT, _scores(method, "accuracy")) for method, title in GIVEN.items()]
-    found = [
-        (f"{title}: {what}", column, _scores(method, measure))
-        for method, title in FOUND.items()
-        for what, measure, column in (("AMI", "ami", SHARE), ("clusters", "clusters", COUNT))
-    ]
-    rest: list[Line] = [
-        ("The worst seed, below the mean (points)", PERCENT, _worst),
-        (
-            "Accuracy on the clustered (%)",
-            PERCENT,
-            lambda runs: [r["held_out"]["clustered"] for r in runs],
-        ),
-        ("Accuracy on new ones (%)", PERCENT, lambda runs: [r["held_out"]["new"] for r in runs]),
-        (
-            "Intruders' AUC",
-            SHARE,
-            lambda runs: [np.mean([*r["intruders"].values()]) for r in runs if r["intruders"]],
-        ),
-    ]
-    return {"given": _table(sets, given), "found": _table(sets, found), "rest": _table(sets, rest)}
-
-
-def _answer(sets: Sets) -> str:
-    chosen = [runs for runs in sets.values() if runs[0]["photographs"]] or list(sets.values())
-
-    def mean(method: str, measure: str = "accuracy") -> float:
-        return float(np.mean([np.mean(_scores(method, measure)(runs)) for runs in chosen]))
-
-    return (
-        f"Over {len(chosen)} sets of {'photographs' if chosen[0][0]['photographs'] else 'rows'}, "
-        f"with the count given, the default's accuracy is **{mean('guided'):.1%}**. The graph "
-        f"alone has {mean('graph'):.1%}, CVL alone {mean('paper'):.1%} and k-means "
-        f"{mean('kmeans'):.1%}. With no count its AMI is **{mean('auto', 'ami'):.3f}**, and that "
-        f"of UMAP with HDBSCAN is {mean('umap_hdbscan', 'ami'):.3f}."
-    )
-
-
-def markdown(sets: Sets) -> str:
-    origins = [run["provenance"] for runs in sets.values() for run in runs]
-    commits = {
-        (x["commit"] or "unknown")[:10] + " with changes" * bool(x["dirty"]) for x in origins
-    }
-    sizes = (
-        f"{name} ({runs[0]['size']:,} in {runs[0]['classes']} classes, {len(runs)} seeds)"
-        for name, runs in sets.items()
-    )
-    return (
-        Path(__file__)
-        .with_name("template.md")
-        .read_text(encoding="utf-8")
-        .format(
-            **tables(sets),
-            answer=_answer(sets),
-            sets=text(", ".join(sizes)),
-            commits=", ".join(sorted(commits)),
-            hardware=text(", ".join(sorted({x["hardware"]["cpu"] for x in origins}))),
+def _corrections(results: Results) -> Table | None:
+    if not (sets := sets_of(results, "photographs")):
+        return None
+    shares = list(next(iter(sets.values()))[0].metrics["corrected"])
+    table = Table(["Set", "No corrections", *(f"{share} corrected" for share in shares)])
+    for name, runs in sets.items():
+        after = (_mean({name: runs}, lambda m, x=x: m["corrected"][x]) for x in shares)  # type: ignore[misc]
+        table.add(
+            name, *map(PERCENT.show, (mean_score({name: runs}, "chosen", "accuracy"), *after))
         )
+    return table
+
+
+def _worst(sets: Sets, gap: Callable[[dict], float]) -> tuple[str, float]:
+    gaps = {name: _mean({name: runs}, gap) or 0.0 for name, runs in sets.items()}
+    name = min(gaps, key=gaps.__getitem__)
+    return text(name), gaps[name]
+
+
+def _checks(sets: Sets) -> Sequence[str]:
+    def lead_over_kmeans(metrics: dict) -> float:
+        scores = {method: each["ami"] for method, each in metrics["methods"].items()}
+        return scores["given"] - max(scores["kmeans"], scores["kmeans_raw"])
+
+    def lead_on_new_rows(metrics: dict) -> float:
+        return metrics["new_rows"]["model"] - metrics["new_rows"]["neighbours"]
+
+    (name, gap), (new_name, new_gap) = (
+        _worst(sets, lead_over_kmeans),
+        _worst(sets, lead_on_new_rows),
     )
+    return (
+        f"Against the better of the two k-means, our worst set is {name}, where our AMI differs by "
+        f"{AMI.show(gap, '+')}.",
+        "On new rows, the model's accuracy differs from that of a vote of the 5 nearest clustered "
+        f"rows by {PERCENT.show(_mean(sets, lead_on_new_rows), '+')} points on average, and by "
+        f"{PERCENT.show(new_gap, '+')} on its worst set, {new_name}.",
+    )
+
+
+def answer(results: Results) -> str:
+    """Returns our mean AMI beside the best peer's, for each kind of data."""
+    sentences = []
+    for kind, noun in (("suite", "benchmark set"), ("photographs", "photograph set")):
+        if sets := sets_of(results, kind):
+            peers = {m: mean_score(sets, m) or 0 for m in METHODS if m not in ("given", "chosen")}
+            best = max(peers, key=peers.__getitem__)
+            sentences.append(
+                f"On {wording.count(len(sets), noun)}, our mean AMI is "
+                f"{AMI.show(mean_score(sets, 'given'))} with the number of groups given, and "
+                f"{AMI.show(mean_score(sets, 'chosen'))} with it chosen automatically. The best "
+                f"other method is {METHODS[best]}, at {AMI.show(peers[best])}."
+            )
+    return " ".join(sentences)
+
+
+def tables(results: Results) -> dict[str, Any]:
+    runs = list(results.records.values())
+    return {
+        "answer": answer(results),
+        "overview": _overview(results),
+        "checks": _checks(sets_of(results)) if runs else (),
+        "corrections": _corrections(results),
+        "each_set": _each_set(results),
+        "commits": ", ".join(sorted(set(map(commit, runs)))),
+        "hardware": text(", ".join(sorted({run.provenance["hardware"]["cpu"] for run in runs}))),
+    }

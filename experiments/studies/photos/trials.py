@@ -1,117 +1,125 @@
-"""What is measured for one set and one seed. Labels only score."""
+"""Measures one data set with one seed. Labels only score, except where they play a person."""
 
+import contextlib
 import dataclasses
-import importlib
 import warnings
-from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
-from sklearn import datasets, metrics
-from sklearn.cluster import HDBSCAN, AgglomerativeClustering, KMeans
-from sklearn.preprocessing import scale
+from sklearn import cluster, datasets, metrics
+from sklearn.neighbors import KNeighborsClassifier
 
-from common import neighbours
-from cvl.estimator import CVLClusterer
+from common.errors import UserError
+from common.graph.duplicates import Duplicates
 from cvl.evaluation.scores import accuracy
-from cvl.photos import grouping
+from cvl.photos import backbone, folder, grouping, sources
+from cvl.photos.cache import EmbeddingCache
 from cvl.photos.config import VectorConfig
-from cvl.photos.estimator import Points
+from cvl.photos.corrections import Corrections
 from cvl.photos.sources import Source
-from cvl.photos.space import Space
 
 HELD_OUT = 0.2
-INTRUDERS = 0.01
+CORRECTED = (0.01, 0.05)  # A person corrects these shares of the pictures.
+REVIEWS = 5  # Each share is sampled this many times.
 
 
-def tables() -> dict[str, Source]:
-    """Two public tables that come with scikit-learn."""
-    loaded = {"digits": datasets.load_digits(), "wine": datasets.load_wine()}
-    return {
-        name: Source(
-            x.data.astype("f"), list(map(str, range(len(x.data)))), list(map(str, x.target))
-        )
-        for name, x in loaded.items()
+class Data(NamedTuple):
+    kind: str  # It is "photographs", "suite" or "table".
+    source: Source
+    duplicates: Duplicates
+    labels: np.ndarray
+    config: VectorConfig
+
+
+def read(path: Path | None, backbone_name: str, cache_folder: Path) -> Data:
+    if path and path.is_dir():
+        config = VectorConfig(backbone=backbone_name)
+        with folder.claimed(cache_folder, path), EmbeddingCache.opened(cache_folder) as cache:
+            source = sources.of_pictures(path, config, backbone.loaded(backbone_name), cache)
+            duplicates = source.duplicates(cache.comparisons)
+            cache.forget_others()
+        if not source.labels or not all(source.labels):
+            raise UserError(f"{path} must have each picture in a folder of its class")
+        labels = np.unique(source.labels, return_inverse=True)[1]
+        return Data("photographs", source, duplicates, labels, config)
+    x, y = (np.load(path)[name] for name in "xy") if path else datasets.load_digits(return_X_y=True)
+    source, labels = (
+        sources.of_numbers(x, VectorConfig(), True),
+        np.unique(y, return_inverse=True)[1],
+    )
+    return Data("suite" if path else "table", source, source.duplicates({}), labels, VectorConfig())
+
+
+def _peers(points: np.ndarray, count: int, seed: int) -> dict[str, np.ndarray]:
+    """Clusters with other libraries at their defaults. HDBSCAN finds its own count."""
+    peers = {
+        "kmeans": cluster.KMeans(count, n_init=10, random_state=seed),
+        "ward": cluster.AgglomerativeClustering(count),
+        "spectral": cluster.SpectralClustering(
+            count, affinity="nearest_neighbors", random_state=seed
+        ),
+        "hdbscan": cluster.HDBSCAN(copy=True),
     }
+    with contextlib.suppress(ImportError):  # It is under the AGPL, and so not a dependency.
+        import genieclust
 
-
-def _group(
-    source: Source,
-    config: VectorConfig,
-    rows: np.ndarray | slice = slice(None),
-    find_count: bool = False,
-) -> grouping.Grouping:
-    palettes = None if source.palettes is None else source.palettes[rows]
-    return grouping.group(source.vectors[rows], config, find_count, palettes)
-
-
-def _umap_hdbscan(vectors: np.ndarray, seed: int) -> np.ndarray:
-    """With BERTopic's defaults. What it calls noise counts as one more cluster."""
+        peers["genie"] = genieclust.Genie(count)
     with warnings.catch_warnings(action="ignore"):
-        umap = importlib.import_module("umap")
-        points = umap.UMAP(15, 5, "cosine", min_dist=0.0, random_state=seed).fit_transform(vectors)
-        return HDBSCAN(10).fit_predict(points)
+        return {name: peer.fit_predict(points) for name, peer in peers.items()}
 
 
-def _new_ones(source: Source, config: VectorConfig, labels: np.ndarray) -> dict[str, float]:
-    """Each cluster stands for the class that it was matched to on the clustered ones."""
-    order = np.random.default_rng([config.seed, 3]).permutation(len(labels))
+def _new_rows(data: Data, config: VectorConfig, count: int) -> dict[str, float]:
+    """Scores rows that were held out: as the model places them, and as their 5 nearest rows vote."""
+    order = np.random.default_rng([config.seed, 3]).permutation(len(data.labels))
     new, old = np.split(order, [round(HELD_OUT * len(order))])
-    found = _group(source, config, old)
-    counts = metrics.confusion_matrix(found.clusters, labels[old], labels=range(labels.max() + 1))
-    meanings = linear_sum_assignment(counts, maximize=True)[1]
-    points = Space.from_json(found.model.notes["space"])(source.vectors[new])
-    clusters = CVLClusterer.from_model(found.model).predict(Points(points[:, None, None], []))
+    source = Source(data.source.vectors[old], list(map(str, old)))
+    result = grouping.group(source, source.duplicates({}), config, count)
+    points = result.graph.space(data.source.vectors)
+    vote = KNeighborsClassifier(5).fit(points[old], result.clusters)
     return {
-        "clustered": float(np.mean(meanings[found.clusters] == labels[old])),
-        "new": float(np.mean(meanings[clusters] == labels[new])),
+        "model": accuracy(data.labels[new], result.model.scores(points[new]).argmax(axis=1)),
+        "neighbours": accuracy(data.labels[new], vote.predict(points[new])),
     }
 
 
-def _intruders(source: Source, other: Source, seed: int) -> float:
-    """The AUC of the outlier score, for pictures of another set."""
-    count, random = len(source.names), np.random.default_rng([seed, 4])
-    rows = random.choice(len(other.names), max(1, round(INTRUDERS * count)), replace=False)
-    assert source.palettes is not None and other.palettes is not None
-    vectors = np.concatenate([source.vectors, other.vectors[rows]])
-    palettes = np.concatenate([source.palettes, other.palettes[rows]])
-    oddness = neighbours.survey(vectors, grouping.NEAR, palettes).oddness
-    return float(metrics.roc_auc_score(np.arange(len(vectors)) >= count, oddness))
+def _after_corrections(data: Data, config: VectorConfig, share: float) -> float:
+    """Returns the accuracy on the other pictures, after a random share gets its true label."""
+    accuracies, keys = [], data.source.keys
+    for review in range(REVIEWS):
+        order = np.random.default_rng([config.seed, 4, review]).permutation(len(keys))
+        corrected, rest = np.split(order, [max(1, round(share * len(order)))])
+        corrections = Corrections({keys[row]: str(data.labels[row]) for row in corrected})
+        result = grouping.group(data.source, data.duplicates, config, None, None, corrections)
+        accuracies.append(accuracy(data.labels[rest], result.clusters[rest]))
+    return float(np.mean(accuracies))
 
 
-def measure(name: str, sources: Mapping[str, Source], config: VectorConfig) -> dict:
-    source, seed = sources[name], config.seed
-    labels = np.unique(source.labels or [], return_inverse=True)[1]
-    count, is_table = int(labels.max()) + 1, source.palettes is None
-    config = dataclasses.replace(
-        config, num_clusters=count, backbone=None if is_table else config.backbone
+def measure(data: Data, seed: int) -> dict[str, Any]:
+    config, labels = dataclasses.replace(data.config, seed=seed), data.labels
+    count = int(labels.max()) + 1
+    given, chosen = (grouping.group(data.source, data.duplicates, config, n) for n in (count, None))
+    # The peers get the columns on the scales that ours chose, so that only the clustering differs.
+    scaled = (data.source.vectors - given.graph.space.centre) / given.graph.scales
+    results = {"given": given.clusters, "chosen": chosen.clusters, **_peers(scaled, count, seed)}
+    results["kmeans_raw"] = cluster.KMeans(count, n_init=10, random_state=seed).fit_predict(
+        data.source.vectors
     )
-    guided = _group(source, config)
-    firsts = np.where((first := guided.survey.originals) < 0, np.arange(len(first)), first)
-    vectors = scale(source.vectors) if name == "wine" else source.vectors  # Its units differ.
-    found = {
-        "guided": guided.clusters,
-        "graph": np.asarray(guided.cut)[firsts],
-        "paper": _group(source, dataclasses.replace(config, method="paper")).clusters,
-        "kmeans": KMeans(count, n_init=10, random_state=seed).fit_predict(vectors),
-        "ward": AgglomerativeClustering(count).fit_predict(vectors),
-        "auto": _group(source, config, find_count=True).clusters,
-        "umap_hdbscan": _umap_hdbscan(vectors, seed),
-    }
-    others = (
-        [] if is_table else [x for x in sources if x != name and sources[x].palettes is not None]
-    )
-    return {
+    measured: dict[str, Any] = {
         "size": len(labels),
         "classes": count,
+        "duplicates": int((data.duplicates.duplicate_of >= 0).sum()),
+        "clear_structure": bool(chosen.cut.is_clear),
         "methods": {
             method: {
                 "accuracy": accuracy(labels, clusters),
                 "ami": float(metrics.adjusted_mutual_info_score(labels, clusters)),
                 "clusters": len(set(clusters) - {-1}),
             }
-            for method, clusters in found.items()
+            for method, clusters in results.items()
         },
-        "held_out": _new_ones(source, config, labels),
-        "intruders": {other: _intruders(source, sources[other], seed) for other in others},
+        "new_rows": _new_rows(data, config, count),
     }
+    if data.kind == "photographs":
+        measured["corrected"] = {f"{x:.0%}": _after_corrections(data, config, x) for x in CORRECTED}
+    return measured

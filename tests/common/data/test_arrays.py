@@ -98,7 +98,7 @@ def test_a_validation_split_is_scored_on_or_named(saved, caplog):
     found = read(path := saved(x_train=GREY[:4], x_val=GREY[4:]))
     np.testing.assert_array_equal(in_order(found.test), GREY[4:])
     assert not caplog.records
-    assert not read(path, use_validation=False).held_out
+    assert not read(path, reader_omits=("use_validation",)).held_out
     caplog.clear()
     assert len(read(saved(x_train=GREY[:3], x_val=GREY[3:5], x_test=GREY[5:])).test) == 1
     assert "Left out 2 images outside the train and test splits: validation" in caplog.text

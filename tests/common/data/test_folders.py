@@ -57,7 +57,7 @@ def test_a_validation_folder_is_scored_on_where_there_is_no_test_folder(tmp_path
     names = [f"set/{split}/{kind}/0.png" for split in ("train", "val") for kind in "ab"]
     found = read(write_pictures(tmp_path, IMAGES[:4], names))
     assert (found.class_names, sorted(found.test.sources)) == (("a", "b"), names[2:])
-    assert not read(tmp_path, use_validation=False).held_out
+    assert not read(tmp_path, reader_omits=("use_validation",)).held_out
     assert "Left out 2 images outside the train and test splits: set/val/a" in caplog.text
 
 

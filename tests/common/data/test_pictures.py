@@ -4,6 +4,7 @@ import tracemalloc
 import zlib
 
 import numpy as np
+import pillow_heif
 import pytest
 import tifffile
 from PIL import Image
@@ -121,7 +122,7 @@ def test_subfolders_give_labels_and_splits_and_the_rest_is_counted(tmp_path, cap
     for note in (
         "4 hidden or non-image files",
         "1 images outside the train and test splits: val/9",
-        "white is 255",
+        "255 is white",
     ):
         assert note in caplog.text
 
@@ -145,8 +146,8 @@ def test_mixed_sizes_name_two_files_and_the_flag(tmp_path):
     ("damage", "cause"),
     [
         (lambda whole: whole[:70], "truncated"),
-        (lambda whole: b"", "no PNG"),
-        (lambda whole: b"<html>", "no PNG"),
+        (lambda whole: b"", "not a PNG"),
+        (lambda whole: b"<html>", "not a PNG"),
         (lambda whole: png(9000, 9000, 8, 0, []), "limit"),
         (lambda whole: png(90000, 90000, 8, 0, []), "limit"),
     ],
@@ -163,9 +164,9 @@ def test_a_phones_picture_is_read_upright(tmp_path, suffix):
     image = np.zeros((64, 96), np.uint8)
     image[:32, :32] = 255
     convert, _, options = turned(6, suffix)
-    convert(image).convert("RGB").save(
-        tmp_path / f"a.{suffix}", exif=options["exif"].tobytes(), quality=100
-    )
+    picture, options = convert(image).convert("RGB"), {"exif": options["exif"].tobytes()}
+    encoder = pillow_heif.from_pillow(picture) if suffix == "HEIC" else picture
+    encoder.save(tmp_path / f"a.{suffix}", quality=100, **options)
     np.testing.assert_allclose(read(tmp_path).train.pixels[0, ..., 0], image, atol=8)
 
 
@@ -228,7 +229,10 @@ def test_a_large_jpeg_is_decoded_at_a_reduced_size(tmp_path):
     image.save(tmp_path / "a.jpg")
     Image.open(tmp_path / "a.jpg").save(tmp_path / "a.bmp")
     exact = read(tmp_path / "a.bmp", image_size=32)
-    assert read(tmp_path / "a.jpg", image_size=32, reduced_decoding=False).digest == exact.digest
+    assert (
+        read(tmp_path / "a.jpg", image_size=32, reader_omits=("reduced_decoding",)).digest
+        == exact.digest
+    )
     reduced = read(tmp_path / "a.jpg", image_size=32).train.pixels.astype(int)
     assert 0 < np.abs(reduced - exact.train.pixels).max() <= 2
 

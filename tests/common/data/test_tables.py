@@ -23,7 +23,7 @@ def scaled(rows):
 
 @pytest.fixture
 def table(tmp_path, monkeypatch):
-    monkeypatch.setattr("common.data.readers.tables.SAMPLE_VALUES", 100)
+    monkeypatch.setattr("common.data.readers.pixel_rows.SAMPLE_VALUES", 100)
 
     def load(content, **settings):
         path = tmp_path / "images.csv"

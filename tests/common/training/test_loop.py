@@ -26,7 +26,7 @@ def make(model, data, xla=False, folder=None, **settings):
 @pytest.mark.parametrize("model", ["cvl", "bcaps"])
 def test_xla_and_the_graph_take_the_same_steps_on_uneven_chunks(monkeypatch, model):
     monkeypatch.setattr(
-        "common.training.task.CHUNK_BYTES", 2 * 8 * 64
+        "common.training.steps.CHUNK_BYTES", 2 * 8 * 64
     )  # Chunks of 16, 16 and 9 images.
     graph, xla = (make(model, dataset(41), xla) for xla in (False, True))
     histories = [loop.fit(task) for task in (graph, xla)]

@@ -1,5 +1,6 @@
 """From images to a partition, against plain loops."""
 
+import functools
 import itertools
 import tracemalloc
 
@@ -8,16 +9,17 @@ import pytest
 from scipy import ndimage, sparse
 from sklearn.datasets import load_digits, make_blobs
 
-from common.neighbours import nearest
+from common.graph import spectral
+from common.graph.neighbours import among, graph_of, nearest
 from cvl import CVLConfig
 from cvl.evaluation.scores import accuracy
 from cvl.guided import partition
-from cvl.guided.partition import colours, cut, embed, graph
+from cvl.guided.partition import colours, cut, embed
 from tests.helpers import close, pictures
 
 
 def edges_of(vectors, count):
-    return graph.of_neighbours(nearest(vectors, count)[1])
+    return graph_of(nearest(vectors, count)[1])
 
 
 def of_images(pixels, count=10):
@@ -67,7 +69,7 @@ def test_images_outside_the_fitted_sample_are_projected_alike(monkeypatch, rando
 @pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e30, 0), (1, 300)])
 def test_the_neighbours_are_the_nearest(random, size, count, scale, offset):
     vectors = (random.standard_normal((size, 4)) * scale + offset).astype(np.float32)
-    for row, found in enumerate(nearest(graph.centred(vectors), count)[1]):
+    for row, found in enumerate(nearest(partition.centred(vectors), count)[1]):
         distances = np.linalg.norm(vectors.astype(float) - vectors[row], axis=1)
         assert row not in found
         close(distances[found], np.sort(distances)[1 : count + 1], 1e-3)
@@ -76,7 +78,7 @@ def test_the_neighbours_are_the_nearest(random, size, count, scale, offset):
 @pytest.mark.parametrize("left", [3, 70])
 def test_dropping_points_gives_the_neighbours_of_a_fresh_search(random, left):
     points, kept = random.standard_normal((80, 4)), np.sort(random.permutation(80)[:left])
-    found = graph.among(kept, points, nearest(points, 5)[1])
+    found = among(kept, points, nearest(points, 5)[1])
     np.testing.assert_array_equal(found, nearest(points[kept], 5)[1])
 
 
@@ -85,13 +87,15 @@ def test_an_edge_weighs_the_inverse_of_its_ranks():
     close(edges, [[0, 1 + 1, 0.5 + 0.5], [1 + 1, 0, 0.5 + 1], [0.5 + 0.5, 1 + 0.5, 0]])
 
 
+@pytest.mark.parametrize("is_thin", [False, True])
 @pytest.mark.parametrize(("size", "islands"), [(40, 1), (400, 1), (400, 5), (400, 12)])
-def test_the_spectrum_has_the_leading_eigenvectors(random, size, islands):
+def test_the_spectrum_has_the_leading_eigenvectors(random, size, islands, is_thin):
     points = random.standard_normal((size, 3)) + 50 * (np.arange(size) % islands)[:, None]
     edges = edges_of(points.astype(np.float32), 6)
     degrees = edges.toarray().sum(axis=1)
     matrix = edges.toarray() / np.sqrt(np.outer(degrees, degrees))
-    vectors = cut.spectrum(edges, 8, random)
+    values, vectors = spectral.spectrum(edges.astype(float), 8, random, is_thin)
+    np.testing.assert_allclose(values, 1 - np.linalg.eigvalsh(matrix)[::-1][:8], atol=1e-4)
     close(vectors.T @ vectors, np.eye(8), 1e-3)
     close(matrix @ vectors, vectors * np.linalg.eigvalsh(matrix)[::-1][:8], 1e-2)
 
@@ -110,7 +114,8 @@ def test_merging_matches_a_loop(random, balance):
     while len(groups) > 3:
         a, b = max(itertools.combinations(groups, 2), key=score)
         groups = [group for group in groups if group not in (a, b)] + [a + b]
-    found = cut.merged(sparse.csr_array(weights), parts, 3, balance)
+    affinity = functools.partial(cut.balanced_affinity, balance=balance)
+    found = spectral.merged(sparse.csr_array(weights), parts, 3, affinity)
     assert {frozenset(np.flatnonzero(found == c)) for c in range(3)} == set(map(frozenset, groups))
 
 

@@ -7,6 +7,7 @@ from scipy import ndimage, special
 
 from cvl import CVL, CVLConfig
 from cvl.guided import warps
+from cvl.guided.model import GuidedCVL
 from tests.helpers import MODES, TINY_CVL, close, in_mode
 
 
@@ -33,7 +34,7 @@ def warped_by_loop(image, background, amounts):
 @pytest.mark.parametrize("mode", MODES)
 def test_a_warp_matches_a_loop_and_fills_with_the_background(random, mode):
     images, backgrounds = random.random((3, 5, 8, 3), np.float32), random.random((3, 3), np.float32)
-    amounts = random.uniform(-1, 1, (3, warps.DRAWS)).astype(np.float32)
+    amounts = random.uniform(-1, 1, (3, warps.AMOUNTS)).astype(np.float32)
     amounts *= np.float32([[0], [1], [5]])
     found = in_mode(mode, warps.warp)(images, backgrounds, amounts)
     close(found[0], images[0])
@@ -49,7 +50,7 @@ def test_the_background_is_the_borders_usual_colour():
 def step(random, **settings):
     """Returns the model as it was before a step, the batch, and that step's losses."""
     config = CVLConfig(**TINY_CVL, preset="guided", warp=0, **settings).resolved()
-    model, sources = CVL(config, (6, 6, 1)), len(config.alpha)
+    model, sources = GuidedCVL(config, (6, 6, 1)), len(config.alpha)
     model.compile(keras.optimizers.SGD(0.0))
     batch = {
         "sources": random.random((5, sources, 6, 6, 1), np.float32),
@@ -84,14 +85,14 @@ def test_the_papers_losses_come_back_as_they_are(random):
         (6, 6, 1),
     )
     paper.compile(keras.optimizers.SGD(0.0))
-    expected = paper.train_step(batch)
+    expected = paper.train_step({name: batch[name] for name in ("sources", "picks")})
     for name in names:
         close(found[f"{name}_loss"], expected[f"{name}_loss"])
 
 
 def test_the_plain_head_is_a_softmax_classifier_of_the_capsules_size(random):
     config = CVLConfig(preset="guided", head="plain")
-    model, images = CVL(config), random.random((2, 28, 28, 1), np.float32)
+    model, images = GuidedCVL(config), random.random((2, 28, 28, 1), np.float32)
     linear = keras.Sequential(model.encoder.layers[:-1])(images).numpy()[..., 0]
     close(model.logits(model(images)), special.log_softmax(linear, axis=1))
     assert model.encoder.count_params() == pytest.approx(CVL().encoder.count_params(), rel=0.1)

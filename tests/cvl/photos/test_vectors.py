@@ -1,138 +1,207 @@
+"""Groupings of rows, through the estimator. Each input stands for a kind that once went wrong."""
+
 import pickle
+import zipfile
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import datasets
 from sklearn.base import clone
 from sklearn.datasets import make_blobs
+from sklearn.neighbors import KNeighborsClassifier
 
 import cvl
-from common import neighbours
-from common.data import vectors
 from common.errors import UserError
 from cvl.evaluation.scores import accuracy
-from cvl.photos import embedding, grouping
-from cvl.photos.cuts import Cuts
-from cvl.photos.space import Space, column_scales
-from tests import photos
-from tests.helpers import close
+from cvl.photos import folder, handover, partition
+from cvl.photos.config import VectorConfig
+from cvl.photos.estimator import VectorClusterer
+from cvl.photos.space import column_scales
+from tests.helpers import close, pictures, snapshot
 
 X, Y = make_blobs([200, 40, 8], 16, random_state=0)
+WINE, CULTIVARS = datasets.load_wine(return_X_y=True)
+
+
+def clusters(rows, count="auto"):
+    return cvl.CVLClusterer(count, "vectors").fit_predict(rows)
 
 
 def test_signed_vectors_of_unequal_classes_in_mixed_units(tmp_path):
     table = pd.DataFrame(X * np.logspace(-3, 4, 16), columns=list("abcdefghijklmnop"))
-    clusterer = clone(cvl.CVLClusterer(3, epochs=25, folder=tmp_path)).fit(table)
+    clusterer = clone(cvl.CVLClusterer(3, folder=tmp_path)).fit(table)
     np.testing.assert_array_equal(clusterer.labels_, Y)  # The largest cluster is the first.
     assert clusterer.n_features_in_ == 16
-    chances = clusterer.predict_proba(table)
+    probabilities = clusterer.predict_proba(table)
     for stored in (pickle.loads(pickle.dumps(clusterer)), cvl.load(tmp_path)):
-        close(stored.predict_proba(table[table.columns[::-1]]), chances)
+        close(stored.predict_proba(table[table.columns[::-1]]), probabilities)
+        np.testing.assert_array_equal(stored.predict(table.to_numpy()), Y)
     with pytest.raises(UserError, match="missing: a"):
         clusterer.predict(table.drop(columns="a"))
     with pytest.raises(UserError, match="X has 3 features"):
         clusterer.predict(X[:, :3])
 
 
+def test_the_capsule_network_is_trained_only_when_it_is_asked_for(monkeypatch):
+    with monkeypatch.context() as without:
+        without.setattr("cvl.photos.network.train", None)
+        clusterer = cvl.CVLClusterer(3, epochs=15).fit(X)
+        assert clusterer.transform(X).argmax(axis=1).tolist() == Y.tolist()
+    assert clusterer.embed(X).shape == (len(X), 8)
+    assert clusterer.history_[-1]["loss"] < clusterer.history_[0]["loss"]
+    assert clusterer.score(X) > clusterer.score(-X)
+
+
 @pytest.mark.slow
-def test_the_papers_method_clusters_vectors_with_no_graph_behind_it(monkeypatch):
-    monkeypatch.delattr(Cuts, "best")
+def test_the_papers_method_clusters_vectors():
     points, labels = make_blobs(300, 20, centers=3, random_state=1)
     clusterer = cvl.CVLClusterer(3, epochs=30, settings={"method": "paper", "starts": 2})
     assert accuracy(labels, clusterer.fit_predict(points)) > 0.95
+    assert "guide_loss" not in clusterer.history_[0]
 
 
-def test_the_count_is_found_and_a_class_too_small_for_the_graph_survives(random):
-    # Equally far apart: the silhouette may prefer to join a small class to a nearer one.
-    points, _ = make_blobs([200, 40, 8], centers=20 * np.eye(3, 16), random_state=0)
-    scores = Cuts(Space.of(points, np.ones(16), 3)(random.permutation(points)), 0).by_count()
-    assert max(scores, key=scores.get) == 3
-    points, labels = make_blobs([900, 300, 4], 8, random_state=2)
-    assert accuracy(labels, Cuts(np.float32(points), 0).best(3)) == 1
+@pytest.mark.parametrize(
+    ("rows", "labels", "least"),
+    [
+        (*datasets.load_breast_cancer(return_X_y=True), 0.92),
+        (WINE, CULTIVARS, 0.93),
+        (*datasets.make_moons(600, noise=0.05, random_state=1), 1),
+        (*make_blobs(1470, centers=10 * np.indices((7, 7)).reshape(2, -1).T, random_state=0), 1),
+    ],
+    ids=["cancer", "wine", "moons", "49 blobs"],
+)
+def test_ordinary_data_is_clustered_with_the_count_given_or_not(rows, labels, least):
+    assert accuracy(labels, clusters(rows, labels.max() + 1)) >= least
+    assert accuracy(labels, clusters(rows)) >= least
+
+
+def test_hundreds_of_small_clusters_are_all_found():
+    rows, labels = make_blobs(1000, 8, centers=200, cluster_std=0.3, random_state=0)
+    assert accuracy(labels, clusters(rows, 200)) == 1
+
+
+@pytest.mark.parametrize("wrong", [1, 4])
+@pytest.mark.parametrize("fault", ["one cell", "whole row"])
+def test_outliers_take_no_cluster_and_rank_first(fault, wrong):
+    rows = WINE.copy()
+    if fault == "one cell":
+        rows[:wrong, 0] *= 10
+    else:
+        rows[:wrong] = -99999 + np.arange(wrong)[:, None]
+    clusterer = cvl.CVLClusterer("auto").fit(rows)
+    assert accuracy(CULTIVARS[wrong:], clusterer.labels_[wrong:]) > 0.92
+    assert set(np.argsort(-clusterer.outlier_scores_)[:wrong]) == set(range(wrong))
+
+
+@pytest.mark.parametrize("rows", [WINE, datasets.load_iris().data], ids=["wine", "iris"])
+def test_neither_the_order_of_the_rows_nor_an_added_constant_changes_anything(rows, random):
+    expected, order = clusters(rows, 4), random.permutation(len(rows))
+    np.testing.assert_array_equal(clusters(rows[order], 4), expected[order])
+    shifted = cvl.CVLClusterer(4).fit(rows + np.eye(rows.shape[1])[1] * 1.7e9)
+    np.testing.assert_array_equal(shifted.labels_, expected)
+    assert np.sum(shifted.duplicate_of_ >= 0) == len(rows) - len(np.unique(rows, axis=0))
+
+
+def test_clustered_rows_keep_their_answer_and_new_ones_follow_their_neighbours():
+    rows, labels = datasets.load_digits(return_X_y=True)
+    clusterer = cvl.CVLClusterer(10, "vectors").fit(rows[::2])
+    np.testing.assert_array_equal(clusterer.predict(rows[::2]), clusterer.labels_)
+    np.testing.assert_array_equal(clusterer.predict_proba(rows[::2]).argmax(1), clusterer.labels_)
+    vote = KNeighborsClassifier().fit(rows[::2], clusterer.labels_).predict(rows[1::2])
+    new = accuracy(labels[1::2], clusterer.predict(rows[1::2]))
+    assert new > accuracy(labels[1::2], vote) - 0.02
+
+
+def test_rows_beyond_the_graphs_sample_are_placed_by_the_vote(monkeypatch):
+    monkeypatch.setattr(partition, "MOST_CUT", 100)
+    rows, labels = make_blobs(900, 5, centers=3, random_state=3)
+    assert accuracy(labels, clusters(rows)) == 1
+
+
+@pytest.mark.parametrize("features", [2, 5, 50])
+def test_a_single_blob_is_said_to_have_no_clear_structure(features, random):
+    with pytest.warns(UserWarning, match="no clear cluster structure"):
+        clusterer = cvl.CVLClusterer("auto").fit(random.normal(size=(300, features)))
+    assert (clusterer.has_clear_structure_, clusterer.n_clusters_) == (False, 2)
+    assert cvl.CVLClusterer("auto").fit(WINE).has_clear_structure_
 
 
 def test_only_columns_in_different_units_are_standardised(random):
     alike = random.standard_normal((50, 4)) * [1, 2, 3, 0]
     assert np.ptp(column_scales(alike)) == 0
     close((mixed := alike * [1, 1, 1e4, 1]).std(axis=0) / column_scales(mixed), [1, 1, 1, 0])
+    alike[0] = 1e6
+    assert np.ptp(column_scales(alike)) == 0
 
 
 @pytest.mark.parametrize(
     ("rows", "count", "words"),
-    [([[1, -1]] * 9, 2, "3 or more that differ"), (X[:4], 5, "must not exceed the 4")],
+    [([[1, -1]] * 9, 2, "nothing to cluster"), (X[:4], 5, "must not exceed the 4")],
 )
 def test_too_few_vectors_are_refused(rows, count, words):
     with pytest.raises(UserError, match=words):
         cvl.CVLClusterer(count).fit(rows)
 
 
-def test_the_index_finds_what_exact_search_does(monkeypatch):
-    points = np.float32(make_blobs(1500, 8, centers=9, random_state=0)[0])
-    exact = neighbours.nearest(points, 5)
-    monkeypatch.setattr(neighbours, "MOST_EXACT", 0)
-    monkeypatch.setattr(neighbours, "PROBED", 3)
-    distances, rows = neighbours.nearest(points, 5)
-    assert np.mean(rows == exact[1]) > 0.99
-    assert (distances > exact[0] - 1e-3).all()
-    assert (neighbours.nearest(points, 700, np.arange(3))[1] >= 0).all()
+@pytest.mark.parametrize("size", range(2, 8))
+def test_a_handful_of_rows_gets_every_count(size):
+    for count in range(2, size + 1):
+        assert len(set(clusters(X[:size], count))) == count
+    assert len(set(clusters(X[:size]))) == 2
 
 
-def test_copies_of_an_odd_one_do_not_hide_it(random):
-    points = np.concatenate([random.standard_normal((60, 5)), np.full((15, 5), 9.0)])
-    survey = neighbours.survey(points)
-    assert survey.originals.tolist() == [-1] * 61 + [60] * 14
-    assert survey.oddness[60:].min() > 3 * survey.oddness[:60].max()
+def test_a_table_is_never_taken_for_images(tmp_path):
+    iris, wide = datasets.load_iris(as_frame=True).frame, pictures(9, (8, 8)).reshape(9, -1)
+    iris.to_csv(tmp_path / "iris.csv")
+    pd.DataFrame(wide).add_prefix("pixel").assign(label=1).to_csv(tmp_path / "pixels.csv")
+    titled = pd.DataFrame(wide, columns=[f"{a}_{b}" for a in "abcdefgh" for b in "abcdefgh"])
+    tables = [iris, iris.to_numpy()[:, :4], tmp_path / "iris.csv", titled, wide - 9.0]
+    assert all(map(handover.is_table, tables))
+    assert not any(map(handover.is_table, [wide, pd.DataFrame(wide), tmp_path / "pixels.csv"]))
+    clusterer = cvl.CVLClusterer(3).fit(iris)
+    assert clusterer.n_features_in_ == 4  # The column of labels stays out.
+    np.testing.assert_array_equal(clusters(tmp_path / "iris.csv", 3), clusterer.labels_)
 
 
-def test_near_vectors_are_duplicates_only_with_the_same_colours(random):
-    red = photos.scene(0, 0)
-    pictures = [red, red.resize((45, 30)), photos.scene(2, 0), red, photos.scene(1, 0)]
-    points = np.eye(3)[[0, 0, 0, 1, 2]] + 0.01 * random.standard_normal((5, 3))
-    survey = neighbours.survey(
-        points, grouping.NEAR, np.array(list(map(embedding.palette, pictures)))
-    )
-    assert survey.originals.tolist() == [-1, 0, -1, -1, -1]
+def test_what_is_meant_for_sharing_holds_no_path_no_name_and_no_row(tmp_path):
+    (private := tmp_path / "private").mkdir()
+    table = pd.DataFrame(X[:, :2], [f"patient{row}" for row in range(len(X))], ["a", "b"])
+    table.to_csv(private / "rows.csv")
+    clusterer = cvl.CVLClusterer(3, folder=private / "out").fit(private / "rows.csv")
+    with zipfile.ZipFile(private / "out/model.keras") as archive:
+        shared = pickle.dumps(clusterer) + archive.read("config.json")
+    assert clusterer.sources_[0] == "patient0"
+    assert not any(secret in shared for secret in (b"private", b"rows.csv", b"patient"))
+    points, prototypes = clusterer.model_.preparation.space(X[:, :2]), clusterer.model_.prototypes
+    assert np.abs(points[:, None] - prototypes.numpy()).max(axis=2).min() > 1e-4
 
 
-@pytest.mark.parametrize(
-    ("text", "names", "labels"),
-    [
-        ("1.5,-2\n3,4\n", ["0", "1"], None),
-        ("country,2019,2020\nChad,1.5,-2\nPeru,3,4\n", ["Chad", "Peru"], None),
-        ("x,y\n1.5,-2\n3,4\n", ["0", "1"], None),
-        ("\ufeffuser_id;a;b;Class\r\n7;1,5;-2;p\r\n9;3;4;q\r\n", ["7", "9"], ["p", "q"]),
-        ("title,a,kind,b\nOne,1.5,k,-2\nTwo,3,k,4\n", ["One", "Two"], None),
-    ],
-)
-def test_a_table_gives_its_features_alone(tmp_path, text, names, labels):
-    (tmp_path / "t.csv").write_text(text, encoding="utf-8")
-    table = vectors.read(tmp_path / "t.csv")
-    assert (table.values.tolist(), table.names, table.labels) == (
-        [[1.5, -2], [3, 4]],
-        names,
-        labels,
-    )
+def test_an_edited_table_is_never_replaced(tmp_path):
+    def fit(**options):
+        return VectorClusterer(VectorConfig()).fit(X, 3, tmp_path, **options)
+
+    fit(), fit()
+    table = tmp_path / "clusters.csv"
+    with pytest.raises(UserError, match="is an input"):
+        fit(labels=table)
+    table.write_text(table.read_text().replace("\n", ",my note\n"))
+    before = snapshot(tmp_path)
+    with pytest.raises(UserError, match="was edited"):
+        fit()
+    assert snapshot(tmp_path) == before
 
 
-@pytest.mark.parametrize(
-    ("cells", "words"),
-    [
-        (("", 3), "line 2, column 2"),
-        (("n/a", 3), "line 2, column 2"),
-        ((1, "nan"), "row q holds NaN"),
-        (('"1,200"', '"3,400"'), "'1,200', which is no number"),
-    ],
-)
-def test_a_value_that_is_no_number_is_named_and_never_dropped(tmp_path, cells, words):
-    (tmp_path / "t.csv").write_text("id,a,b,kind\np,{},2,k\nq,{},4,k\nr,5,6,k\n".format(*cells))
-    with pytest.raises(UserError, match=words):
-        vectors.read(tmp_path / "t.csv")
-
-
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [("label,file\ncat,/x/b.jpg\n", ["", "cat"]), ("label\nbig dog\ncat\n", ["big dog", "cat"])],
-)
-def test_a_file_of_labels_goes_by_name_or_by_order(tmp_path, text, expected):
-    (tmp_path / "l.csv").write_text(text)
-    assert vectors.labels_for(["a.jpg", "b.jpg"], tmp_path / "l.csv") == expected
+def test_inputs_with_one_name_get_default_folders_of_their_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    inputs, outs = [tmp_path / year / "sales.npy" for year in ("2023", "2024")], []
+    for path in (*inputs, *inputs):
+        path.parent.mkdir(exist_ok=True)
+        np.save(path, X[:20])
+        outs.append(folder.default_for(path))
+        VectorClusterer(VectorConfig()).fit(path, 2, outs[-1])
+    assert outs[0].name == "clusters-sales"
+    assert outs[0] != outs[1]
+    assert outs[:2] == outs[2:]
+    (tmp_path / "2024.01").mkdir()
+    assert folder.default_for(tmp_path / "2024.01").name == "clusters-2024.01"

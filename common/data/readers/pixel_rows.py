@@ -1,4 +1,8 @@
-"""A CSV file with one image a row, as programs and spreadsheets save it."""
+"""Reads a CSV file with one image in each row, as programs and spreadsheets save it.
+
+pandas pays for each column, and takes ten times as long over images of 224×224. So these wide rows
+do not go through `common.data.tables`.
+"""
 
 import csv
 import functools
@@ -13,29 +17,23 @@ from common.config import Config
 from common.data import limits, stored
 from common.data.readers import columns
 from common.data.readers.columns import is_number
-from common.data.stored import Found, Stored
+from common.data.stored import Input, Stored
+from common.data.tables.names import TOTALS
 
-SUFFIXES = {".csv", ".tsv", ".txt"}
-TOTALS = {"total", "totals", "sum", "grand total"}
 SAMPLE_VALUES = 200_000  # The separator and the columns are told from about this many.
 
 Row = tuple[int, list[str]]  # Its line, and its cells.
 
 
-def rows_of(path: Path, narrow: bool = False, spaced: bool = True) -> Iterator[Row]:
-    """The rows that hold anything, without empty cells at their ends.
-
-    A few marks may be a title's, unless the table can be `narrow`. Without any, it is `spaced` or
-    has one column. This is not left to pandas, which pays for each column and takes ten times as
-    long over images of 224×224.
-    """
+def rows_of(path: Path) -> Iterator[Row]:
+    """Yields the rows that hold anything, without the empty cells at their ends."""
     try:
         with open(path, encoding="utf-8-sig", newline="") as file:
             head = [*itertools.islice(file, 10), *file.readlines(SAMPLE_VALUES)]
             counts = {mark: max((line.count(mark) for line in head), default=0) for mark in "\t;,"}
             most = max(counts.values())  # Commas come last: they may be decimal marks.
             mark = next(mark for mark, count in counts.items() if 2 * count >= most)
-            mark = mark if most > (0 if narrow else 2) or not spaced else " "
+            mark = mark if most > 2 else " "  # One or two marks may belong to a title.
             reader = csv.reader(itertools.chain(head, file), delimiter=mark, skipinitialspace=True)
             for cells in reader:
                 while cells and not cells[-1].strip():
@@ -65,13 +63,13 @@ def _header_and_body(rows: Iterator[Row]) -> tuple[Row | None, list[Row]]:
 
 
 def numbers(line: int, cells: list[str], pixels: list[int]) -> np.ndarray:
-    """As bytes where they hold the same values, which takes a quarter of the memory."""
+    """Parses a row's pixels. Whole values up to 255 become bytes, which saves memory."""
     try:
         row = np.array([cells[column] for column in pixels], np.float32)
     except ValueError:
         column = next(column for column in pixels if not is_number(cells[column]))
         place = f"line {line}, column {column + 1}"
-        raise ValueError(f"{place} holds {cells[column][:30]!r}, which is no number") from None
+        raise ValueError(f"{place} holds {cells[column][:30]!r}, which is not a number") from None
     return small if np.array_equal(small := row.astype(np.uint8), row) else row
 
 
@@ -82,17 +80,7 @@ def _whole(rows: Iterable[Row], top: int, width: int) -> Iterator[Row]:
         yield line, cells
 
 
-def named_rows(path: Path) -> Iterator[tuple[str, np.ndarray]]:
-    """The name and the numbers of each row of a table whose first column names the rows."""
-    header, body = _header_and_body(rows := rows_of(path, narrow=True))
-    top, first = header or body[0]
-    for line, cells in _whole(itertools.chain(body, rows), top, len(first)):
-        with np.errstate(invalid="ignore", over="ignore"):
-            values = numbers(line, cells, list(range(1, len(cells))))
-        yield cells[0], values
-
-
-def find(path: Path, config: Config, row_sizes: tuple[int, ...]) -> Found:
+def find(path: Path, config: Config, row_sizes: tuple[int, ...]) -> Input:
     """Reads the whole file, since no header says how much it holds."""
     with files.reading(path), np.errstate(invalid="ignore"):
         header, body = _header_and_body(rows := rows_of(path))
@@ -117,10 +105,10 @@ def find(path: Path, config: Config, row_sizes: tuple[int, ...]) -> Found:
             sources.append(roles.source_of(cells))
             limits.check_count(len(labels), str(path))
         if cells[0].strip().lower() in TOTALS:
-            raise ValueError(f"line {line} is a row of totals, and no image: delete it")
+            raise ValueError(f"line {line} is a row of totals, not an image: delete it")
 
     shape, named = (len(labels), len(roles.pixels)), sources if all(sources) else None
     blocks = functools.partial(stored.blocks_of, images)
     part = Stored(str(path), shape, np.dtype("f4"), blocks, labels=labels, sources=named)
     label = "no column" if roles.label is None else f"column {roles.label + 1}"
-    return Found([part], [f"The images start on line {body[0][0]}, and {label} holds labels"])
+    return Input([part], [f"The images start on line {body[0][0]}, and {label} holds labels"])

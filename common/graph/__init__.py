@@ -1,0 +1,1 @@
+"""Plain functions on points and their neighbour graph. Nothing here needs TensorFlow."""
