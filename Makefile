@@ -16,7 +16,7 @@ SUITS = import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))
 INSTALLED = $(VENV)/.installed$(if $(call on,$(GPU)),-gpu)
 
 .PHONY: help venv demo test test-slow lint reproduce-cvl reproduce-bcaps reproduce-guided \
-	reproduce-generation reproduce-photos tensorboard benchmark report
+	reproduce-generation reproduce-photos tensorboard benchmark report check-gpu
 MAKEFLAGS += --no-print-directory
 
 help:
@@ -30,6 +30,7 @@ help:
 	@echo "tensorboard      watch the runs under OUT, or under runs"
 	@echo "report           rebuild the reports under OUT, or the recorded ones, from their records"
 	@echo "benchmark        time the layers and the training steps"
+	@echo "check-gpu        compare the layers and both models on a GPU with the CPU"
 	@echo "venv test test-slow lint"
 	@echo "GPU=1 with any of them installs CUDA's libraries too"
 
@@ -61,6 +62,9 @@ tensorboard: venv
 
 benchmark: venv
 	@$(BIN)/python -m experiments.benchmark $(if $(OUT),--out="$$OUT") $(DATA_FLAG) $(FLAGS)
+
+check-gpu: venv
+	@$(BIN)/python -m experiments.check_gpu $(FLAGS)
 
 test: venv
 	$(PYTEST) -m "not slow" $(FLAGS)

@@ -3,7 +3,6 @@
 python -m examples.capsnet [--data=mnist.npz] [--epochs=2]
 """
 
-import argparse
 import json
 
 import keras
@@ -11,6 +10,7 @@ import numpy as np
 from keras import layers
 
 from common.layers import DigitCaps, Length, Mask, PrimaryCaps, margin_loss
+from examples import command_line
 
 
 def networks() -> tuple[keras.Model, keras.Model]:
@@ -26,22 +26,12 @@ def networks() -> tuple[keras.Model, keras.Model]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", help="A file like Keras's mnist.npz. Unset: download that.")
-    parser.add_argument("--epochs", type=int, default=2)
-    options = parser.parse_args()
-    if options.data:
-        stored = np.load(options.data)
-        train, test = ((stored[f"x_{split}"], stored[f"y_{split}"]) for split in ("train", "test"))
-    else:
-        train, test = keras.datasets.mnist.load_data()
-    (x, y), (x_test, y_test) = ((a[..., None] / np.float32(255), b) for a, b in (train, test))
-
+    epochs, (x, y), (x_test, y_test) = command_line.read(__doc__, "mnist", epochs=2)
     keras.utils.set_random_seed(0)
     classifier, trainer = networks()
     # Section 4.1 weighs the summed squared error by 0.0005, and Keras's "mse" is a mean.
     trainer.compile("adam", [margin_loss, "mse"], loss_weights=[1, 0.0005 * 784], jit_compile=True)
-    run = trainer.fit([x, y], [y, x.reshape(-1, 784)], 128, options.epochs, verbose=2)
+    run = trainer.fit([x, y], [y, x.reshape(-1, 784)], 128, epochs, verbose=2)
     predicted = classifier.predict(x_test, 128, verbose=0).argmax(axis=1)
     result = {"parameters": trainer.count_params(), "losses": run.history["loss"]}
     print(json.dumps(result | {"test_accuracy": np.mean(predicted == y_test)}))

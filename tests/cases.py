@@ -9,6 +9,7 @@ from bcaps.fast import BatchNorm
 from bcaps.sampling import Sampler
 from common.layers import (
     CapsuleLengths,
+    ConvCaps,
     Convolution,
     DigitCaps,
     Length,
@@ -27,6 +28,14 @@ LAYERS = {
     "DigitCaps": (lambda: DigitCaps(3, 4, use_bias=True), (4, 6, 5)),
     "DigitCaps of one child": (lambda: DigitCaps(3, 4), (4, 1, 5)),
     "DigitCaps, plain": (lambda: DigitCaps(3, 4, routing=dynamic_routing), (4, 6, 5)),
+    "PrimaryCaps on a grid": (
+        lambda: PrimaryCaps(2, 4, activation=None, flatten=False),
+        (4, 5, 6, 2),
+    ),
+    "ConvCaps": (lambda: ConvCaps(3, 4, 2, 2, kernel_initializer="glorot_normal"), (2, 3, 4, 2, 5)),
+    "ConvCaps, attention": (lambda: ConvCaps(3, 4, 2, routing="attention"), (2, 3, 4, 2, 5)),
+    "DigitCaps, EM": (lambda: DigitCaps(3, 4, 2, routing="em"), (4, 6, 5)),
+    "DigitCaps, variational": (lambda: DigitCaps(3, 4, 2, routing="variational"), (4, 6, 5)),
     "Length": (Length, (4, 3, 5)),
     "Mask": (Mask, (4, 3, 5)),
     "CapsuleLengths": (lambda: CapsuleLengths(3, 4), (4, 6, 5)),

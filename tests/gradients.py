@@ -3,6 +3,9 @@
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
+
+from tests.helpers import in_mode
 
 STEP = 1e-6
 
@@ -32,3 +35,23 @@ def randomised(random, model):
 
 def steps_taken(model, before):
     return [old - new.numpy() for old, new in zip(before, model.trainable_weights, strict=True)]
+
+
+def pulled_back(mode, function, inputs, cotangent, weights=()):
+    """The outputs, and the gradients of their product with `cotangent`."""
+
+    def both(*inputs):
+        with tf.GradientTape() as tape:
+            tape.watch(inputs)
+            outputs = function(*inputs)
+        return outputs, tape.gradient(outputs, [*inputs, *weights], tf.constant(cotangent))
+
+    return in_mode(mode, both)(*map(tf.constant, inputs))
+
+
+def check_pull_back(random, loop, values, gradients, cotangent, tolerance=1e-4):
+    check_gradients(random, lambda *x: np.sum(loop(*x) * cotangent), values, gradients, tolerance)
+
+
+def normal(random, *shape):
+    return random.standard_normal(shape, np.float32)

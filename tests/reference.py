@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy import special, stats
 
 
 def softmax(x):
@@ -166,3 +167,81 @@ def ssim(a, b, data_range):
         above = (2 * u.mean() * v.mean() + c1) * (2 * cov + c2)
         values.append(above / ((u.mean() ** 2 + v.mean() ** 2 + c1) * (var_u + var_v + c2)))
     return np.mean(values)
+
+
+def _fitted(votes, weights):
+    """Each parent's count, and its weighted mean and variance, for votes [M, N, D]."""
+    counts = weights.sum(axis=1)
+    means = [np.average(v, 0, w) for v, w in zip(votes, weights, strict=True)]
+    spreads = [
+        np.average((v - m) ** 2, 0, w) for v, m, w in zip(votes, means, weights, strict=True)
+    ]
+    return counts, np.array(means), np.array(spreads)
+
+
+def _standardised(votes, activations):
+    return votes / np.sqrt(np.average(np.mean(votes**2, axis=(0, 2)), weights=activations))
+
+
+def _with_lengths(vectors, lengths):
+    return np.array([a * v / np.linalg.norm(v) for v, a in zip(vectors, lengths, strict=True)])
+
+
+def em(votes, activations, beta_a, beta_u, iterations=3):
+    """Hinton's Procedure 1 for one example's votes [M, N, D]. Returns capsules and couplings."""
+    (parents, children, dim), votes = votes.shape, _standardised(votes, activations)
+    shares = np.full((parents, children), 1 / parents)
+    for iteration in range(iterations):
+        counts, means, variances = _fitted(votes, shares * activations)
+        spreads = np.sqrt(variances + 1)
+        costs = (beta_u.reshape(-1, 1) + np.log(spreads / np.sqrt(2))) * counts[:, None]
+        active = sigmoid(beta_a.ravel() - parents / children / dim * costs.sum(axis=1))
+        for n in range(children * (iteration < iterations - 1)):
+            weights = active * stats.norm.pdf(votes[:, n], means, spreads).prod(axis=1)
+            shares[:, n] = weights / weights.sum()
+    return _with_lengths(means, active), shares
+
+
+def variational(votes, activations, beta_a, beta_u, iterations=3):
+    """Bishop's Section 10.2.1 with diagonal covariances, which is Ribeiro's Algorithm 1."""
+    (parents, children, dim), votes = votes.shape, _standardised(votes, activations)
+    shares, prior = np.full((parents, children), 1 / parents), np.full(dim, 4.0 * (dim + 1))
+
+    def log_determinant(nu, scatter):
+        return sum(special.digamma((nu - d) / 2) + np.log(2 / scatter[d]) for d in range(dim))
+
+    for iteration in range(iterations):
+        counts, means, variances = _fitted(votes, shares * activations)
+        log_pi = special.digamma(1 + counts) - special.digamma(parents + counts.sum())
+        logits, entropies = np.zeros((parents, children)), np.zeros(parents)
+        for m, (count, mean) in enumerate(zip(counts, means, strict=True)):
+            kappa, nu = 1 + count, dim + 1 + count
+            scatter = prior + count * variances[m] + count / kappa * mean**2
+            distances = dim / kappa + nu * ((votes[m] - count * mean / kappa) ** 2 / scatter).sum(1)
+            logits[m] = log_pi[m] + log_determinant(nu, scatter) / 2 - distances / 2
+            entropies[m] = (log_determinant(dim + 1, prior) - log_determinant(nu, scatter)) / 2
+        if iteration < iterations - 1:
+            shares = np.apply_along_axis(softmax, 0, logits)
+    costs = parents * np.exp(log_pi) * (beta_u.ravel() + entropies / dim)
+    return _with_lengths(means, sigmoid(beta_a.ravel() - costs)), shares
+
+
+def attention(votes, activations, priors):
+    """Mazzia's self-attention, with its whole matrix of children by children."""
+    scores = np.array([(v @ v.T).sum(axis=1) for v in votes]) / np.sqrt(votes.shape[2])
+    shares = np.apply_along_axis(softmax, 0, scores)
+    sums = [(shares[m] + priors[:, 0, m, 0]) @ v for m, v in enumerate(votes)]
+    return _with_lengths(sums, 1 - np.exp(-np.linalg.norm(sums, axis=1))), shares
+
+
+def windows(grid, size, strides, same):
+    """The children [B, rows, columns, N, d] of a convolution over capsules [B, H, W, types, d]."""
+    sides = list(zip(grid.shape[1:3], size, strides, strict=True))
+    counts = [math.ceil((n if same else n - k + 1) / s) for n, k, s in sides]
+    extras = [max((c - 1) * s + k - n, 0) for c, (n, k, s) in zip(counts, sides, strict=True)]
+    padded = np.pad(grid, [(0, 0), *((e // 2, e - e // 2) for e in extras), (0, 0), (0, 0)])
+    children = np.zeros((len(grid), *counts, math.prod(size) * grid.shape[3], grid.shape[4]))
+    for b, y, x in np.ndindex(children.shape[:3]):
+        window = padded[b, y * strides[0] :, x * strides[1] :][: size[0], : size[1]]
+        children[b, y, x] = window.reshape(-1, grid.shape[4])
+    return children

@@ -4,8 +4,10 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from bcaps import BCaps, BCapsConfig
+from common.layers import ConvCaps, DigitCaps, PrimaryCaps
 from cvl import CVL, CVLConfig
 from tests.cases import LAYERS, LOSSES, cotangent, inputs_for
 from tests.helpers import ROOT, TINY_BCAPS, TINY_CVL, close, in_mode, python, succeeds
@@ -119,3 +121,24 @@ def test_the_layers_on_jax(tmp_path):
         for name, (layer, inputs) in layers.items():
             outputs, gradient = outputs_and_gradient("eager", layer, inputs)
             close(found[name], outputs), close(found[f"{name} gradient"], gradient, 1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("routing", ["dynamic", "em", "variational", "attention"])
+def test_litert_gives_the_same_and_holds_each_weight_once(routing):
+    layers = [
+        PrimaryCaps(4, 8, flatten=False),
+        ConvCaps(4, 8, routing=routing),
+        DigitCaps(10, 16, routing=routing),
+    ]
+    model = keras.Sequential([keras.Input((16, 16, 1)), *layers])
+    (images,) = inputs_for([(1, 16, 16, 1)])
+    graph = tf.function(lambda x: model(x)).get_concrete_function(tf.constant(images))
+    frozen = convert_variables_to_constants_v2(graph)
+    content = tf.lite.TFLiteConverter.from_concrete_functions([frozen]).convert()
+    assert len(content) < 1.2 * 4 * model.count_params()
+    interpreter = tf.lite.Interpreter(model_content=content)
+    interpreter.allocate_tensors()
+    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], images)
+    interpreter.invoke()
+    close(interpreter.get_tensor(interpreter.get_output_details()[0]["index"]), model(images), 1e-4)

@@ -1,13 +1,21 @@
 """Sets TensorFlow's threads and GPU memory, and names the device."""
 
+import functools
 import importlib
+import logging
 import os
+import re
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from common.errors import ConfigError, UserError
+
+log = logging.getLogger(__name__)
 
 
 def grow_gpu_memory() -> None:
@@ -59,6 +67,27 @@ def gpu_count() -> int:
     return len(tf.config.list_physical_devices("GPU"))
 
 
+def why_no_gpu() -> str:
+    """Returns what TensorFlow says as it looks for a GPU, which `quiet` hides in this process."""
+    program = "import tensorflow as tf; tf.config.list_physical_devices('GPU')"
+    loud = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "0", "TF_CPP_VMODULE": "dso_loader=1"}
+    said = subprocess.run([sys.executable, "-c", program], env=loud, capture_output=True, text=True)
+    lines = (line.partition("] ")[2] for line in said.stderr.splitlines())
+    reasons = [line for line in dict.fromkeys(lines) if re.search("cuda|cudnn|gpu", line, re.I)]
+    return "TensorFlow says: " + " ".join(reasons[:4]) if reasons else ""
+
+
+@functools.cache
+def _warn_of_an_unused_gpu() -> None:
+    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    if shutil.which("nvidia-smi") and not is_hidden and not gpu_count():
+        log.warning(
+            "An NVIDIA driver is installed, but TensorFlow cannot use a GPU. "
+            "`make venv GPU=1` installs CUDA's libraries. %s",
+            why_no_gpu(),
+        )
+
+
 def mirrored(count: int | None) -> list[str]:
     """The devices of a mirrored run: GPUs, or else parts of the CPU. Call it before any compute."""
     tf, gpus = tensorflow(), gpu_count()
@@ -75,6 +104,7 @@ def name() -> str:
     tf = tensorflow()
     for gpu in tf.config.get_visible_devices("GPU"):
         return f"GPU ({tf.config.experimental.get_device_details(gpu).get('device_name', '?')})"
+    _warn_of_an_unused_gpu()
     return "CPU"
 
 

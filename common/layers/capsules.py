@@ -1,4 +1,4 @@
-"""The two capsule layers."""
+"""The primary and the fully connected capsule layer."""
 
 import math
 from collections.abc import Callable
@@ -11,8 +11,8 @@ from keras import constraints, initializers, ops, regularizers
 from common.backend.xla import Tensor
 from common.layers import fast
 from common.layers.fast.convolution import Convolution
-from common.layers.routing import dynamic_routing
-from common.layers.vectors import register
+from common.layers.routing import by_name, dynamic_routing, takes
+from common.layers.vectors import length, register
 
 WEIGHT_OPTIONS = {
     "kernel_initializer": initializers,
@@ -25,7 +25,7 @@ WEIGHT_OPTIONS = {
 TO_KERNEL, FROM_KERNEL = (1, 2, 0, 3), (2, 0, 1, 3)
 
 
-def _require_positive(**values: int) -> None:
+def require_positive(**values: int) -> None:
     for name, value in values.items():
         if value < 1:
             raise ValueError(f"{name} must be at least 1, not {value}")
@@ -42,6 +42,11 @@ class PrimaryCaps(keras.layers.Layer):
         capsule_dim: the size of a capsule's vector.
         kernel_size, strides, padding, activation, kernel_initializer: as in `Conv2D`.
         kernel_regularizer, bias_regularizer, kernel_constraint, bias_constraint: likewise.
+        flatten: with False, the output keeps its grid, as `ConvCaps` needs it:
+            [batch, rows, columns, num_types, capsule_dim].
+
+    >>> PrimaryCaps(4, 8)(keras.Input((10, 10, 3))).shape
+    (None, 100, 8)
     """
 
     def __init__(
@@ -53,13 +58,15 @@ class PrimaryCaps(keras.layers.Layer):
         padding: str = "same",
         activation: Any = "relu",
         kernel_initializer: Any = "glorot_uniform",
+        flatten: bool = True,
         **kwargs: Any,
     ) -> None:
         options = {name: kwargs.pop(name) for name in WEIGHT_OPTIONS if name in kwargs}
         super().__init__(**kwargs)
-        _require_positive(num_types=num_types, capsule_dim=capsule_dim)
+        require_positive(num_types=num_types, capsule_dim=capsule_dim)
         self.num_types = num_types
         self.capsule_dim = capsule_dim
+        self.flatten = flatten
         self.convolution = Convolution(
             num_types * capsule_dim,
             kernel_size,
@@ -77,10 +84,16 @@ class PrimaryCaps(keras.layers.Layer):
         self.convolution.build(input_shape)
 
     def call(self, inputs: Tensor) -> Tensor:
-        return fast.squashed_groups(self.convolution(inputs), self.capsule_dim)
+        maps = self.convolution(inputs)
+        capsules = fast.squashed_groups(maps, self.capsule_dim)
+        if self.flatten:
+            return capsules
+        return ops.reshape(capsules, (*ops.shape(maps)[:3], self.num_types, self.capsule_dim))
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:
         batch, *grid, _ = self.convolution.compute_output_shape(tuple(input_shape))
+        if not self.flatten:
+            return batch, *grid, self.num_types, self.capsule_dim
         capsules = None if None in grid else math.prod(grid) * self.num_types
         return batch, capsules, self.capsule_dim
 
@@ -91,6 +104,7 @@ class PrimaryCaps(keras.layers.Layer):
             **super().get_config(),
             "num_types": self.num_types,
             "capsule_dim": self.capsule_dim,
+            "flatten": self.flatten,
             **{name: convolution[name] for name in shared},
         }
 
@@ -110,22 +124,27 @@ class _OnTransforms(regularizers.Regularizer, constraints.Constraint):
 class DigitCaps(keras.layers.Layer):
     """Fully connected capsules with routing (CVL Eq. 4 and 5; B-Caps Section II-B).
 
-    Maps [batch, children, child_dim] to [batch, num_capsules, capsule_dim]. Gradients flow through
-    every routing iteration. Under a 16-bit policy, routing still runs in float32.
+    Maps [batch, children, child_dim] to [batch, num_capsules, capsule_dim]. The children may also
+    lie on a grid, [batch, rows, columns, types, child_dim]. Gradients flow through every routing
+    iteration. Under a 16-bit policy, routing still runs in float32.
 
     Args:
         num_capsules: parent capsules.
         capsule_dim: the size of a parent's vector.
-        routings: iterations of dynamic routing.
+        routings: the iterations of dynamic, EM or variational routing.
         use_bias: adds one scalar per connection to each element of its vote (CVL Eq. 4).
         kernel_initializer: draws the transforms, shaped as `set_transforms` takes them. With None,
             a parent's sum starts about as long as its children, for any number of either.
-        routing: a function or a layer from votes to capsules, like `dynamic_routing`. None is
-            that function's fast form.
+        routing: "dynamic" (the default), "em", "variational" or "attention". It may also be your
+            own function or layer from votes to capsules, like `dynamic_routing`. If that has an
+            argument `activations`, it is given the children's lengths [batch, children].
         kernel_regularizer, kernel_constraint: they see the transforms in that shape too.
         bias_regularizer, bias_constraint: of the bias [children, parents].
 
     Called with `return_couplings=True`, it also returns the couplings [batch, parents, children].
+
+    >>> DigitCaps(10, 16, routing="em")(keras.Input((100, 8))).shape
+    (None, 10, 16)
     """
 
     def __init__(
@@ -135,15 +154,18 @@ class DigitCaps(keras.layers.Layer):
         routings: int = 3,
         use_bias: bool = False,
         kernel_initializer: Any = None,
-        routing: Callable | None = None,
+        routing: str | Callable | None = None,
         **kwargs: Any,
     ) -> None:
         kwargs["kernel_initializer"] = kernel_initializer
         options = {name: kind.get(kwargs.pop(name, None)) for name, kind in WEIGHT_OPTIONS.items()}
         super().__init__(**kwargs)
-        _require_positive(num_capsules=num_capsules, capsule_dim=capsule_dim, routings=routings)
-        if routing not in (None, dynamic_routing) and routings != 3:
-            raise ValueError("routings is for dynamic routing: give yours its own iterations")
+        require_positive(num_capsules=num_capsules, capsule_dim=capsule_dim, routings=routings)
+        if isinstance(routing, str):
+            routing = by_name(routing, routings)
+        is_dynamic = routing in (None, dynamic_routing)
+        if not is_dynamic and routings not in (3, getattr(routing, "iterations", 3)):
+            raise ValueError(f"routings={routings} does not apply to this routing")
         self.num_capsules = num_capsules
         self.capsule_dim = capsule_dim
         self.routings = routings
@@ -153,12 +175,17 @@ class DigitCaps(keras.layers.Layer):
             setattr(self, name, value)
 
     def build(self, input_shape: tuple) -> None:
-        if len(input_shape) != 3 or None in input_shape[1:]:
-            raise ValueError(f"DigitCaps takes [batch, children, child_dim], not {input_shape}")
-        _, children, child_dim = input_shape
-        self.input_spec = keras.InputSpec(ndim=3, axes={1: children, 2: child_dim})
+        if len(input_shape) not in (3, 5) or None in input_shape[1:]:
+            raise ValueError(
+                "DigitCaps takes [batch, children, child_dim] or [batch, rows, columns, types, "
+                f"child_dim], with every size but the batch's known, not {input_shape}"
+            )
+        self.input_spec = keras.InputSpec(min_ndim=3, axes={-1: input_shape[-1]})
+        self._add_weights(math.prod(input_shape[1:-1]), input_shape[-1])
+
+    def _add_weights(self, children: int, child_dim: int, gain: float = 1.0) -> None:
         self._transforms_shape = (self.num_capsules, children, self.capsule_dim, child_dim)
-        spread = self.num_capsules / math.sqrt(children * self.capsule_dim)
+        spread = gain * self.num_capsules / math.sqrt(children * self.capsule_dim)
         draw = self.kernel_initializer or initializers.RandomNormal(0.0, spread)
         self.kernel = self.add_weight(
             name="kernel",
@@ -180,13 +207,18 @@ class DigitCaps(keras.layers.Layer):
                 autocast=False,
             )
         if isinstance(self.routing, keras.Layer):
-            self.routing(keras.KerasTensor((None, *self._transforms_shape[:3]), self.kernel.dtype))
+            votes = keras.KerasTensor((None, *self._transforms_shape[:3]), self.kernel.dtype)
+            lengths = {"activations": keras.KerasTensor((None, children), self.kernel.dtype)}
+            self.routing(votes, **lengths if takes(self.routing, "activations") else {})
+
+    def _input_shape_for(self, children: int, child_dim: int) -> tuple:
+        return None, children, child_dim
 
     def set_transforms(self, transforms: Any) -> None:
         """Sets W from an array of shape [parents, children, parent_dim, child_dim]."""
         shape = tuple(np.shape(transforms))
         if not self.built and len(shape) == 4:
-            self.build((None, shape[1], shape[3]))
+            self.build(self._input_shape_for(shape[1], shape[3]))
         if not self.built or shape != self._transforms_shape:
             raise ValueError(
                 f"transforms of shape {shape} are not this layer's "
@@ -198,28 +230,41 @@ class DigitCaps(keras.layers.Layer):
         """Returns W as `set_transforms` takes it."""
         return np.transpose(self.kernel.numpy(), FROM_KERNEL)
 
+    def _children(self, inputs: Tensor) -> Tensor:
+        """Returns the children of each set of parents, as [sets, children, child_dim]."""
+        _, children, _, child_dim = self._transforms_shape
+        if None not in inputs.shape[1:] and math.prod(inputs.shape[1:-1]) != children:
+            raise ValueError(f"{self.name} was built for {children} children, not {inputs.shape}")
+        return ops.reshape(inputs, (-1, children, child_dim)) if len(inputs.shape) > 3 else inputs
+
+    def _votes(self, children: Tensor) -> Tensor:
+        return fast.votes(children, self.kernel, self._bias())
+
     def votes(self, inputs: Tensor) -> Tensor:
-        """CVL's Eq. 4: û = W·u + b [B, parents, children, capsule_dim]."""
-        votes = ops.einsum("bni,ndmi->bmnd", ops.cast(inputs, self.kernel.dtype), self.kernel)
-        return votes + ops.transpose(self.bias)[:, :, None] if self.use_bias else votes
+        """Returns CVL's Eq. 4, û = W·u + b, as [B, parents, children, capsule_dim]."""
+        return self._votes(self._children(ops.convert_to_tensor(inputs)))
+
+    def _route(self, children: Tensor, return_couplings: bool) -> Tensor:
+        asked: dict[str, Any] = {"return_couplings": True} if return_couplings else {}
+        if self.routing not in (None, dynamic_routing):
+            if takes(self.routing, "activations"):
+                asked["activations"] = length(ops.cast(children, self.kernel.dtype))
+            return self.routing(self._votes(children), **asked)
+        if self.routing or return_couplings:
+            return dynamic_routing(self._votes(children), self.routings, **asked)
+        return fast.route(children, self.kernel, self._bias(), self.routings)
 
     def call(self, inputs: Tensor, return_couplings: bool = False) -> Tensor:
-        asked = {"return_couplings": True} if return_couplings else {}
-        if self.routing not in (None, dynamic_routing):
-            outputs = self.routing(self.votes(inputs), **asked)
-        elif self.routing or return_couplings:
-            outputs = dynamic_routing(self.votes(inputs), self.routings, **asked)
-        else:
-            outputs = fast.route(inputs, self.kernel, self._bias(), self.routings)
+        outputs = self._route(self._children(inputs), return_couplings)
         return keras.tree.map_structure(lambda x: ops.cast(x, self.compute_dtype), outputs)
 
     def _bias(self) -> Tensor:
         return self.bias if self.use_bias else None
 
     def compute_output_spec(self, inputs: Tensor, return_couplings: bool = False) -> Any:
-        batch, children, _ = inputs.shape
-        capsules = keras.KerasTensor(self.compute_output_shape(inputs.shape), self.compute_dtype)
-        couplings = keras.KerasTensor((batch, self.num_capsules, children), self.compute_dtype)
+        *parents, dim = self.compute_output_shape(inputs.shape)
+        capsules = keras.KerasTensor((*parents, dim), self.compute_dtype)
+        couplings = keras.KerasTensor((*parents, self._transforms_shape[1]), self.compute_dtype)
         return (capsules, couplings) if return_couplings else capsules
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:
@@ -238,10 +283,18 @@ class DigitCaps(keras.layers.Layer):
 
 
 class CapsuleLengths(DigitCaps):
-    """`Length` of `DigitCaps`, [B, children, child_dim] to [B, num_capsules], but faster."""
+    """`Length` of `DigitCaps`, [B, children, child_dim] to [B, num_capsules], but faster.
+
+    >>> CapsuleLengths(10, 16)(keras.Input((100, 8))).shape
+    (None, 10)
+    """
 
     def call(self, inputs: Tensor) -> Tensor:  # type: ignore[override]
-        lengths = fast.route_lengths(inputs, self.kernel, self._bias(), self.routings)
+        children = self._children(inputs)
+        if self.routing:
+            lengths = length(self._route(children, return_couplings=False))
+        else:
+            lengths = fast.route_lengths(children, self.kernel, self._bias(), self.routings)
         return ops.cast(lengths, self.compute_dtype)
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:

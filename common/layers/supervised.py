@@ -9,7 +9,11 @@ from common.layers.vectors import length, register
 
 @register
 class Length(keras.layers.Layer):
-    """Capsules [B, count, dim] to their activations [B, count]."""
+    """Maps capsules [B, count, dim] to their activations [B, count].
+
+    >>> Length()(keras.Input((10, 16))).shape
+    (None, 10)
+    """
 
     def call(self, capsules: Tensor) -> Tensor:
         return ops.cast(length(ops.cast(capsules, "float32")), self.compute_dtype)
@@ -20,6 +24,9 @@ class Mask(keras.layers.Layer):
     """Zeroes all capsules [B, count, dim] but one, and flattens them to [B, count × dim].
 
     It keeps the longest, or that of `labels`: class numbers [B] or one-hot rows [B, count].
+
+    >>> Mask()(ops.array([[[0.25], [0.5]]])).numpy().tolist()
+    [[0.0, 0.5]]
     """
 
     def call(self, capsules: Tensor, labels: Tensor = None) -> Tensor:
@@ -40,7 +47,11 @@ def _one_hot(labels: Tensor, count: int) -> Tensor:
 def margin_loss(
     labels: Tensor, lengths: Tensor, high: float = 0.9, low: float = 0.1, weight: float = 0.5
 ) -> Tensor:
-    """Sabour's Eq. 4 [B], for lengths [B, count] and labels as `Mask` takes them."""
+    """Returns Sabour's Eq. 4 [B], for lengths [B, count] and labels as `Mask` takes them.
+
+    >>> round(float(margin_loss([0], [[0.4, 0.1]])[0]), 2)
+    0.25
+    """
     labels, lengths = ops.convert_to_tensor(labels), ops.convert_to_tensor(lengths)
     present = ops.cast(_one_hot(labels, lengths.shape[1]), lengths.dtype)
     short, long = ops.square(ops.relu(high - lengths)), ops.square(ops.relu(lengths - low))

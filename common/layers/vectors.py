@@ -12,7 +12,11 @@ TINY = 1e-24
 
 
 def length(x: Tensor, axis: int = -1, keepdims: bool = False) -> Tensor:
-    """The Euclidean length along `axis`: a capsule's activation."""
+    """Returns the Euclidean length along `axis`, which is a capsule's activation.
+
+    >>> float(length(ops.array([3.0, 4.0])))
+    5.0
+    """
     # Any constant scale gives the same length, and under this one no square overflows.
     scale = ops.stop_gradient(ops.maximum(ops.max(ops.abs(x), axis, keepdims=True), 1.0))
     lengths = scale * ops.sqrt(ops.sum(ops.square(x / scale), axis, keepdims=True) + TINY)
@@ -21,7 +25,11 @@ def length(x: Tensor, axis: int = -1, keepdims: bool = False) -> Tensor:
 
 @register
 def squash(x: Tensor, axis: int = -1) -> Tensor:
-    """Keeps each vector's direction, and maps its length r to r² / (1 + r²) (Sabour, Eq. 1)."""
+    """Keeps each vector's direction, and maps its length r to r² / (1 + r²) (Sabour, Eq. 1).
+
+    >>> float(length(squash([0.0, 1.0])))
+    0.5
+    """
     x = ops.convert_to_tensor(x)
     wide = ops.cast(x, keras.backend.result_type(x.dtype, "float32"))
     r = length(wide, axis, keepdims=True)

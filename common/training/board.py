@@ -1,12 +1,11 @@
 """What a run shows in TensorBoard."""
 
-import inspect
+import functools
 import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-import keras
 import numpy as np
 import tensorflow as tf
 from scipy import stats
@@ -15,7 +14,7 @@ from tensorboard.plugins.hparams import api as hparams
 
 from common.data.images import to_bytes, to_unit
 from common.data.pixels import sheets
-from common.layers import DigitCaps, dynamic_routing
+from common.layers import couplings
 from common.training.task import SHOWN, ImageTask, Snapshot
 
 SLOW_EVERY = 10  # Epochs between weights' histograms and pictures. The last epoch has them too.
@@ -37,32 +36,13 @@ def _histogram(name: str, values: np.ndarray) -> None:
     tf.summary.histogram(name, values)
 
 
-def _couplings(encoder: keras.Model) -> tf.types.experimental.PolymorphicFunction:
-    """From images to the couplings of each `DigitCaps` that the encoder lists, by its name."""
-
-    def tells(routing: object) -> bool:
-        call = routing.call if isinstance(routing, keras.Layer) else routing
-        return "return_couplings" in inspect.signature(call).parameters  # type: ignore[arg-type]
-
-    layers = [
-        layer
-        for layer in (encoder.layers if hasattr(encoder, "inputs") else ())
-        if isinstance(layer, DigitCaps) and tells(layer.routing or dynamic_routing)
-    ]
-    inputs = layers and keras.Function(encoder.inputs[0], [layer.input for layer in layers])
-
-    def couplings(images: np.ndarray) -> dict[str, tf.Tensor]:
-        pairs = zip(layers, inputs(images) if inputs else (), strict=True)
-        return {each.name: DigitCaps.call(each, x, return_couplings=True)[1] for each, x in pairs}
-
-    return tf.function(couplings, autograph=False)
-
-
 class Board:
     def __init__(self, folder: Path, task: ImageTask) -> None:
         self._folder = folder
         self._task = task
-        self._couplings = _couplings(task.model.encoder)
+        self._couplings = tf.function(
+            functools.partial(couplings.of_all_layers, task.model.encoder), autograph=False
+        )
         self._writer = tf.summary.create_file_writer(str(folder), max_queue=1000)
 
     def _gradient_norms(self) -> Iterator[tuple[str, float]]:
@@ -81,10 +61,10 @@ class Board:
         scalars = {_tag(column): value for column, value in row.items() if column != "epoch"}
         scalars |= {f"gradient_norm/{name}": norm for name, norm in self._gradient_norms()}
         with self._writer.as_default(step=epoch):
-            for name, found in self._couplings(to_unit(task.data.test.pixels[:SHOWN])).items():
-                couplings = np.array(found, np.float32)
-                _histogram(f"couplings/{name}", couplings)
-                scalars[f"coupling_entropy/{name}"] = stats.entropy(couplings, axis=1).mean()
+            for name, tensor in self._couplings(to_unit(task.data.test.pixels[:SHOWN])).items():
+                shares = np.array(tensor, np.float32)
+                _histogram(f"couplings/{name}", shares)
+                scalars[f"coupling_entropy/{name}"] = stats.entropy(shares, axis=-2).mean()
             for name, value in (scalars | seen.scalars).items():
                 tf.summary.scalar(name, value)
             for name, values in seen.histograms.items():

@@ -33,6 +33,12 @@ def _outputs(u: Tensor, w: Tensor, routings: int) -> Tensor:
     return form.route(u, w, routings)
 
 
+def votes(inputs: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
+    """Maps children [B, N, d] to their votes [B, M, N, D]."""
+    u, w = _operands(inputs, kernel, bias)
+    return ops.transpose(fused.all_votes(u, w), (3, 2, 0, 1))
+
+
 def route(inputs: Tensor, kernel: Tensor, bias: Tensor, routings: int) -> Tensor:
     """Children [B, N, d] to parents [B, M, D]."""
     return ops.transpose(_outputs(*_operands(inputs, kernel, bias), routings), (2, 1, 0))

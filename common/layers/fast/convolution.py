@@ -70,7 +70,11 @@ def _product(kernel: Tensor, columns: Tensor) -> tuple[Tensor, Callable]:
 
 @register
 class Convolution(keras.layers.Conv2D):
-    """`Conv2D`, with the same weights and results."""
+    """A `Conv2D` with the same weights and results, which is faster on a CPU under XLA.
+
+    >>> Convolution(8, 3, strides=2, padding="same")(keras.Input((28, 28, 1))).shape
+    (None, 14, 14, 8)
+    """
 
     def _gathers(self, inputs: Tensor) -> bool:
         _, height, width, _ = inputs.shape

@@ -10,41 +10,14 @@ Every tensor has the votes' axes [N, D, M, B], with size 1 where it does not var
 
 import functools
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 from keras import ops
 
-from common.backend.xla import Tensor, barrier, total
+from common.backend.xla import Tensor, barrier
 from common.layers.fast import tiles
+from common.layers.fast.sums import CHILDREN, DIM, MOST_TERMS, PARENTS, added, contract
 from common.layers.fast.vectors import squash, squash_gradient
-
-CHILDREN, DIM, PARENTS = 0, 1, 2
-# In one loop. Each term is a stream that the cache must hold.
-MOST_TERMS = {CHILDREN: 8, DIM: 16, PARENTS: 16}
-
-
-def _add(terms: Iterable[Tensor]) -> Tensor:
-    return functools.reduce(operator.add, terms)
-
-
-def _contract(votes: Tensor, other: Tensor | None, axis: int) -> Tensor:
-    """Σ votes·other along `axis`, in one pass.
-
-    A sum that is written out term by term compiles to one vectorised loop, which never stores the
-    products. A long axis is cut into runs of that many terms, whose sums are then summed in turn.
-    """
-    size = votes.shape[axis]
-    terms = max(count for count in range(1, MOST_TERMS[axis] + 1) if size % count == 0)
-
-    def runs(x: Tensor) -> Sequence[Tensor]:
-        shape = (*x.shape[:axis], size // terms, terms, *x.shape[axis + 1 : -1], -1)
-        return ops.unstack(ops.reshape(x, shape), axis=axis + 1)
-
-    factors = runs(votes) if other is None else map(operator.mul, runs(votes), runs(barrier(other)))
-    sums = barrier(_add(factors))
-    if terms == size:
-        return sums
-    return total(sums, axis, keepdims=True) if terms == 1 else _contract(sums, None, axis)
 
 
 def _votes(u: Tensor, w: Tensor, is_tile: bool) -> Tensor:
@@ -54,10 +27,15 @@ def _votes(u: Tensor, w: Tensor, is_tile: bool) -> Tensor:
     if is_tile and child_dim <= MOST_TERMS[DIM]:
         # Flat, it keeps the batch innermost, which XLA would otherwise trade for a transpose.
         u = ops.reshape(barrier(ops.reshape(u, (-1,))), (children, child_dim, -1))
-        votes = _add(rows[..., i, None] * u[:, i, None] for i in range(child_dim))
+        votes = added(rows[..., i, None] * u[:, i, None] for i in range(child_dim))
     else:
         votes = ops.matmul(rows, u)
     return ops.reshape(barrier(votes), (children, dim, parents, -1))
+
+
+def all_votes(u: Tensor, w: Tensor) -> Tensor:
+    """Returns û = W·u, for a routing that needs the votes themselves."""
+    return _votes(barrier(u), w, is_tile=False)
 
 
 def _votes_sum(u: Tensor, w: Tensor) -> Tensor:
@@ -70,17 +48,17 @@ def _votes_sum(u: Tensor, w: Tensor) -> Tensor:
 
 def _iteration(running: Tensor, votes: Tensor) -> tuple[Tensor, Tensor]:
     """These children's share of s, and their couplings c: the softmax of their logits."""
-    logits = _contract(votes, running, DIM)
+    logits = contract(votes, running, DIM)
     weights = barrier(ops.exp(logits - barrier(ops.max(logits, PARENTS, keepdims=True))))
-    c = barrier(weights * barrier(1.0 / _contract(weights, None, PARENTS)))
-    return _contract(votes, c, CHILDREN), c
+    c = barrier(weights * barrier(1.0 / contract(weights, None, PARENTS)))
+    return contract(votes, c, CHILDREN), c
 
 
 def _iteration_gradient(d_s: Tensor, votes: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
     """Their share of the running sum's gradient, and the gradient of their logits."""
-    weighted = c * _contract(votes, d_s, DIM)
-    d_logits = barrier(weighted - c * _contract(weighted, None, PARENTS))
-    return _contract(votes, d_logits, CHILDREN), d_logits
+    weighted = c * contract(votes, d_s, DIM)
+    d_logits = barrier(weighted - c * contract(weighted, None, PARENTS))
+    return contract(votes, d_logits, CHILDREN), d_logits
 
 
 def _votes_gradient(
@@ -88,7 +66,7 @@ def _votes_gradient(
 ) -> tuple[Tensor, Tensor]:
     """The gradients of u and W, where that of the votes is uniform + Σ by_child·by_parent."""
     children, dim, parents, child_dim = w.shape
-    d_votes = _add([*map(operator.mul, by_child, by_parent), uniform])
+    d_votes = added([*map(operator.mul, by_child, by_parent), uniform])
     d_votes = barrier(ops.broadcast_to(d_votes, (children, dim, parents, ops.shape(u)[-1])))
     d_votes = ops.reshape(d_votes, (children, dim * parents, -1))
     columns = ops.transpose(ops.reshape(w, (children, dim * parents, child_dim)), (0, 2, 1))
@@ -117,7 +95,7 @@ def route(inputs: Tensor, kernel: Tensor, routings: int) -> Tensor:
             )
 
         c = ops.full((w.shape[0], 1, parents, batch), 1 / parents, u.dtype)
-        first = _votes_sum(given, w) if stored is None else _contract(stored, None, CHILDREN)
+        first = _votes_sum(given, w) if stored is None else contract(stored, None, CHILDREN)
         first = first / parents
         running = v = squash(first, DIM)
         iterations = []

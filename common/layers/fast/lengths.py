@@ -15,7 +15,7 @@ from collections.abc import Callable
 from keras import ops
 
 from common.backend.xla import Tensor, barrier, total
-from common.layers.fast.couplings import couplings
+from common.layers.fast.sums import softmax
 from common.layers.vectors import TINY
 
 MOST_CHILDREN = 16
@@ -42,7 +42,7 @@ def route(inputs: Tensor, kernel: Tensor, routings: int) -> Tensor:
     products = _inner_products(barrier(ops.reshape(votes, (children, dim, parents, -1))))
     logits = ops.zeros_like(products[0])  # [N, M, B]
     for _ in range(routings):
-        c = couplings(logits, axis=1)
+        c = softmax(logits, axis=1)
         g = total(products * c[None], 1)
         squared = ops.maximum(total(c * g, 0), 0.0)
         logits = logits + g * (ops.sqrt(squared + TINY) / (1.0 + squared))

@@ -7,7 +7,7 @@ r = |û[m]|, the output's length is a = (c·r)² / (1 + (c·r)²) and its agreem
 from keras import ops
 
 from common.backend.xla import Tensor, barrier
-from common.layers.fast.couplings import couplings
+from common.layers.fast.sums import softmax
 from common.layers.fast.vectors import length
 
 SATURATED = 1e9  # A vector this long squashes to exactly 1, and its square is still finite.
@@ -20,7 +20,7 @@ def route(inputs: Tensor, kernel: Tensor, routings: int) -> Tensor:
     r = length(votes, axis=0)  # [M, B]
     logits = ops.zeros_like(r)
     for _ in range(routings):
-        squared = ops.square(ops.minimum(couplings(logits, axis=0) * r, SATURATED))
+        squared = ops.square(ops.minimum(softmax(logits, axis=0) * r, SATURATED))
         activation = squared / (1.0 + squared)
         logits = logits + activation * r
     return votes * barrier(ops.expand_dims(activation / r, 0))

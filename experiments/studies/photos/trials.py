@@ -70,7 +70,7 @@ def _peers(points: np.ndarray, count: int, seed: int) -> dict[str, np.ndarray]:
 
 
 def _new_rows(data: Data, config: VectorConfig, count: int) -> dict[str, float]:
-    """Scores rows that were held out: as the model places them, and as their 5 nearest rows vote."""
+    """Scores held-out rows as the model places them, and as their 5 nearest rows vote."""
     order = np.random.default_rng([config.seed, 3]).permutation(len(data.labels))
     new, old = np.split(order, [round(HELD_OUT * len(order))])
     source = Source(data.source.vectors[old], list(map(str, old)))

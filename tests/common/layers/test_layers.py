@@ -16,28 +16,8 @@ from common.layers import (
 )
 from common.layers.fast import tiles
 from tests import reference
-from tests.gradients import check_gradients
+from tests.gradients import check_gradients, check_pull_back, normal, pulled_back
 from tests.helpers import MODES, close, in_mode, python, succeeds
-
-
-def pulled_back(mode, function, inputs, cotangent, weights=()):
-    """The outputs, and the gradients of their product with `cotangent`."""
-
-    def both(*inputs):
-        with tf.GradientTape() as tape:
-            tape.watch(inputs)
-            outputs = function(*inputs)
-        return outputs, tape.gradient(outputs, [*inputs, *weights], tf.constant(cotangent))
-
-    return in_mode(mode, both)(*map(tf.constant, inputs))
-
-
-def check_pull_back(random, loop, values, gradients, cotangent):
-    check_gradients(random, lambda *x: np.sum(loop(*x) * cotangent), values, gradients, 1e-4)
-
-
-def normal(random, *shape):
-    return random.standard_normal(shape, np.float32)
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,10 @@ def dynamic_routing(votes: Tensor, iterations: int = 3, return_couplings: bool =
     """Maps votes û [B, parents, children, dim] to capsules v [B, parents, dim].
 
     With `return_couplings`, it also returns the last iteration's c [B, parents, children].
+
+    >>> votes = ops.ones((1, 2, 5, 3))
+    >>> [tuple(each.shape) for each in dynamic_routing(votes, return_couplings=True)]
+    [(1, 2, 3), (1, 2, 5)]
     """
     if iterations < 1:
         raise ValueError(f"iterations must be at least 1, not {iterations}")

@@ -1,0 +1,32 @@
+"""The routing algorithms, one in each file. Each turns the children's votes into the parents."""
+
+import inspect
+from collections.abc import Callable
+
+import keras
+
+from common.layers.routing.attention import AttentionRouting
+from common.layers.routing.dynamic import dynamic_routing
+from common.layers.routing.em import EMRouting
+from common.layers.routing.variational import VariationalRouting
+
+__all__ = ["AttentionRouting", "EMRouting", "VariationalRouting", "dynamic_routing"]
+
+
+def by_name(name: str, iterations: int) -> Callable | None:
+    """Returns a new routing of this name. None stands for the fast form of dynamic routing."""
+    makers: dict[str, Callable] = {
+        "dynamic": lambda: None,
+        "em": lambda: EMRouting(iterations),
+        "variational": lambda: VariationalRouting(iterations),
+        "attention": AttentionRouting,
+    }
+    if name not in makers:
+        raise ValueError(f"routing must be one of {', '.join(makers)}, or a function, not {name!r}")
+    return makers[name]()
+
+
+def takes(routing: Callable, keyword: str) -> bool:
+    """Tells whether a routing function or layer has an argument of this name."""
+    function = routing.call if isinstance(routing, keras.Layer) else routing
+    return keyword in inspect.signature(function).parameters

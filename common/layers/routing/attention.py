@@ -1,0 +1,36 @@
+"""Self-attention routing (Mazzia, Salvetti and Chiaberge, 2021). It does not iterate."""
+
+import math
+
+from keras import ops
+
+from common.backend.xla import Tensor
+from common.layers.fast.sums import CHILDREN, DIM, PARENTS, softmax, sum_of_products, total
+from common.layers.routing.base import Routing
+from common.layers.vectors import TINY, register
+
+
+@register
+class AttentionRouting(Routing):
+    """Couples each child to the parents at which the other children's votes are like its own.
+
+    As in dynamic routing, a capsule's length is its activation.
+
+    >>> tuple(AttentionRouting()(ops.ones((1, 2, 5, 3))).shape)
+    (1, 2, 3)
+    """
+
+    def build(self, votes_shape: tuple) -> None:
+        _, parents, children, _ = votes_shape
+        self.priors = self.add_weight((children, 1, parents, 1), "zeros", name="priors")  # B
+
+    def route(self, votes: Tensor, activations: Tensor) -> tuple[Tensor, Tensor]:
+        # The attention is A = Û·Ûᵀ / √d, of shape [N, N] for each parent. Only the sums of its rows
+        # are used, and each is one vote's product with the sum of all the votes.
+        attention = sum_of_products(votes, total(votes, CHILDREN), DIM) / math.sqrt(
+            votes.shape[DIM]
+        )
+        couplings = softmax(attention, PARENTS)  # C
+        sums = sum_of_products(votes, couplings + self.priors, CHILDREN)  # s = Ûᵀ·(C + B)
+        lengths = ops.sqrt(total(ops.square(sums), DIM) + TINY)
+        return (1 - ops.exp(-lengths)) * sums / lengths, couplings  # The paper's own squash.

@@ -1,0 +1,4 @@
+from experiments.check_gpu import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,163 @@
+"""`ConvCaps`, and the routings beside dynamic routing."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from scipy import special
+from sklearn.datasets import load_digits
+
+from common.layers import (
+    CapsuleLengths,
+    ConvCaps,
+    DigitCaps,
+    Length,
+    PrimaryCaps,
+    couplings,
+    margin_loss,
+)
+from common.layers.routing.variational import digamma
+from tests import reference
+from tests.gradients import check_pull_back, normal, pulled_back
+from tests.helpers import close
+
+ROUTINGS = ["dynamic", "em", "variational", "attention"]
+
+
+@pytest.mark.parametrize("mode", ["eager", "xla"])
+@pytest.mark.parametrize("routing", ROUTINGS[1:])
+def test_a_routing_and_its_gradients_match_the_loop(random, mode, routing):
+    inputs, cotangent = 0.4 * normal(random, 3, 10, 3), normal(random, 3, 2, 5)
+    layer = DigitCaps(2, 5, routing=routing)
+    layer.build(inputs.shape)
+    layer.set_weights([0.4 * normal(random, *weight.shape) for weight in layer.weights])
+
+    def loop(inputs, kernel, *own, part=0):
+        votes = np.einsum("bni,ndmi->bmnd", np.float64(inputs), kernel)
+        pairs = zip(votes, np.linalg.norm(inputs, axis=-1), strict=True)
+        return np.array([getattr(reference, routing)(*pair, *own)[part] for pair in pairs])
+
+    values = [inputs, *layer.get_weights()]
+    outputs, gradients = pulled_back(mode, layer, [inputs], cotangent, layer.weights)
+    close(outputs, loop(*values), 1e-4)
+    close(layer(inputs, return_couplings=True)[1], loop(*values, part=1), 1e-4)
+    check_pull_back(random, loop, values, gradients, cotangent, 1e-3)
+
+
+def test_digamma_is_scipys():
+    x = np.geomspace(1, 1e5, 50, dtype=np.float32)
+    np.testing.assert_allclose(digamma(x), special.digamma(x), atol=2e-6)
+
+
+@pytest.mark.parametrize("routing", ROUTINGS)
+def test_a_parent_is_longer_where_its_votes_agree(random, routing):
+    transforms = normal(random, 2, 24, 6, 1)
+    transforms[0] = transforms[0, 0] / np.linalg.norm(transforms[0, 0]) * 6**0.5
+    layer = CapsuleLengths(2, 6, routing=routing)
+    layer.set_transforms(0.1 * transforms)
+    agreeing, scattered = layer(np.full((1, 24, 1), 0.9, np.float32))[0]
+    assert agreeing > scattered + 0.03
+
+
+@pytest.mark.parametrize(
+    ("mode", "size", "strides", "padding"),
+    [
+        ("xla", (3, 3), (2, 2), "same"),
+        ("eager", (2, 3), (1, 2), "valid"),
+        ("graph", (1, 2), (3, 1), "same"),
+    ],
+)
+def test_convolutional_capsules_match_the_loop(random, mode, size, strides, padding):
+    grid, layer = normal(random, 2, 5, 4, 2, 3), ConvCaps(3, 4, size, strides, padding)
+    layer.set_transforms(0.3 * normal(random, 3, 2 * np.prod(size), 4, 3))
+
+    def loop(grid, kernel):
+        children = reference.windows(grid, size, strides, padding == "same")
+        flat = children.reshape(-1, *children.shape[3:])
+        routed = reference.route(flat, kernel.transpose(2, 0, 1, 3), 3)
+        return routed.reshape(*children.shape[:3], 3, 4)
+
+    expected = loop(grid, *layer.get_weights())
+    cotangent = normal(random, *expected.shape)
+    outputs, gradients = pulled_back(mode, layer, [grid], cotangent, layer.weights)
+    close(outputs, expected)
+    check_pull_back(random, loop, [grid, *layer.get_weights()], gradients, cotangent)
+    assert layer.compute_output_shape(grid.shape) == expected.shape
+    any_size = [tf.TensorSpec((None, None, None, 2, 3))]
+    close(tf.function(layer.call, input_signature=any_size)(grid), expected)
+
+
+def stack(routing, size=8):
+    keras.utils.set_random_seed(0)
+    layers = [
+        keras.Input((size, size, 1)),
+        keras.layers.Conv2D(16, 3, padding="same", activation="relu"),
+        PrimaryCaps(4, 8, flatten=False),
+        ConvCaps(4, 8, routing=routing),
+        ConvCaps(4, 8, strides=2, routing=routing),
+    ]
+    return keras.Sequential(layers + [DigitCaps(10, 16, routing=routing), Length()] * bool(size))
+
+
+@pytest.mark.parametrize("routing", ROUTINGS)
+def test_a_saved_stack_takes_any_size_and_blank_images(random, tmp_path, routing):
+    model = stack(routing, size=None)
+    model.save(tmp_path / "model.keras")
+    loaded = keras.models.load_model(tmp_path / "model.keras")
+    for shape, grid in (((9, 14), (3, 4)), ((4, 4), (1, 1))):
+        images = random.random((2, *shape, 1), np.float32) * np.float32([0, 1])[:, None, None, None]
+        cotangent = normal(random, 2, *grid, 4, 8)
+        outputs, gradients = pulled_back("eager", loaded, [images], cotangent, loaded.weights)
+        close(outputs, model(images))
+        assert np.abs(outputs[0]).max() < 1e-6 and all(np.isfinite(x).all() for x in gradients)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("routing", ROUTINGS)
+def test_three_routed_layers_learn_digits_in_240_steps(routing):
+    images, labels = load_digits().images[..., None] / np.float32(16), load_digits().target
+    model = stack(routing)
+    for layer in model.layers[2:5]:
+        assert (
+            1e-4 < np.mean(Length()(keras.Model(model.inputs, layer.output)([images[:32]]))) < 0.8
+        )
+    model.compile("adam", margin_loss, jit_compile=False)
+    model.fit(images[:960], labels[:960], 16, epochs=4, verbose=0)
+    assert np.mean(np.argmax(model(images[-300:]), axis=1) == labels[-300:]) > 0.7
+
+
+def test_a_routing_is_given_the_activations_only_if_it_asks(random):
+    def weighted(votes, activations):
+        return keras.ops.einsum("bmnd,bn->bmd", votes, activations)
+
+    grid, layer = normal(random, 2, 3, 3, 2, 4), DigitCaps(2, 5, routing=weighted)
+    outputs, lengths = layer(grid), np.linalg.norm(grid, axis=-1).reshape(2, 18)
+    close(outputs, np.einsum("bmnd,bn->bmd", layer.votes(grid), lengths))
+    assert ConvCaps(2, 5, routing=lambda votes: votes[:, :, 0])(grid).shape == (2, 3, 3, 2, 5)
+
+
+def test_the_couplings_of_nested_layers_have_readable_names(random):
+    block = keras.Sequential([ConvCaps(3, 4, routing="em", name="local")], name="block")
+    layers = [PrimaryCaps(2, 4, flatten=False), block, CapsuleLengths(5, 4, name="classes")]
+    model = keras.Sequential([keras.Input((4, 4, 1)), *layers])
+    shares = tf.function(lambda x: couplings.of_all_layers(model, x))(normal(random, 6, 4, 4, 1))
+    shapes = {name: tuple(each.shape) for name, each in shares.items()}
+    assert shapes == {"block/local": (6, 2, 2, 3, 18), "classes": (6, 5, 12)}
+    close(np.sum(shares["block/local"], axis=-2), np.ones((6, 2, 2, 18)))
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda: DigitCaps(2, 4, routing="hinton"), "one of dynamic, em, variational, attention"),
+        (lambda: DigitCaps(2, 4, 5, routing="attention"), "does not apply"),
+        (lambda: DigitCaps(2, 4)(keras.Input((None, None, 2, 4))), "every size but"),
+        (lambda: ConvCaps(2, 4)(keras.Input((9, 4))), "flatten=False"),
+        (lambda: ConvCaps(2, 4, padding="valid")(keras.Input((2, 5, 1, 4))), "smaller than"),
+        (lambda: ConvCaps(2, 4, strides=0), "strides"),
+        (lambda: ConvCaps(0, 4), "num_types"),
+    ],
+)
+def test_a_mistake_is_named(mistake, message):
+    with pytest.raises(ValueError, match=message):
+        mistake()
