@@ -18,6 +18,7 @@ from cvl.config import KMeansConfig
 from cvl.guided import config as guided
 from experiments import (
     benchmark,
+    check_gpu,
     cluster,
     flags,
     predict,
@@ -63,7 +64,7 @@ def test_links_and_flags_exist(page):
     kinds = [CVLConfig, KMeansConfig, BCapsConfig, Execution, flags.Placement]
     kinds += [module.Options for module in (benchmark, predict, rebuild_report, reproduce, sweep)]
     kinds += [cluster.Options, reproduce_photos.Options]
-    kinds += [sample.Options, small_sets.Options]
+    kinds += [check_gpu.Options, sample.Options, small_sets.Options]
     known = OTHER_PROGRAMS.union(*(kind.names() for kind in kinds))
     known |= REMOVED if page == "changes" else set()
     named = re.findall(r"(?<![-\w])--([a-z]\w+)", text(page))
@@ -123,7 +124,7 @@ def test_the_python_examples_run(tmp_path):
     with contextlib.chdir(tmp_path):
         for block in (
             each
-            for page in ("photos", "reference", "data", "extending")
+            for page in ("layers", "photos", "reference", "data", "extending")
             for each in blocks(f"docs/{page}.md", "python")
         ):
             exec(block, names)

@@ -17,7 +17,7 @@ from experiments import console, flags
 
 log = logging.getLogger(__name__)
 
-GROUPS = ("layers", "cvl", "bcaps", "start", "svm", "commands", "vectors")
+GROUPS = ("layers", "routings", "cvl", "bcaps", "start", "svm", "commands", "vectors", "estimators")
 ON_REQUEST = ("backbone", "photos")  # They need PyTorch, and a folder.
 
 
@@ -36,6 +36,11 @@ class Options(Settings):
         None,
         "PyTorch layers to time, each built as Class(children, child_dim, parents, dim, routings).",
         Rule(lambda name: all(name.partition(":")), "written as module:Class"),
+    )
+    routing_baseline: str | None = option(
+        None,
+        "A function from (routing, shape, batch) to outside layers' calls to time, by their names.",
+        Rule(lambda name: all(name.partition(":")), "written as module:function"),
     )
     dataset: str = option("mnist", "The images for the steps, the SVM and the commands.")
     data_dir: str | None = option(None, "As for training.")
@@ -56,7 +61,7 @@ def _benchmark(values: Any) -> None:
 
     threads = options.threads or joblib.cpu_count()
     devices.configure(threads)
-    if set(options.only) - {"layers", "vectors", *ON_REQUEST}:
+    if set(options.only) - {"layers", "routings", "vectors", "estimators", *ON_REQUEST}:
         data.load(Config(dataset=options.dataset), options.data_dir)  # Bad data stops it here.
     devices.tensorflow().get_logger().setLevel(logging.ERROR)
     from experiments import run

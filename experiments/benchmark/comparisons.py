@@ -13,8 +13,10 @@ from common import data
 from common.config import Config
 from common.errors import UserError
 from experiments.benchmark import commands as cli
+from experiments.benchmark import estimators as estimator_calls
 from experiments.benchmark import peers, sides, timing
 from experiments.benchmark import photos as clustering
+from experiments.benchmark import routings as routed_layers
 from experiments.benchmark.output import Row, faster
 from experiments.benchmark.timing import Measure
 
@@ -22,6 +24,8 @@ SHAPES = ((128, 8, 10, 12), (1152, 8, 10, 16))
 SVM_IMAGES = 10_000
 SVM_ROUNDS = 3
 STARTS = 3
+
+routings, estimators = routed_layers.rows, estimator_calls.rows
 
 
 def _floor(count: int, product: Measure) -> tuple[str, Measure]:

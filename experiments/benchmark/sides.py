@@ -31,12 +31,15 @@ LAYERS = {"ours": DigitCaps, "textbook": textbook.capsules}
 def layer(kind: str, shape: tuple[int, int, int, int], xla: bool) -> Callable:
     """Forward and backward, to the inputs and the weights, for (N, d, M, D)."""
     children, child_dim, parents, dim = shape
-    keras.utils.set_random_seed(0)
     make: Any = LAYERS.get(kind) or run.imported(kind, "baseline")
-    capsules = make(parents, dim, 3)
-    inputs = 0.3 * tf.random.normal((BATCH, children, child_dim))
-    cotangent = tf.random.normal((BATCH, parents, dim))
-    capsules(inputs)
+    return both_ways(make(parents, dim, 3), (BATCH, children, child_dim), xla)
+
+
+def both_ways(capsules: keras.Layer, shape: tuple[int, ...], xla: bool) -> Callable:
+    """Returns a call that runs the layer forwards and backwards on inputs of this shape."""
+    keras.utils.set_random_seed(0)
+    inputs = 0.3 * tf.random.normal(shape)
+    cotangent = tf.random.normal(capsules(inputs).shape)
 
     @tf.function(jit_compile=xla)
     def both(inputs: Any) -> Any:

@@ -138,7 +138,7 @@ STUDY = Study(
     kinds=(BCapsConfig,),
     runs=(
         *(model.run() for model in TABLE_I),
-        *(run for model in (VAE, BCAPS, BCAPS_16) for run in model.seeds()),
+        *(run for model in TABLE_I for run in model.seeds()),
         *(m.run(size, data) for data in DATASETS for size in SIZES for m in (BCAPS, VAE)),
         *(model.run() for models in SAMPLINGS.values() for model in models),
         *(WIDE_VAE.run(size, data) for data in DATASETS for size in EVEN_SIZES),
