@@ -9,7 +9,7 @@ from common.backend.xla import Tensor
 
 
 def reconstruction_loss(images: Tensor, reconstructions: Tensor, reduction: str) -> Tensor:
-    """The squared error between images [B, ...], summed over pixels or averaged (Eq. 5)."""
+    """Returns the squared error between images [B, ...], summed over pixels or averaged (Eq. 5)."""
     squares = ops.reshape(ops.square(reconstructions - images), (-1, math.prod(images.shape[1:])))
     return batch_mean((ops.sum if reduction == "sum" else ops.mean)(squares, axis=1))
 

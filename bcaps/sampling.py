@@ -13,7 +13,9 @@ from common.layers.vectors import TINY
 
 
 def standard_normal(uniform: Tensor) -> Tensor:
-    """The inverse normal distribution function, at the middle of each of float32's 2²³ steps."""
+    """Returns the inverse normal distribution function, at the middle of each of float32's 2²³
+    steps.
+    """
     return math.sqrt(2.0) * ops.erfinv(2.0 * uniform - 1.0 + 2.0**-23)
 
 
@@ -31,7 +33,7 @@ class Sampler(keras.layers.Layer):
         self.built = True
 
     def _noise_parameters(self, mu: Tensor, sigma: Tensor, training: bool) -> tuple[Tensor, Tensor]:
-        """The mean and the standard deviation of ε."""
+        """Returns the mean and the standard deviation of ε."""
         if self.config.sampling == "data_driven":  # Eq. 4, pseudo-MCMC.
             return mu, sigma
         if self.config.sampling == "batch_statistics":  # The authors' released code.

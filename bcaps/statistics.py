@@ -11,7 +11,7 @@ from common.backend.xla import Tensor
 
 
 def moments(x: Tensor, axes: tuple[int, ...], total: Callable = ops.sum) -> tuple[Tensor, Tensor]:
-    """The mean and the variance over `axes`, which hold the batch and are kept with size 1."""
+    """Returns the mean and the variance over `axes`, which hold the batch and keep size 1."""
     sums = global_sum(total(x, axes, keepdims=True))
     share = ops.cast(ops.size(sums), x.dtype) / global_sum(ops.cast(ops.size(x), x.dtype))
     mean = sums * share

@@ -33,7 +33,7 @@ DARKEST = 1e-3  # Keeps the sigmoid off its own flat ends.
 
 
 def sample_size(config: PaperConfig) -> int:
-    """The images that are looked at."""
+    """Returns the number of images that the initial weights are fitted to."""
     return max(512, 16 * config.num_clusters)
 
 
@@ -58,7 +58,7 @@ def _centre(capsules: DigitCaps, children: np.ndarray) -> None:
 
 
 def _fit_encoder(encoder: keras.Sequential, images: np.ndarray) -> None:
-    """Scales the drawn weights layer by layer, for images [B, H, W, C]."""
+    """Scales the random weights layer by layer, for images [B, H, W, C]."""
     x = images
     for layer in encoder.layers:
         if isinstance(layer, DigitCaps):
@@ -77,7 +77,7 @@ def _fit_decoder(decoder: keras.Sequential, images: np.ndarray) -> None:
 
 
 def _regress(inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """The matrix [inputs, targets] that maps these rows onto those."""
+    """Returns the matrix [inputs, targets] that maps these rows onto those."""
     ridge = Ridge(RIDGE * inputs.var(axis=0).sum() + 1e-6, fit_intercept=False)
     return ridge.fit(np.float64(inputs), targets).coef_.T.reshape(inputs.shape[1], -1)
 
@@ -124,7 +124,7 @@ def fit(model: Any, images: np.ndarray) -> None:
 
 
 def sample_of(x: Any, size: int) -> np.ndarray | None:
-    """Some of the images that Keras's `fit` is given. A plain generator would lose them."""
+    """Returns some of the images that Keras's `fit` is given. A plain generator would lose them."""
     if isinstance(x, tf.data.Dataset | keras.utils.PyDataset):
         batches = map(keras.utils.unpack_x_y_sample_weight, itertools.islice(x, 16))
         return sample_of(np.concatenate([sample_of(batch[0], size) for batch in batches]), size)

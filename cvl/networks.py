@@ -11,7 +11,7 @@ from cvl.config import PaperConfig
 
 
 def stem(config: PaperConfig, seeds: Iterator[int]) -> list[layers.Layer]:
-    """The plain convolutions: all but the last."""
+    """Returns the plain convolutions: all but the last."""
     *sizes, _ = zip(config.filters, config.kernel_sizes, config.strides, strict=True)
     return [
         Convolution(

@@ -25,7 +25,7 @@ def log_to_stderr() -> None:
 
 
 def describe(error: Exception) -> str:
-    """An error in the command line's terms."""
+    """Words an error in the command line's terms."""
     return f"--{error}" if isinstance(error, ConfigError) else str(error)
 
 

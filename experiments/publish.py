@@ -37,7 +37,7 @@ class Options(Settings):
 
 
 def shipped_runs(results: Results) -> dict[str, record.Record | None]:
-    """The run behind each model that a package ships."""
+    """Returns the run behind each model that a package ships."""
     if results.plan.study.name == "bcaps":
         sizes = {bcaps_study.MNIST: 2, bcaps_study.FASHION: 10}
         return {name: results.get(bcaps_study.BCAPS.run(n, name)) for name, n in sizes.items()}
@@ -50,7 +50,7 @@ def shipped_runs(results: Results) -> dict[str, record.Record | None]:
 
 
 def _trimmed(run: record.Record, headline: bool) -> record.Record:
-    """The record without the pictures that no report draws."""
+    """Returns the record without the pictures that no report draws."""
     dropped: list[str] = [] if headline else [*HEADLINE_ONLY]
     if run.config["seed"] > 0:
         dropped += FIRST_SEED_ONLY
@@ -73,7 +73,7 @@ def _copy_records(results: Results, target: StudyFolder) -> None:
 
 
 def _copy_models(source: StudyFolder, finished: Results, recorded: Results, root: Path) -> None:
-    """A model goes only with the very record that its run wrote."""
+    """Copies each shipped model, but only with the very record that its run wrote."""
     for title, shipped in shipped_runs(recorded).items():
         for name, run in finished.records.items():
             if shipped and run.metrics == shipped.metrics and source.run(name).model.exists():

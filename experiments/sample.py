@@ -54,7 +54,7 @@ class Options(Settings):
 
 
 def _targets(options: Options, shape: list[int]) -> list[Path]:
-    """The one sheet, or a path for each picture."""
+    """Returns the one sheet, or a path for each picture."""
     out = Path(options.out).expanduser()
     if out.suffix.lower() == ".png":
         if options.count * shape[0] * shape[1] > SHEET_PIXELS:

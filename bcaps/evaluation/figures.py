@@ -13,7 +13,7 @@ Runs = Mapping[str, Record]
 
 
 def reconstructions(groups: Mapping[str, Runs], class_name: str | None = None) -> Figure:
-    """Figs. 2, 4, 5 and 6: originals, over each run's reconstructions of a sampled z.
+    """Draws Figs. 2, 4, 5 and 6: originals above each run's reconstructions of a sampled z.
 
     Each group is a panel. It shows one image of each class, or several of `class_name`.
     """
@@ -48,7 +48,7 @@ def latent_maps(runs: Runs) -> Figure:
 def against_latent_dim(
     datasets: Mapping[str, Mapping[str, Sequence[Record]]], metric: str, label: str
 ) -> Figure:
-    """Figs. 7 to 9: a metric against L, a panel for each data set and a line for each model."""
+    """Draws Figs. 7 to 9: a metric against L, with a panel for each data set."""
     figure, grid = plots.panels(1, len(datasets), (5.2, 3.6))
     for axes, (title, models) in zip(grid, datasets.items(), strict=True):
         for (name, runs), shade in zip(models.items(), (BLUE, ORANGE, GREEN), strict=False):
@@ -69,7 +69,7 @@ def against_latent_dim(
 
 
 def of_run(run: Record) -> dict[str, Figure]:
-    """The figures that one run can give."""
+    """Returns the figures that one run can give."""
     return {
         "reconstructions": reconstructions({"": {"reconstruction": run}}),
         "latent_map": latent_maps({"": run}),

@@ -48,7 +48,7 @@ class SVM:
             return cls(**files.read_arrays(path))
 
     def _pair_weights(self, pairs: np.ndarray) -> np.ndarray:
-        """Each support vector's weight [S, pairs] in each one-against-one decision."""
+        """Returns each support vector's weight [S, pairs] in each one-against-one decision."""
         members = np.split(np.arange(len(self.vectors)), np.cumsum(self.counts)[:-1])
         weights = np.zeros((len(self.vectors), len(pairs)))
         for column, (i, j) in enumerate(pairs):
@@ -57,7 +57,7 @@ class SVM:
         return weights
 
     def _kernel_sums(self, images: np.ndarray, weights: np.ndarray, dtype: Any) -> np.ndarray:
-        """Σ weight·exp(−γ‖x − s‖²) over the support vectors s: [N, columns of weights].
+        """Returns Σ weight·exp(−γ‖x − s‖²) over the support vectors s: [N, columns of weights].
 
         The exponent 2γ⟨x, s⟩ − γ‖x‖² − γ‖s‖² is one matrix product, given two more columns.
         """
@@ -75,7 +75,7 @@ class SVM:
         return sums
 
     def predict(self, images: np.ndarray) -> np.ndarray:
-        """The labels that `SVC.predict` gives to flat images [N, d]."""
+        """Returns the labels that `SVC.predict` gives to flat images [N, d]."""
         pairs = np.array(list(itertools.combinations(range(len(self.classes)), 2)))
         weights = self._pair_weights(pairs)
         both = self._kernel_sums(images, np.hstack([weights, np.abs(weights)]), np.float32)

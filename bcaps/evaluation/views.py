@@ -22,7 +22,7 @@ def _section(data: Dataset, decoded: np.ndarray) -> gallery.Section:
 
 
 def _two_layers(model: BCaps) -> list:
-    """Outside training, batch norm is x·factor + shift, which folds into the last layer."""
+    """Returns the decoder as two dense layers. Batch norm folds into the second."""
     hidden, norm, pixels = model.decoder.layers
     shift, one = (np.array(norm(np.full((1, hidden.units), x, np.float32)))[0] for x in (0, 1))
     kernel, bias = pixels.get_weights()

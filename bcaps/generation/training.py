@@ -26,7 +26,7 @@ class GenerativeTask(BCapsTask):
         return fit_density(self._points(self.data.train.pixels[:images]), self.config.seed)
 
     def pictures(self) -> dict[str, np.ndarray]:
-        """The samples come from a density of the current weights, fitted to fewer images."""
+        """Adds samples from a density of the current weights, which is fitted to fewer images."""
         z = sample_z(self._density(PROJECTED), ROWS * SHOWN, np.random.RandomState(0))
         images = to_bytes(np.array(self.model.decode(z)))
         return super().pictures() | {"samples": images.reshape(ROWS, SHOWN, *images.shape[1:])}

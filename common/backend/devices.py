@@ -89,7 +89,10 @@ def _warn_of_an_unused_gpu() -> None:
 
 
 def mirrored(count: int | None) -> list[str]:
-    """The devices of a mirrored run: GPUs, or else parts of the CPU. Call it before any compute."""
+    """Returns the devices of a mirrored run: GPUs, or else parts of the CPU.
+
+    Call it before any compute.
+    """
     tf, gpus = tensorflow(), gpu_count()
     if gpus and (count or 0) > gpus:
         raise ConfigError("replicas", f"must not exceed the {gpus} GPUs")
@@ -100,7 +103,7 @@ def mirrored(count: int | None) -> list[str]:
 
 
 def name() -> str:
-    """The device on which TensorFlow places a model."""
+    """Returns the device on which TensorFlow places a model."""
     tf = tensorflow()
     for gpu in tf.config.get_visible_devices("GPU"):
         return f"GPU ({tf.config.experimental.get_device_details(gpu).get('device_name', '?')})"
@@ -109,7 +112,7 @@ def name() -> str:
 
 
 def arithmetic() -> dict[str, bool]:
-    """Whether a GPU may round the factors of a matrix product to TF32, as recent ones do."""
+    """Tells whether a GPU may round the factors of a matrix product to TF32, as recent ones do."""
     tf = tensorflow()
     allowed = tf.config.experimental.tensor_float_32_execution_enabled()
     return {"tf32": bool(tf.config.get_visible_devices("GPU")) and allowed}

@@ -43,7 +43,7 @@ def barrier(x: Tensor) -> Tensor:
 
 
 def computed_once(function: Function) -> Function:
-    """A decorator that makes XLA store the function's outputs, so its readers can share them."""
+    """Decorates a function so that XLA stores its outputs, and their readers can share them."""
 
     @functools.wraps(function)
     def with_barriers(*args: Any, **kwargs: Any) -> Any:

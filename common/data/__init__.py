@@ -26,14 +26,14 @@ __all__ = ["find", "for_model", "key", "load", "split"]
 
 
 def key(config: Config) -> tuple:
-    """Equal for two configs that load the same images."""
+    """Returns a value that is equal for two configs that load the same images."""
     return tuple(getattr(config, name) for name in sorted(vars(Config()).keys() - {"seed"}))
 
 
 def find(
     source: Any, config: Config, row_sizes: tuple[int, ...] = (), data_dir: str | None = None
 ) -> Input:
-    """The images of a path or a name, an array, or a list of images or of pictures' paths.
+    """Returns the images of a path or a name, an array, or a list of images or of pictures' paths.
 
     `row_sizes` are lengths of a flat row that a trained model takes, square or not.
     """
@@ -55,11 +55,11 @@ def load(
 
 
 def _flat_shape(
-    found: Input, shapes: list[tuple[int, ...]], strict: bool, estimator: str
+    contents: Input, shapes: list[tuple[int, ...]], strict: bool, estimator: str
 ) -> tuple[int, ...] | None:
-    """Which of the shapes that a model knows is that of the flat rows, if there are any."""
+    """Returns which of the shapes that a model knows is that of the flat rows, if there are any."""
     sizes = {math.prod(shape): shape for shape in reversed(shapes)}
-    rows = [part.shape[1] for part in found.parts if len(part.shape) == 2]
+    rows = [part.shape[1] for part in contents.parts if len(part.shape) == 2]
     for size in rows:
         if strict and size not in sizes:
             raise UserError(
@@ -90,15 +90,15 @@ def for_model(
         reader_omits=trained.reader_omits,
     )
     shapes = [each for each in (trained.image_shape, input_shape or shape) if each]
-    found = damage.checked(
+    contents = damage.checked(
         find(config, () if config.image_shape else tuple(map(math.prod, shapes))), config
     )
     known = bool(input_shape or trained.image_shape or not trained.image_size)
-    flat = config.image_shape or _flat_shape(found, shapes, known, estimator)
-    only_bytes = all(part.dtype == np.uint8 for part in found.parts)
+    flat = config.image_shape or _flat_shape(contents, shapes, known, estimator)
+    only_bytes = all(part.dtype == np.uint8 for part in contents.parts)
     given = None if only_bytes and (trained.pixel_max or 0) > 255 else trained.pixel_max
     config = dataclasses.replace(config, image_shape=flat, pixel_max=config.pixel_max or given)
-    pixels, _ = assembly.pixels_of(found, config, shape, limited, white=white)
-    found.tell()
-    images = Images(pixels, sources=found.sources(), rows=(rows := found.rows()))
+    pixels, _ = assembly.pixels_of(contents, config, shape, limited, white=white)
+    contents.tell()
+    images = Images(pixels, sources=contents.sources(), rows=(rows := contents.rows()))
     return images if (np.diff(rows) > 0).all() else images.take(rows.argsort())

@@ -11,7 +11,7 @@ from common.errors import UserError
 
 
 def to_unit(pixels: np.ndarray) -> np.ndarray:
-    """Stored pixels as float32 in [0, 1]."""
+    """Converts stored pixels to float32 in [0, 1]."""
     return np.divide(pixels, np.iinfo(pixels.dtype).max, dtype=np.float32)
 
 
@@ -45,7 +45,7 @@ class Images:
         return self.pixels.shape[1:]
 
     def flat(self) -> np.ndarray:
-        """The images as rows [count, pixels] in [0, 1]."""
+        """Returns the images as rows [count, pixels] in [0, 1]."""
         return to_unit(self.pixels).reshape(len(self), -1)
 
     def take(self, rows: np.ndarray | slice) -> Self:
@@ -53,11 +53,12 @@ class Images:
         return type(self)(*(x if x is None else x[rows] for x in columns))  # type: ignore[arg-type]
 
     def names(self) -> np.ndarray:
-        """The sources, or else the rows."""
+        """Returns each image's source, or else its row number."""
         return np.arange(len(self)).astype(str) if self.sources is None else self.sources
 
     def shuffled(self, among: np.ndarray | None = None) -> np.ndarray:
-        """The rows of a mask's images, in a shuffled order that depends on their pixels alone.
+        """Returns the rows of a mask's images, in a shuffled order that depends on their pixels
+        alone.
 
         TFDS and the IDX files hold the same images in different orders. Ordering them by a hash
         gives one result from either, and makes any leading part a random sample.
@@ -92,7 +93,7 @@ class Dataset:
 
     @functools.cached_property
     def digest(self) -> str:
-        """SHA-256 of the pixels, the labels and any features, in their order."""
+        """Returns the SHA-256 of the pixels, the labels and any features, in their order."""
         digest = hashlib.sha256()
         for images in (self.train, self.test):
             digest.update(np.ascontiguousarray(images.pixels).data)

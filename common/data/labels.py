@@ -15,7 +15,7 @@ SHORT = 2  # In labels up to this long, such as letters or genotypes, case may c
 
 
 def _name(label: object) -> str:
-    """One text for each way to write a label: 7, 7.0 and "7" are the same."""
+    """Returns one text for each way to write a label: 7, 7.0 and "7" are the same."""
     if isinstance(label, bytes):
         label = label.decode(errors="backslashreplace")
     if isinstance(label, float):
@@ -24,7 +24,7 @@ def _name(label: object) -> str:
 
 
 def _order(name: str) -> tuple:
-    """Whole numbers by value, and then words."""
+    """Returns a sort key that puts whole numbers first, by value, and then words."""
     return (0, int(name), name) if name.removeprefix("-").isdecimal() else (1, 0, name)
 
 
@@ -43,12 +43,12 @@ def as_column(labels: np.ndarray, count: int, origin: str) -> np.ndarray:
 
 
 def _gist(name: str) -> str:
-    """A label without its case, width, spacing and full stop."""
+    """Returns a label without its case, width, spacing and full stop."""
     plain = unicodedata.normalize("NFKC", name).casefold().strip().rstrip(".\0")
     return re.sub(r"(?<=[^\W\d])[\s_-]+(?=[^\W\d])", " ", plain) or name.strip()
 
 
-def _respelt(written: list[str], found: Input) -> list[str]:
+def _respelt(written: list[str], contents: Input) -> list[str]:
     """Spellings with one gist become the commonest of them."""
     counts, groups = collections.Counter(written), collections.defaultdict(list)
     for name in sorted(
@@ -63,24 +63,24 @@ def _respelt(written: list[str], found: Input) -> list[str]:
             one = len({usual[name] for name in names}) == 1
             (merged if one else apart).append(" and ".join(map(repr, names)))
     if merged:
-        found.warnings.append(f"Took these spellings for one class each: {some(merged)}")
+        contents.warnings.append(f"Took these spellings for one class each: {some(merged)}")
     if apart:
-        found.warnings.append(
+        contents.warnings.append(
             f"Kept these labels apart, though they are spelt alike: {some(apart)}"
         )
     return [usual[name] for name in written]
 
 
-def encode(found: Input) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Each image's code, or MISSING, and the name of each code."""
+def encode(contents: Input) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Returns each image's code, or MISSING, and the name of each code."""
     written: list[str] = []
-    for part in found.parts:
+    for part in contents.parts:
         labels: Sequence = [""] * part.shape[0] if part.labels is None else part.labels  # type: ignore[assignment]
         written += map(_name, labels.tolist() if isinstance(labels, np.ndarray) else labels)
-    written = _respelt(written, found)
+    written = _respelt(written, contents)
     names = sorted(set(written) - {""}, key=_order)
     codes = {name: code for code, name in enumerate(names)}
-    known = {str(number): name for number, name in enumerate(found.class_names)}
+    known = {str(number): name for number, name in enumerate(contents.class_names)}
     return (
         np.array([codes.get(name, MISSING) for name in written]),
         tuple(known.get(name, name) for name in names),

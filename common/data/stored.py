@@ -48,7 +48,7 @@ class Input:
 
     @property
     def named(self) -> bool:
-        """Whether the images have names other than their rows."""
+        """Tells whether the images have names other than their rows."""
         has_sources = any(part.sources for part in self.parts)
         return has_sources and self.sources().tolist() != list(map(str, self.rows()))
 
@@ -56,7 +56,7 @@ class Input:
         return np.repeat([p.split for p in self.parts], [p.shape[0] for p in self.parts])
 
     def rows(self) -> np.ndarray:
-        """Each image's place in the input's order."""
+        """Returns each image's place in the input's order."""
         rows = list[int]()
         for part in self.parts:
             start = len(rows)
@@ -64,7 +64,9 @@ class Input:
         return np.array(rows)
 
     def sources(self) -> np.ndarray:
-        """Each image's name: its path or its row, which follows its split if there are several."""
+        """Returns each image's name: its path or its row, which follows its split if there are
+        several.
+        """
         names = list[str]()
         for part in self.parts:
             prefix = f"{part.split}/" if len(self.parts) > 1 else ""
@@ -103,7 +105,7 @@ def in_memory(array: np.ndarray, origin: str, *fields: Any) -> Stored:
 
 
 def streamed(origin: str, read: Callable[[], Iterator[Any]], *fields: Any) -> Stored:
-    """`read` yields the shape and the type from a file's header, and then the blocks."""
+    """Wraps `read`, which yields the shape and the type from a file's header, then the blocks."""
     shape, dtype = next(read())
     return Stored(origin, shape, dtype, lambda: itertools.islice(read(), 1, None), *fields)
 

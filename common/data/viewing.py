@@ -14,7 +14,7 @@ _READING = threading.Lock()  # Reading sets a switch of Pillow's that all thread
 
 
 def as_rgb(pixels: np.ndarray) -> Image.Image:
-    """One image [H, W, C] of 8 or 16 bits, laid on a ground if it is transparent."""
+    """Converts an image [H, W, C] of 8 or 16 bits to RGB, on a ground if it is transparent."""
     opaque = shaping.conform(pixels[None], (*pixels.shape[:2], 3))[0]
     if opaque.dtype != np.uint8:
         opaque = (opaque // 257).astype(np.uint8)
@@ -22,12 +22,12 @@ def as_rgb(pixels: np.ndarray) -> Image.Image:
 
 
 def read(path: str, least: int) -> Image.Image:
-    """A JPEG may come smaller than it is, with no side below `least`."""
+    """Reads a picture. A JPEG may come smaller than it is, with no side below `least`."""
     with _READING:
-        found = pictures.find([(path, path, TRAIN, "")], skip=True)
-        for bad in found.bad:
+        contents = pictures.find([(path, path, TRAIN, "")], skip=True)
+        for bad in contents.bad:
             raise pictures.BadPicture(*bad)
-        pixels = next(found.parts[0].blocks(least))[0]
+        pixels = next(contents.parts[0].blocks(least))[0]
     if pixels.dtype != np.uint8:
         if not np.isfinite(pixels).all():
             raise pictures.BadPicture(path, "it has a pixel that is NaN or infinite")
@@ -39,7 +39,7 @@ def read(path: str, least: int) -> Image.Image:
 
 
 def thumbnail(picture: Image.Image, side: int) -> bytes:
-    """As a JPEG with no side above `side`, and without metadata. It shrinks `picture` too."""
+    """Shrinks `picture` in place to at most `side`, and returns it as a JPEG without metadata."""
     picture.thumbnail((side, side), Image.Resampling.LANCZOS)
     picture.save(file := io.BytesIO(), "jpeg", quality=82)
     return file.getvalue()

@@ -22,7 +22,10 @@ def _git(*arguments: str) -> str:
 
 
 def source() -> dict[str, Any]:
-    """The commit of this checkout, or of the git URL that pip installed. None for a wheel."""
+    """Returns the commit of this checkout, or of the git URL that pip installed.
+
+    None for a wheel.
+    """
     with contextlib.suppress(OSError, subprocess.CalledProcessError):
         if (ROOT / ".git").exists():
             changed = _git("status", "--porcelain", "--", "common", "cvl", "bcaps", "experiments")
@@ -34,11 +37,11 @@ def source() -> dict[str, Any]:
 
 
 def versions() -> dict[str, str]:
-    found = {"python": platform.python_version()}
+    installed = {"python": platform.python_version()}
     for name in (DISTRIBUTION, "tensorflow", "keras", "numpy", "scikit-learn"):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-            found[name] = importlib.metadata.version(name)
-    return found
+            installed[name] = importlib.metadata.version(name)
+    return installed
 
 
 def hardware() -> dict[str, Any]:
@@ -50,7 +53,10 @@ def hardware() -> dict[str, Any]:
 
 
 def describe(data: Dataset, began: dict[str, Any]) -> dict[str, Any]:
-    """The provenance of a run. One that `began` on other code is dirty: no one commit gave it."""
+    """Returns the provenance of a run.
+
+    One that `began` on other code is dirty: no one commit gave it.
+    """
     code = source()
     if began and (began.get("dirty") or began.get("commit") != code["commit"]):
         code["dirty"] = True

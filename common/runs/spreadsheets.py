@@ -13,7 +13,7 @@ def cell(value: Any) -> Any:
 
 
 def to_csv(rows: Sequence[Mapping[str, Any]]) -> str:
-    """A table with every column that any row has."""
+    """Returns a table with every column that any row has."""
     text = io.StringIO()
     columns = dict.fromkeys(column for row in rows for column in row)
     writer = csv.DictWriter(text, columns, lineterminator="\n")

@@ -46,7 +46,7 @@ class Board:
         self._writer = tf.summary.create_file_writer(str(folder), max_queue=1000)
 
     def _gradient_norms(self) -> Iterator[tuple[str, float]]:
-        """Root mean squares over about the last 1,000 steps, which Adam keeps anyway."""
+        """Yields each network's gradient norm, as Adam's average over about 1,000 steps."""
         model, adam = self._task.model, self._task.model.optimizer
         seen = 1 - adam.beta_2 ** int(adam.iterations.numpy())
         squares = dict(zip(map(id, model.trainable_weights), adam._velocities, strict=True))

@@ -24,7 +24,7 @@ class Section(NamedTuple):
 
 
 def card(data: Dataset, row: int, score: str, *more: np.ndarray) -> Card:
-    """A scored image with its name and its label, over any `more` images."""
+    """Returns a scored image with its name and its label, over any `more` images."""
     labels = data.test.labels
     label = [] if labels is None else [f"label {data.class_names[labels[row]]}"]
     image = to_bytes(to_unit(data.test.pixels[row]))
@@ -32,7 +32,7 @@ def card(data: Dataset, row: int, score: str, *more: np.ndarray) -> Card:
 
 
 def ends(order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The first rows of a ranking, and the last ones from the end. None is in both."""
+    """Returns the first rows of a ranking, and the last ones from the end. None is in both."""
     first = order[: min(ROW, (len(order) + 1) // 2)]
     return first, order[len(first) :][::-1][:ROW]
 

@@ -40,7 +40,7 @@ class Masthead(NamedTuple):
 
 
 def render(template: str, /, **values: Any) -> str:
-    """A page knows its file's name as `template`. One stored under another name passes that."""
+    """Renders a page. It knows its file's name as `template`, unless the caller passes another."""
     return _TEMPLATES.get_template(template).render({"template": template} | values)
 
 

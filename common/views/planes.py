@@ -5,7 +5,7 @@ from sklearn.manifold import TSNE
 
 
 def plane(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """An origin [size] and axes [2, size]: the vectors' own, or their principal components."""
+    """Returns an origin [size] and axes [2, size]: the vectors' own, or the principal ones."""
     size = vectors.shape[1]
     if size <= 2:
         return np.zeros(size, vectors.dtype), np.eye(2, size, dtype=vectors.dtype)
@@ -21,7 +21,7 @@ def project(vectors: np.ndarray) -> np.ndarray:
 
 
 def tsne(vectors: np.ndarray, seed: int) -> np.ndarray:
-    """t-SNE of vectors [N, size] at scikit-learn's defaults, as points [N, 2]."""
+    """Maps vectors [N, size] to points [N, 2] by t-SNE, at scikit-learn's defaults."""
     if len(vectors) < 4 or vectors.shape[1] < 2 or not np.ptp(vectors, axis=0).any():
         return np.zeros((len(vectors), 2), np.float16)
     perplexity = min(30.0, (len(vectors) - 1) / 3)

@@ -26,7 +26,7 @@ BLUE, ORANGE, GREEN, RED, GREY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#9
 def panels(
     rows: int = 1, columns: int = 1, size: tuple[float, float] = (4.6, 3.4), **options: Any
 ) -> tuple[Figure, list[Axes]]:
-    """A figure of equal panels, each of `size` inches, and the panels in reading order."""
+    """Returns a figure of equal panels, each of `size` inches, and the panels in reading order."""
     figure = Figure((size[0] * columns, size[1] * rows), layout="constrained")
     grid = list(figure.subplots(rows, columns, squeeze=False, **options).flat)
     for axes in grid:
@@ -41,11 +41,11 @@ def literal(text: object) -> str:
 
 @functools.cache
 def _font_with(character: str) -> str | None:
-    """The family of an installed font that can draw it: matplotlib's own, if that can."""
-    found = sorted(
+    """Returns the family of an installed font that can draw it: matplotlib's own, if that can."""
+    families = sorted(
         font_manager.fontManager.ttflist, key=lambda font: (font.name != FONT, font.name)
     )
-    for font in found:
+    for font in families:
         with contextlib.suppress(OSError, RuntimeError):  # The list may outlive a font.
             drawn = font_manager.get_font(font.fname).get_char_index(ord(character))
             if drawn and not font.name.startswith("Last Resort"):  # That one draws boxes.
@@ -63,7 +63,7 @@ def labels(names: Iterable[object]) -> list[str]:
 
 
 def colour(index: int, count: int) -> Any:
-    """One of `count` distinct colours."""
+    """Returns one of `count` distinct colours."""
     if count > 20:
         return matplotlib.colormaps["turbo"](index / (count - 1))
     return matplotlib.colormaps["tab10" if count <= 10 else "tab20"](index)

@@ -123,7 +123,7 @@ def transitions(run: Record) -> Figure:
 
 
 def of_run(run: Record) -> dict[str, Figure]:
-    """The figures that one run can give."""
+    """Returns the figures that one run can give."""
     figures = {"prototypes": prototypes(run), "transitions": transitions(run)}
     if run.config["boosting"]:
         figures["boosting"] = boosting(run)

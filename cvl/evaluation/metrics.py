@@ -17,7 +17,7 @@ MOST_TRANSITIONS = 45  # All pairs of ten clusters.
 
 
 def signs(assignment: Assignment, closest: np.ndarray) -> dict[str, float | None]:
-    """What Section IV-D says of a trained model, in measures that need no label."""
+    """Measures what Section IV-D says of a trained model, without using labels."""
     longest, sums = assignment.activations.max(axis=1), assignment.activations.sum(axis=1)
     return {
         "rule_agreement": float(np.mean(assignment.clusters == closest)),

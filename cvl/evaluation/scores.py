@@ -10,13 +10,13 @@ SILHOUETTE_IMAGES = 5000  # Its time is quadratic.
 
 
 def accuracy(labels: np.ndarray, clusters: np.ndarray) -> float:
-    """ACC: the accuracy under the best one-to-one match of clusters to classes."""
+    """Returns the accuracy (ACC) under the best one-to-one match of clusters to classes."""
     counts = metrics.cluster.contingency_matrix(labels, clusters)
     return float(counts[linear_sum_assignment(counts, maximize=True)].sum() / len(labels))
 
 
 def overlap(labels: np.ndarray, clusters: np.ndarray) -> dict[str, float]:
-    """ARI, and the normalised mutual information, which the paper calls V-measure."""
+    """Returns ARI, and the normalised mutual information, which the paper calls V-measure."""
     return {
         "ari": float(metrics.adjusted_rand_score(labels, clusters)),
         "nmi": float(metrics.normalized_mutual_info_score(labels, clusters)),
@@ -24,7 +24,10 @@ def overlap(labels: np.ndarray, clusters: np.ndarray) -> dict[str, float]:
 
 
 def structure(pixels: np.ndarray, clusters: np.ndarray) -> dict[str, float | None]:
-    """VRC and DBI of a partition of flat images [N, d]. One cluster, or N of them, has neither."""
+    """Returns VRC and DBI of a partition of flat images [N, d].
+
+    One cluster, or N of them, has neither.
+    """
     if not 1 < len(np.unique(clusters)) < len(clusters):
         return {"vrc": None, "dbi": None}
     return {
@@ -34,7 +37,7 @@ def structure(pixels: np.ndarray, clusters: np.ndarray) -> dict[str, float | Non
 
 
 def silhouette(vectors: np.ndarray, clusters: np.ndarray) -> float | None:
-    """How far apart the clusters of the first vectors [N, size] lie, from −1 to 1."""
+    """Returns how far apart the clusters of the first vectors [N, size] lie, from −1 to 1."""
     vectors, clusters = vectors[:SILHOUETTE_IMAGES], clusters[:SILHOUETTE_IMAGES]
     defined = 1 < len(np.unique(clusters)) < len(clusters)
     return float(metrics.silhouette_score(vectors, clusters)) if defined else None
@@ -43,7 +46,7 @@ def silhouette(vectors: np.ndarray, clusters: np.ndarray) -> float | None:
 def table_1(
     pixels: np.ndarray, labels: np.ndarray | None, clusters: np.ndarray, count: int
 ) -> dict[str, Any]:
-    """The size of each of `count` clusters, and every measure but ACC."""
+    """Returns the size of each of `count` clusters, and every measure but ACC."""
     scores: dict[str, Any] = {"cluster_sizes": np.bincount(clusters, minlength=count).tolist()}
     if labels is not None:
         scores["ari"] = float(metrics.adjusted_rand_score(labels, clusters))
@@ -53,6 +56,6 @@ def table_1(
 
 
 def empty_clusters(sizes: Any) -> str:
-    """A warning that names them, if there are any."""
+    """Returns a warning that names them, if there are any."""
     empty = ", ".join(str(cluster) for cluster, size in enumerate(sizes) if not size)
     return empty and f"These clusters win no image: {empty}. Try fewer, or more epochs"

@@ -4,7 +4,10 @@ import numpy as np
 
 
 def weights(height: int, width: int, count: int, spread: float) -> np.ndarray:
-    """The Gaussian weight [count², H·W] of each pixel in each cell. `spread` is in cells."""
+    """Returns the Gaussian weight [count², H·W] of each pixel in each cell.
+
+    `spread` is in cells.
+    """
 
     def along(size: int) -> np.ndarray:
         places = (np.arange(size) + 0.5) * count / size - 0.5

@@ -35,7 +35,7 @@ def _folder_names(count: int, groups: Sequence[str] | None) -> list[str]:
 
 
 def _places(paths: Sequence[str], folders: Sequence[str]) -> list[Path]:
-    """Each picture keeps its name. If a cluster has that name twice, it keeps its folders too."""
+    """Returns each picture's new path: its name, with its folders if its cluster has it twice."""
     root = os.path.commonpath(paths)
     keys = [(f, PurePath(path).name.casefold()) for f, path in zip(folders, paths, strict=True)]
     counts = collections.Counter(keys)

@@ -69,5 +69,5 @@ def _start(dataset: str, data_dir: str | None, threads: int, seed: int, compiled
 
 
 def start(*arguments: Any) -> dict[str, float]:
-    """The seconds of each stage up to a first step, in a process like a study's job."""
+    """Returns the seconds of each stage up to a first step, in a process like a study's job."""
     return processes.call(_start, *arguments)

@@ -29,7 +29,7 @@ routings, estimators = routed_layers.rows, estimator_calls.rows
 
 
 def _floor(count: int, product: Measure) -> tuple[str, Measure]:
-    """What `count` multiply-adds would take at the rate of the large matrix `product`."""
+    """Returns the time of `count` multiply-adds at the rate of the large matrix `product`."""
     rate = 2 * sides.SQUARE**3 / product.median / 1e6
     times = np.array(product[:3]) * count / sides.SQUARE**3
     return f"its {count / 1e9:.2f} G multiply-adds at {rate:.0f} GFLOP/s", Measure(*times.tolist())
@@ -46,11 +46,11 @@ def layers(options: Any) -> list[Row]:
             for how in ("eager", "torch.compile")
         }
         beside = torch | {"product": sides.square_product()}
-        found = timing.fastest(builders, options.rounds, beside=beside)
-        title, ours = "DigitCaps {}×{} → {}×{}".format(*shape), found["ours"]
-        rows.append(Row(title, ours, *_floor(sides.layer_multiply_adds(shape), found["product"])))
-        rows += [faster(title, ours, name, found[kind]) for kind, name in others.items()]
-        rows += [faster(title, ours, name, found[name]) for name in torch]
+        times = timing.fastest(builders, options.rounds, beside=beside)
+        title, ours = "DigitCaps {}×{} → {}×{}".format(*shape), times["ours"]
+        rows.append(Row(title, ours, *_floor(sides.layer_multiply_adds(shape), times["product"])))
+        rows += [faster(title, ours, name, times[kind]) for kind, name in others.items()]
+        rows += [faster(title, ours, name, times[name]) for name in torch]
     sizes = {str(n): partial(sides.layer, "ours", (n, *SHAPES[0][1:])) for n in (1280, 128)}
     many, few = timing.fastest(sizes, options.rounds).values()
     return [*rows, Row("DigitCaps, 1280 children", many, "128 children", few)]
@@ -59,13 +59,13 @@ def layers(options: Any) -> list[Row]:
 def cvl(options: Any) -> list[Row]:
     source = options.dataset, options.data_dir
     builders = {kind: partial(sides.cvl_steps, kind, *source) for kind in sides.LAYERS}
-    found = timing.fastest(
+    times = timing.fastest(
         builders, options.rounds, sides.STEPS, {"product": sides.square_product()}
     )
     count = sides.cvl_multiply_adds(data.load(Config(dataset=source[0]), source[1]).train.shape)
     return [
-        Row("A CVL step", found["ours"], *_floor(count, found["product"])),
-        faster("A CVL step", found["ours"], "a textbook step", found["textbook"]),
+        Row("A CVL step", times["ours"], *_floor(count, times["product"])),
+        faster("A CVL step", times["ours"], "a textbook step", times["textbook"]),
     ]
 
 
@@ -82,7 +82,7 @@ def bcaps(options: Any) -> list[Row]:
 
 
 def start(options: Any) -> list[Row]:
-    """The seconds before a CVL run's first step, alone and as a study's later seed."""
+    """Returns the seconds before a CVL run's first step, alone and as a study's later seed."""
     with tempfile.TemporaryDirectory() as compiled:
         first, *later = (
             cli.start(options.dataset, options.data_dir, options.threads, seed, compiled)
@@ -120,7 +120,7 @@ def svm(options: Any) -> list[Row]:
 
 
 def _epoch_row(title: str, run: cli.Training) -> Row:
-    """Means, since only every tenth epoch logs histograms and pictures."""
+    """Compares mean times, because only every tenth epoch logs histograms and pictures."""
     whole = Measure.of(run.epochs, "s", "mean", run.peak_mb)._replace(median=run.epochs.mean())
     steps = Measure.of(run.steps, "s", "mean")._replace(median=run.steps.mean())
     return Row(f"An epoch of {title} by the command line", whole, "its steps", steps)

@@ -9,7 +9,7 @@ from experiments.benchmark.sides import BATCH
 
 
 def torch_layer(name: str, shape: tuple[int, ...], compiled: bool, threads: int) -> Callable:
-    """As `sides.layer`, for the module that `name` builds from (N, d, M, D, routings)."""
+    """Does what `sides.layer` does, for the module that `name` builds."""
     make: Any = run.imported(name, "torch_baseline")
     torch: Any = importlib.import_module("torch")
     torch.set_num_threads(threads)

@@ -43,7 +43,7 @@ def backbones(threads: int) -> dict[str, Callable]:
 
 
 def command(source: Path, out: Path) -> Measure:
-    """The whole of capsules-cluster, with no count given."""
+    """Times the whole of capsules-cluster, with no count given."""
     arguments = [sys.executable, "-m", "experiments.cluster", str(source), f"--out={out}"]
     start = time.perf_counter()
     with (
@@ -58,7 +58,7 @@ def command(source: Path, out: Path) -> Measure:
 
 
 def on_vectors(count: int) -> Measure:
-    """Twenty overlapping Gaussian classes, with as many features as the backbone gives."""
+    """Times it on twenty overlapping Gaussian classes, with as many features as the backbone."""
     with tempfile.TemporaryDirectory() as folder:
         vectors, _ = make_blobs(count, 384, centers=20, cluster_std=12, random_state=0)
         np.save(path := Path(folder, "vectors.npy"), np.float32(vectors))

@@ -18,7 +18,7 @@ def _timed(calls: dict, rounds: int) -> dict[str, Measure]:
 
 
 def rows(options: Any) -> list[Row]:
-    """Our layers are compiled with XLA here, as they are in any long training."""
+    """Times the layers. Ours are compiled with XLA, as they are in any long training."""
     peers, result = run.imported(options.routing_baseline, "routing_baseline"), []
     for routing in ("em", "variational", "attention"):
         for shape in SHAPES:

@@ -29,7 +29,7 @@ LAYERS = {"ours": DigitCaps, "textbook": textbook.capsules}
 
 
 def layer(kind: str, shape: tuple[int, int, int, int], xla: bool) -> Callable:
-    """Forward and backward, to the inputs and the weights, for (N, d, M, D)."""
+    """Returns a call that runs a layer of the shape (N, d, M, D) forwards and backwards."""
     children, child_dim, parents, dim = shape
     make: Any = LAYERS.get(kind) or run.imported(kind, "baseline")
     return both_ways(make(parents, dim, 3), (BATCH, children, child_dim), xla)
@@ -52,7 +52,7 @@ def both_ways(capsules: keras.Layer, shape: tuple[int, ...], xla: bool) -> Calla
 
 
 def _images(dataset: str, data_dir: str | None) -> Dataset:
-    """Exactly STEPS batches, repeated if there are fewer."""
+    """Returns exactly STEPS batches, repeated if there are fewer."""
     train = data.load(Config(dataset=dataset), data_dir).train
     train = train.take(np.arange(STEPS * BATCH) % len(train))
     return Dataset(train, train)
@@ -89,13 +89,13 @@ def square_product() -> Callable:
 
 
 def layer_multiply_adds(shape: tuple[int, int, int, int]) -> int:
-    """The votes and five passes of routing, once forwards and twice backwards."""
+    """Counts the votes and five passes of routing, once forwards and twice backwards."""
     children, child_dim, parents, dim = shape
     return 3 * BATCH * children * parents * dim * (child_dim + 5)
 
 
 def cvl_multiply_adds(shape: tuple[int, ...]) -> int:
-    """Those of one step of ours. A product counts once forwards and once for each gradient."""
+    """Counts one step of ours. A product counts once forwards and once for each gradient."""
     config, (height, width, channels), count = CVLConfig().resolved(shape), shape, 0
     for filters, kernel, stride in zip(
         config.filters, config.kernel_sizes, config.strides, strict=True

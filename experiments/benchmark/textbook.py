@@ -13,7 +13,7 @@ capsules = functools.partial(DigitCaps, routing=dynamic_routing)
 
 
 def cvl(config: PaperConfig, image_shape: tuple[int, ...]) -> CVL:
-    """Stock convolutions, plain routing, and every capsule decoded on the tape."""
+    """Builds CVL with stock convolutions, plain routing, and gradients through every decoding."""
     ours = CVL(config, image_shape)
     config = ours.config
     sizes = zip(config.filters, config.kernel_sizes, config.strides, strict=True)

@@ -31,7 +31,7 @@ class Measure(NamedTuple):
 
 
 def interleaved(calls: Mapping[Any, Callable], rounds: int, warm_up: int = 2) -> dict[Any, list]:
-    """Milliseconds of each call. They take turns, so a slow spell of the machine hits them all."""
+    """Returns each call's milliseconds. The calls take turns, so a slow spell hits them all."""
     times: dict[Any, list] = {name: [] for name in calls}
     for _ in range(warm_up + rounds):
         for name, call in calls.items():
@@ -42,7 +42,7 @@ def interleaved(calls: Mapping[Any, Callable], rounds: int, warm_up: int = 2) ->
 
 
 def peak_mb(pid: int, running: Callable[[], bool]) -> float:
-    """The most resident memory that a process shows while it is polled."""
+    """Returns the most resident memory that a process shows while it is polled."""
     process, peak = psutil.Process(pid), 0
     while running():
         try:
@@ -65,7 +65,7 @@ def _exercise(build: Callable, xla: bool) -> None:
 
 
 def _added_mb(build: Callable, xla: bool) -> float:
-    """What building, compiling and running a side adds to a fresh process with TensorFlow."""
+    """Returns the memory that building, compiling and running a side adds to a fresh process."""
     with concurrent.futures.ProcessPoolExecutor(1, processes.context()) as pool:
         pid, before = pool.submit(_ready).result()
         job = pool.submit(_exercise, build, xla)

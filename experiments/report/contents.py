@@ -15,17 +15,17 @@ class Heading(NamedTuple):
 
 
 def anchor(title: str) -> str:
-    """As GitHub makes it, so that one link serves the Markdown and the HTML."""
+    """Returns a heading's anchor as GitHub makes it, so one link serves Markdown and HTML."""
     return re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
 
 
 def headings(markdown: str) -> list[Heading]:
-    found, seen = [], collections.Counter[str]()
+    listed, seen = [], collections.Counter[str]()
     for marks, title in HEADING.findall(markdown):
         name = anchor(title)
-        found.append(Heading(len(marks), title, f"{name}-{seen[name]}" if seen[name] else name))
+        listed.append(Heading(len(marks), title, f"{name}-{seen[name]}" if seen[name] else name))
         seen[name] += 1
-    return found
+    return listed
 
 
 def resolved(markdown: str) -> str:
@@ -34,20 +34,20 @@ def resolved(markdown: str) -> str:
 
     def complete(match: re.Match) -> str:
         label, start = match.groups()
-        found = [each for each in anchors if f"{each}-".startswith(f"{start}-")]
-        return f"[{label}](#{start if start in found else found[0]})" if found else label
+        matches = [each for each in anchors if f"{each}-".startswith(f"{start}-")]
+        return f"[{label}](#{start if start in matches else matches[0]})" if matches else label
 
     return INNER_LINK.sub(complete, markdown)
 
 
 def split(markdown: str) -> tuple[str, str]:
-    """The opening, and the sections."""
+    """Returns the opening, and the sections."""
     opening, mark, sections = markdown.partition("\n## ")
     return opening, mark + sections
 
 
 def inserted(markdown: str) -> str:
-    """With the list of its sections after the opening."""
+    """Returns the page with the list of its sections after the opening."""
     opening, sections = split(markdown)
     links = [f"[{each.title}](#{each.anchor})" for each in headings(markdown) if each.level == 2]
     return f"{opening}\n**Contents:** {' · '.join(links)}\n{sections}" if links else markdown

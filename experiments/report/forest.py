@@ -23,7 +23,7 @@ STYLES = {"paper": (plots.RED, "D"), "k-means": (plots.RED, "D"), "recorded": (p
 def measured(
     results: Results, rows: Sequence[Sequence[Run]], score: Callable[[Record], float | None]
 ) -> dict[str, list[list[float]]]:
-    """The scores of the recorded runs, if there are any, and of these."""
+    """Returns the scores of the recorded runs, if there are any, and of these."""
     sources = {"recorded": results.recorded, results.title: results}
     return {
         name: [[s for s in map(score, source.finished(runs)) if s is not None] for runs in rows]

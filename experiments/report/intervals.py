@@ -34,7 +34,7 @@ class Interval(NamedTuple):
 
 
 def _around(centre: float, samples: Sequence[Sample]) -> Interval:
-    """Welch's interval, which for one sample is Student's."""
+    """Returns Welch's interval, which for one sample is Student's."""
     if any(sample.size < 2 for sample in samples):
         return Interval(centre, None)
     shares = [(sample.sd**2 / sample.size, sample.size - 1) for sample in samples]
@@ -45,19 +45,19 @@ def _around(centre: float, samples: Sequence[Sample]) -> Interval:
 
 
 def mean(values: Values | Sample) -> Interval:
-    """Of a mean. Give it the differences for paired runs."""
+    """Returns the interval of a mean. Give it the differences for paired runs."""
     sample = values if isinstance(values, Sample) else Sample.of(values)
     return _around(sample.mean, [sample])
 
 
 def difference(a: Values, b: Values | Sample) -> Interval:
-    """Of the difference between the means of independent runs."""
+    """Returns the interval of the difference between the means of independent runs."""
     first, second = Sample.of(a), b if isinstance(b, Sample) else Sample.of(b)
     return _around(first.mean - second.mean, [first, second])
 
 
 def log_sd_ratio(a: Values, b: Values) -> Interval:
-    """Of log(sd of a / sd of b) for two samples of one size, by Fisher's F."""
+    """Returns the interval of log(sd of a / sd of b) for two samples of one size, by Fisher's F."""
     first, second = Sample.of(a), Sample.of(b)
     if not (first.sd > 0 and second.sd > 0):
         return Interval(0.0, math.inf)

@@ -28,12 +28,14 @@ def _data(run: Record) -> str:
 
 
 def _versions(runs: Iterable[Record]) -> str:
-    """Each package once, with every version of it that a run used."""
+    """Returns each package once, with every version of it that a run used."""
     used: dict[str, set[str]] = {}
     for run in runs:
         for package, version in run.provenance["versions"].items():
             used.setdefault(package, set()).add(version)
-    return ", ".join(f"{package} {' and '.join(sorted(found))}" for package, found in used.items())
+    return ", ".join(
+        f"{package} {' and '.join(sorted(numbers))}" for package, numbers in used.items()
+    )
 
 
 FACTS: dict[str, Callable[[Record], object]] = {
@@ -80,8 +82,8 @@ def time_on_one_core(results: Results) -> str:
 
 def _pages(results: Results, name: str) -> Markdown:
     folder = results.folder.run(name)
-    found = (page for page in (folder.gallery, folder.explorer) if page.exists())
-    return Markdown(" ".join(link(page.stem, f"runs/{name}/{page.name}") for page in found))
+    existing = (page for page in (folder.gallery, folder.explorer) if page.exists())
+    return Markdown(" ".join(link(page.stem, f"runs/{name}/{page.name}") for page in existing))
 
 
 def every_run(
@@ -89,7 +91,10 @@ def every_run(
     metrics: Mapping[str, Column],
     more: Mapping[str, Callable[[Record], str]] | None = None,
 ) -> Table:
-    """A row for each run, with its seeds together. Columns that no run fills are left out."""
+    """Returns a row for each run, with its seeds together.
+
+    Columns that no run fills are left out.
+    """
     kinds = [name.rpartition("-seed")[0] for name in results.records]
     names = sorted(results.records, key=lambda name: kinds.index(name.rpartition("-seed")[0]))
     runs = [results.records[name] for name in names]
@@ -104,7 +109,7 @@ def every_run(
 
 
 def runs_csv(results: Results) -> str:
-    """A row for each run, with its settings, its scalar metrics and its provenance."""
+    """Returns a row for each run, with its settings, its scalar metrics and its provenance."""
     rows = []
     for name, run in results.records.items():
         scalars = {k: v for k, v in run.metrics.items() if not isinstance(v, list | dict)}

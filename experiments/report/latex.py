@@ -38,7 +38,7 @@ TABLE = r"""\begin{table}[htbp]
 
 
 def _character(character: str) -> str:
-    """One that pdflatex has no glyph for is given by its code point."""
+    """Escapes a character. One that pdflatex has no glyph for is given by its code point."""
     letter, *marks = list(unicodedata.normalize("NFD", character))
     if character in SIGNS or " " <= character <= "~":
         return SIGNS.get(character, character)

@@ -46,11 +46,11 @@ def _mark_verdicts(tokens: Sequence[Token]) -> None:
 
 
 def _lead_to_rows(inlines: Sequence[Token]) -> None:
-    """A link to a record leads to the row that names the run, and that row to the file."""
+    """Points each link to a record at the row that names its run. That row links to the file."""
     links = [
-        (token, found[1], label.content == found[1])
+        (token, match[1], label.content == match[1])
         for token, label in itertools.pairwise(inlines)
-        if (found := re.fullmatch(f"runs/(.+)/{RESULT}", str(token.attrGet("href"))))
+        if (match := re.fullmatch(f"runs/(.+)/{RESULT}", str(token.attrGet("href"))))
     ]
     listed = {name for _, name, whole in links if whole}
     for token, name, whole in links:

@@ -48,15 +48,18 @@ class Row(NamedTuple):
     note: str
 
     def scores(self, metric: str) -> list[float]:
-        found = (run.metrics.get(metric) for run in self.runs.values())
-        return [score for score in found if score is not None]
+        values = (run.metrics.get(metric) for run in self.runs.values())
+        return [score for score in values if score is not None]
 
     def interval(self, metric: str) -> intervals.Interval | None:
         return intervals.mean(scores) if (scores := self.scores(metric)) else None
 
 
 def _column(rows: Sequence[Row], metric: str) -> list[str]:
-    """Each row's mean and spread. The best mean is bold, and so is any that prints alike."""
+    """Returns each row's mean and spread.
+
+    The best mean is bold, and so is any that prints alike.
+    """
     show, scores = COLUMNS[metric].show, [row.scores(metric) for row in rows]
     cells = [show(spread(each) if each else None) for each in scores]
     means = [intervals.mean(each).centre for each in scores if each]
@@ -82,10 +85,10 @@ def _table(grid: Grid, rows: Sequence[Row], metrics: Sequence[str]) -> Table:
 
 def _intervals(grid: Grid, rows: Sequence[Row], metrics: Sequence[str]) -> Table:
     def ends(row: Row, metric: str) -> str:
-        found = row.interval(metric)
-        if not found or found.half is None:
+        interval = row.interval(metric)
+        if not interval or interval.half is None:
             return ABSENT
-        return " to ".join(map(COLUMNS[metric].show, found.ends))
+        return " to ".join(map(COLUMNS[metric].show, interval.ends))
 
     titles = (COLUMNS[metric].title for metric in metrics)
     table = Table([*grid.fields, *titles, "Runs"], labels=len(grid.fields))
@@ -112,7 +115,7 @@ def _caption(grid: Grid, rows: Sequence[Row], table: Table) -> str:
 
 
 def _csv(grid: Grid, rows: Sequence[Row]) -> str:
-    """Every metric that is one number, as a fraction, with its interval and its spread."""
+    """Returns every metric that is one number, as a fraction, with its interval and its spread."""
     metrics = (run.metrics.items() for row in rows for run in row.runs.values())
     names = dict.fromkeys(k for items in metrics for k, v in items if isinstance(v, int | float))
     lines = []

@@ -35,7 +35,7 @@ def text(value: object) -> str:
 
 
 def link(label: object, target: str) -> Markdown:
-    """The target is a path of ours, or `#` and the first words of a heading's anchor."""
+    """Returns a link to a path of ours, or to `#` and the first words of a heading's anchor."""
     return Markdown(f"[{text(label)}]({target})")
 
 
@@ -44,7 +44,7 @@ def run_link(label: object, name: str) -> Markdown:
 
 
 def _short(names: Sequence[str]) -> list[str]:
-    """The parts that tell these runs apart, or else the seed."""
+    """Returns the parts that tell these runs apart, or else the seed."""
     parts = [name.split("-") for name in names]
     shared = set(parts[0]).intersection(*parts) if parts else set()
     kept = ([part for part in each if part not in shared] or each[-1:] for each in parts)
@@ -56,7 +56,7 @@ def run_links(names: Sequence[str]) -> Markdown:
 
 
 def spread(values: Sequence[float]) -> Value:
-    """The mean and the sample standard deviation, which one value lacks."""
+    """Returns the mean and the sample standard deviation, which one value lacks."""
     return float(np.mean(values)), float(np.std(values, ddof=1)) if len(values) > 1 else None
 
 
@@ -151,10 +151,10 @@ class Comparison(Table):
                 " ".join(_short(results.recorded.names(runs))),
             ]
             self.add(next(titles), "recorded", *cells, note=results.recorded.note(runs))
-        found = results.finished(runs)
-        ours = measure(found) if found else ()
+        finished = results.finished(runs)
+        ours = measure(finished) if finished else ()
         cells = [*self._shown(ours), run_links(results.names(runs))]
-        self.add(next(titles), results.title, *cells, note=results.note(runs), records=found)
+        self.add(next(titles), results.title, *cells, note=results.note(runs), records=finished)
         if paper and ours:
             gaps = [*map(Column.difference, self._columns, ours, paper)]
             blanks = [""] * (len(self._columns) + 1 - len(gaps))

@@ -38,14 +38,14 @@ def _verdict(interval: Interval, unit: Column, decide: Callable[[float, float], 
 
 
 def above_zero(interval: Interval, unit: Column) -> Verdict:
-    """For "A beats B": the whole interval of A − B lies on one side of zero."""
+    """Judges "A beats B" by whether the whole interval of A − B lies on one side of zero."""
     return _verdict(
         interval, unit, lambda low, high: HOLDS if low > 0 else FAILS if high < 0 else UNDECIDED
     )
 
 
 def within(interval: Interval, margin: float, unit: Column) -> Verdict:
-    """For "A matches B": the whole interval of A − B lies inside the margin, or outside it."""
+    """Judges "A matches B" by whether the whole interval of A − B lies within the margin."""
 
     def decide(low: float, high: float) -> str:
         if -margin <= low and high <= margin:
@@ -56,12 +56,12 @@ def within(interval: Interval, margin: float, unit: Column) -> Verdict:
 
 
 def exact(holds: bool, evidence: str) -> Verdict:
-    """For a claim that no seed bears on."""
+    """Judges a claim that no seed bears on."""
     return Verdict(HOLDS if holds else FAILS, evidence)
 
 
 def all_of(parts: Iterable[Verdict]) -> Verdict:
-    """A claim of several parts holds if each does, and fails if one does."""
+    """Judges a claim of several parts, which holds if each does, and fails if one does."""
     verdicts, evidence = zip(*parts, strict=True)
     worst = next(v for v in (FAILS, UNTESTED, ONE_SEED, UNDECIDED, HOLDS) if v in verdicts)
     if len(set(verdicts)) > 1:  # The reader needs to know which part decides.
@@ -75,7 +75,7 @@ def untested(reason: str) -> Callable[[], Verdict]:
 
 class Verdicts(Table):
     def titles(self, kind: str) -> list[str]:
-        """The claims with one of the KINDS of verdict."""
+        """Returns the claims with one of the KINDS of verdict."""
         return [cells[0] for cells, _ in self.rows if cells[1].partition(":")[0] == kind]
 
 

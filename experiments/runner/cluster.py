@@ -71,7 +71,7 @@ def _connect(address: str) -> Any:
 
 @contextlib.contextmanager
 def mapper(address: str | None) -> Iterator[Callable]:
-    """A `map` that runs in the scheduler's workers, or without an address the plain one."""
+    """Returns a `map` that runs in the scheduler's workers, or without an address the plain one."""
     if not address:
         yield map
         return

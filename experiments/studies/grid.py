@@ -24,7 +24,7 @@ def shown(value: Any, separator: str = ":") -> str:
 
 
 def _parse(field: dataclasses.Field | None, text: str) -> Any:
-    """A value of a config's field, or else of an option of `model_fn`."""
+    """Parses a value of a config's field, or else of an option of `model_fn`."""
     if field is None:
         return tuple(map(literal, text.split(":"))) if ":" in text else literal(text)
     kind, many = item_type(field)
@@ -36,7 +36,7 @@ def _parse(field: dataclasses.Field | None, text: str) -> Any:
 
 
 def _folder_name(values: Mapping[str, Any]) -> str:
-    """Readable where that is safe on any file system, and else told apart by a hash."""
+    """Returns a readable name if that is safe on any file system, and else adds a hash."""
     name = "-".join(f"{field}_{shown(value)}" for field, value in values.items()) or "base"
     safe = re.sub(r"[^a-z0-9_.+-]", "_", name.replace(":", "+"))[:100]
     return safe if safe == name.replace(":", "+") else f"{safe}-{_hash(name)}"

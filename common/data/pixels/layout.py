@@ -17,7 +17,7 @@ class Layout(NamedTuple):
     rank: int  # The axes of a stored image: 1 for a flat row.
 
     def arrange(self, block: np.ndarray, by_columns: bool = False) -> np.ndarray:
-        """Stored images as [count, H, W, C]."""
+        """Converts stored images to [count, H, W, C]."""
         height, width, channels = self.shape
         if by_columns and self.rank == 1:
             return block.reshape(-1, channels, width, height).transpose(0, 3, 2, 1)
@@ -26,7 +26,7 @@ class Layout(NamedTuple):
         return block if block.ndim == 4 else block.reshape(-1, *self.shape)
 
     def restore(self, images: np.ndarray) -> np.ndarray:
-        """Images [count, H, W, C] with their axes as they were stored."""
+        """Gives images [count, H, W, C] the axes that they were stored with."""
         if self.rank == 2:
             return images[..., 0]
         images = np.moveaxis(images, -1, 1) if self.channels_first else images
@@ -34,7 +34,7 @@ class Layout(NamedTuple):
 
 
 def flat_shape(size: int, image_shape: tuple[int, ...] | None) -> tuple[int, ...] | None:
-    """The image that a row of `size` values holds, if any."""
+    """Returns the image that a row of `size` values holds, if any."""
     shape = image_shape or (math.isqrt(size),) * 2
     return shape if math.prod(shape) == size > 1 else None
 
@@ -53,7 +53,7 @@ def not_an_image(size: int, image_shape: tuple[int, ...] | None, origin: str) ->
 
 
 def of(axes: tuple[int, ...], image_shape: tuple[int, ...] | None, origin: str) -> Layout:
-    """The layout of stored images, each with these axes."""
+    """Returns the layout of stored images, each with these axes."""
     rank = len(axes)
     if rank == 1:
         if not (shape := flat_shape(axes[0], image_shape)):

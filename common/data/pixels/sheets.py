@@ -22,7 +22,7 @@ def sprite(images: np.ndarray) -> np.ndarray:
 
 
 def to_png(image: np.ndarray) -> bytes:
-    """Of an 8-bit image [H, W, C]."""
+    """Encodes an 8-bit image [H, W, C] as a PNG."""
     file = io.BytesIO()
     Image.fromarray(image.squeeze(-1) if image.shape[-1] == 1 else image).save(file, "png")
     return file.getvalue()

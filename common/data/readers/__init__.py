@@ -40,15 +40,15 @@ def _at_path(path: Path, config: Config, row_sizes: tuple[int, ...]) -> Input:
     )
 
 
-def _validation_as_test(found: Input) -> Input:
-    """Where there is no test split, a validation split takes its place."""
-    if {part.split for part in found.parts} & {TRAIN, TEST, VALIDATION} == {TRAIN, VALIDATION}:
-        found.notes.append("The validation split serves as the test split")
-        found.parts = [
+def _validation_as_test(contents: Input) -> Input:
+    """Makes a validation split the test split, if there is no test split."""
+    if {part.split for part in contents.parts} & {TRAIN, TEST, VALIDATION} == {TRAIN, VALIDATION}:
+        contents.notes.append("The validation split serves as the test split")
+        contents.parts = [
             dataclasses.replace(part, split=TEST) if part.split == VALIDATION else part
-            for part in found.parts
+            for part in contents.parts
         ]
-    return found
+    return contents
 
 
 def _by_name(name: str, data_dir: Path | None) -> Input:
@@ -67,12 +67,12 @@ def _by_name(name: str, data_dir: Path | None) -> Input:
 
 
 def find(config: Config, data_dir: str | None, row_sizes: tuple[int, ...] = ()) -> Input:
-    """`row_sizes` are lengths of a flat row that a trained model takes, square or not."""
+    """Finds the images. `row_sizes` are the lengths of a flat row that a trained model takes."""
     name = config.dataset
     if path := path_of(name):
-        found = _at_path(path, config, row_sizes)
-        return _validation_as_test(found) if config.reader_does("use_validation") else found
-    found = _by_name(name, Path(data_dir).expanduser() if data_dir else None)
+        contents = _at_path(path, config, row_sizes)
+        return _validation_as_test(contents) if config.reader_does("use_validation") else contents
+    contents = _by_name(name, Path(data_dir).expanduser() if data_dir else None)
     if Path(name).exists():
-        found.notes.append(f"{name} is the public data set. For the path, write ./{name}")
-    return found
+        contents.notes.append(f"{name} is the public data set. For the path, write ./{name}")
+    return contents

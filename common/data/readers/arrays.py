@@ -16,7 +16,7 @@ from common.data.stored import Input, Stored
 
 
 def find_npy(path: Path) -> Input:
-    """Each block has a mapping of its own, so that what has been read leaves memory."""
+    """Finds a .npy file's images. Each block is mapped apart, so it leaves memory once read."""
     with files.reading(path):
         array = npy.open_memmap(path, "r")
 
@@ -28,7 +28,7 @@ def find_npy(path: Path) -> Input:
 
 
 def _member(path: Path, name: str) -> Stored:
-    """NumPy can only unpack an array whole, which would come before the limits and break them."""
+    """Streams one array of an .npz file. NumPy would unpack it whole, before any limit."""
 
     def read() -> Iterator[Any]:
         with zipfile.ZipFile(path) as archive, archive.open(f"{name}.npy") as file:
@@ -46,14 +46,14 @@ def _member(path: Path, name: str) -> Stored:
 
 
 def members(path: Path) -> dict[str, Stored]:
-    """The arrays of an .npz file, known from their headers."""
+    """Returns the arrays of an .npz file, known from their headers."""
     with zipfile.ZipFile(path) as archive:
         names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
     return {name: _member(path, name) for name in names}
 
 
 def column(path: Path, name: str) -> np.ndarray:
-    """An array of an .npz file that holds a label or a name for each image."""
+    """Returns an array of an .npz file that holds a label or a name for each image."""
     header = _member(path, name)
     if header.dtype.hasobject:
         raise ValueError(f"{name} holds pickled objects: save it as numbers or as type str")

@@ -13,7 +13,7 @@ TINTED = (40, 56, 3)
 
 
 def digits() -> Input:
-    """1,797 images of 8×8, whose white is 16. Every fifth is a test image."""
+    """Returns 1,797 images of 8×8, whose white is 16. Every fifth is a test image."""
     from sklearn.datasets import load_digits
 
     rows, labels = load_digits(return_X_y=True)

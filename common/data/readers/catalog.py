@@ -45,7 +45,7 @@ def _again(builder: Any, error: Exception) -> str:
 
 
 def _builder(name: str, data_dir: Path | None) -> Any:
-    """`name` may carry a config and a version: emnist/letters:3.1.0."""
+    """Returns the TFDS builder. `name` may carry a config and a version: emnist/letters:3.1.0."""
     known, base = tfds.list_builders(with_community_datasets=False), re.split("[/:]", name)[0]
     if base not in known:
         close = difflib.get_close_matches(base, [*known, "digits"], n=1, cutoff=0.8)
@@ -58,7 +58,7 @@ def _builder(name: str, data_dir: Path | None) -> Any:
 
 
 def _feature(builder: Any, kind: type) -> str | None:
-    """The feature of this kind, or of several the one that supervised training would take."""
+    """Returns the feature of this kind, or of several the one for supervised training."""
     features = builder.info.features
     names = [name for name in getattr(features, "keys", list)() if isinstance(features[name], kind)]
     usual = ("image", "label", *(builder.info.supervised_keys or ()))
@@ -66,7 +66,7 @@ def _feature(builder: Any, kind: type) -> str | None:
 
 
 def _download(builder: Any, data_dir: Path | None) -> None:
-    """Offline, TFDS retries for minutes. One short request finds that out first."""
+    """Downloads the set. It first checks the network, because TFDS would retry for minutes."""
     try:
         for url in list(builder.url_infos or ())[:1]:
             with requests.get(url, stream=True, timeout=PROBE_SECONDS) as response:
@@ -105,7 +105,7 @@ def _download(builder: Any, data_dir: Path | None) -> None:
 def _values(
     builder: Any, split: str, feature: str, batch_size: int, key: str | None = None
 ) -> Iterator[np.ndarray]:
-    """One feature alone, in an order that is the same for every feature. `key` may be tfds_id."""
+    """Reads one feature, or tfds_id, in an order that is the same for every feature."""
     only = tfds.decode.PartialDecoding({feature: True})
     try:
         reading = tfds.ReadConfig(add_tfds_id=bool(key))
@@ -123,7 +123,7 @@ def _column(builder: Any, split: str, feature: str, key: str | None = None) -> n
 
 
 def _published_rows(builder: Any, split: str, feature: str) -> np.ndarray:
-    """Each image's row in the publisher's files, for a set whose examples are keyed by row.
+    """Returns each image's row in the publisher's files, for a set whose examples are keyed by row.
 
     TFDS stores examples in the order of their keys' hashes, and interleaves its shards.
     """
@@ -155,7 +155,7 @@ def _find_split(builder: Any, name: str, split: str, image: str, label: str | No
 
 
 def find(name: str, data_dir: Path | None) -> Input:
-    """The training split and any test split, which are downloaded on first use."""
+    """Returns the training split and any test split, which are downloaded on first use."""
     devices.tensorflow()
     builder = _builder(name, data_dir)
     image, label = (_feature(builder, k) for k in (tfds.features.Image, tfds.features.ClassLabel))
@@ -168,10 +168,10 @@ def find(name: str, data_dir: Path | None) -> Input:
     tests = [split for split in TEST_SPLITS if split in known and split != train][:1]
     splits = {train: TRAIN, **dict.fromkeys(tests, TEST)}
     parts = [_find_split(builder, each, split, image, label) for each, split in splits.items()]
-    found = Input(parts, class_names=builder.info.features[label].names if label else ())
+    contents = Input(parts, class_names=builder.info.features[label].names if label else ())
     if tests and tests != [TEST]:
-        found.notes.append("The validation split serves as the test split")
+        contents.notes.append("The validation split serves as the test split")
     sizes = {each: builder.info.splits[each].num_examples for each in known if each not in splits}
     for each, size in sizes.items():
-        found.warnings.append(f"Left out the {size:,} images of {name}'s split {each}")
-    return found
+        contents.warnings.append(f"Left out the {size:,} images of {name}'s split {each}")
+    return contents

@@ -29,7 +29,7 @@ def is_number(cell: str) -> bool:
 
 
 def is_header(cells: list[str]) -> bool:
-    """Mostly words, or the column numbers that pandas writes."""
+    """Tells whether a row is mostly words, or the column numbers that pandas writes."""
     numbers = [float(cell) for cell in cells if is_number(cell)]
     counted = len(numbers) > 3 and numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
     return 2 * len(numbers) < sum(bool(cell.strip()) for cell in cells) or counted
@@ -51,7 +51,9 @@ class Roles(NamedTuple):
 
 
 def _unlikeness(ends: list[str], neighbours: list[str]) -> tuple[float, float]:
-    """How much a column's values differ from its neighbour's. Those of two pixels hardly do.
+    """Returns how much a column's values differ from its neighbour's.
+
+    Those of two pixels hardly do.
 
     Where most labels equal a blank border, the second number still tells: how much more they vary.
     """
@@ -66,7 +68,7 @@ def _unlikeness(ends: list[str], neighbours: list[str]) -> tuple[float, float]:
 
 
 def _unnamed_label(values: Values, rest: list[int], origin: str) -> int:
-    """The first column, as in Kaggle's MNIST, unless the last looks more like labels."""
+    """Returns the first column, as in Kaggle's MNIST, unless the last looks more like labels."""
     outer = values([rest[0], rest[1], rest[-1], rest[-2]])
     first, last = _unlikeness(*outer[:2]), _unlikeness(*outer[2:])
     if last[0] <= 2 * first[0] and (first[0] or last[1] <= first[1]):
@@ -81,7 +83,7 @@ def _unnamed_label(values: Values, rest: list[int], origin: str) -> int:
 
 
 def _numbered(names: list[str]) -> list[int]:
-    """The most columns that are named alike, as pixel0, pixel1 and so on, in that order."""
+    """Returns the most columns that are named alike, as pixel0, pixel1 and so on, in that order."""
     families = collections.defaultdict(list)
     for column, name in enumerate(names):
         if match := re.fullmatch(r"(\D*)(\d{1,9})", name):

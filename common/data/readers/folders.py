@@ -43,7 +43,7 @@ def _walk(folder: Path, above: frozenset[Path]) -> Iterator[tuple[str, Path]]:
 
 
 def find(folder: Path, skip: bool) -> Input:
-    """The pictures, sorted by path."""
+    """Returns the pictures, sorted by path."""
     kinds = collections.defaultdict(list)
     for count, (kind, path) in enumerate(_walk(folder, frozenset())):
         kinds[kind].append(path.relative_to(folder).as_posix())
@@ -58,13 +58,13 @@ def find(folder: Path, skip: bool) -> Input:
     above = [tuple(source.split("/")[:-1]) for source in sources]
     meanings = hierarchy.meanings(collections.Counter(above))
     entries = ((str(folder / s), s, *meanings[f]) for s, f in zip(sources, above, strict=True))
-    found = pictures.find(entries, skip)
+    contents = pictures.find(entries, skip)
     if no_data:
-        found.notes.append(f"Passed over {len(no_data):,} hidden or non-image files")
+        contents.notes.append(f"Passed over {len(no_data):,} hidden or non-image files")
     if hidden:
-        found.warnings.append(f"Left out the hidden pictures of {folder}: {some(hidden)}")
+        contents.warnings.append(f"Left out the hidden pictures of {folder}: {some(hidden)}")
     if unknown:
-        found.warnings.append(
+        contents.warnings.append(
             f"Left out files of {folder} whose format is not read: {some(unknown)}"
         )
-    return found
+    return contents

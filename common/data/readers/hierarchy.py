@@ -28,7 +28,9 @@ def _words(name: str) -> list[str]:
 
 
 def _as_split(name: str) -> Meaning | None:
-    """The split that a name could mean, and its other words: seg_train2 gives train and seg."""
+    """Returns the split that a name could mean, and its other words: seg_train2 gives train and
+    seg.
+    """
     words = [word for word in _words(name) if not re.fullmatch(FILLER, word)]
     for split, pattern in SPLIT_WORDS.items():
         rest = [word for word in words if not re.fullmatch(f"({pattern})({FILLER})?", word)]
@@ -42,7 +44,9 @@ def _is_aside(name: str) -> bool:
 
 
 def _paired(level: Level) -> dict[str, Meaning]:
-    """The folders that are named as different splits of one thing, or hold the same classes."""
+    """Returns the folders that are named as different splits of one thing, or hold the same
+    classes.
+    """
     named = {name: meaning for name in level if (meaning := _as_split(name))}
     exact = {name.lower() for name in named} & {TRAIN, TEST}
     named = {n: m for n, m in named.items() if m[0] not in exact or n.lower() in exact}
@@ -63,7 +67,7 @@ def _paired(level: Level) -> dict[str, Meaning]:
 
 
 def _splits(level: Level, top: bool) -> dict[str, Meaning]:
-    """The folders of a level that are splits. Beside bus and car, train is a class."""
+    """Returns the folders of a level that are splits. Beside bus and car, train is a class."""
     splits = _paired(level)
     if top and not splits:
         splits = {name: (TRAIN, "") for name in level if _as_split(name) == (TRAIN, "")}
@@ -86,7 +90,7 @@ def _at(folders: Folders, depth: int) -> str:
 
 
 def _split_off(counts: Mapping[Folders, int], top: int) -> dict[Folders, tuple[str, Folders]]:
-    """Each folder's split, and its path from depth `top` without the split's name."""
+    """Returns each folder's split, and its path from depth `top` without the split's name."""
     for depth in range(top, max(map(len, counts))):
         level: Level = collections.defaultdict(set)
         for folders in counts:
@@ -96,18 +100,18 @@ def _split_off(counts: Mapping[Folders, int], top: int) -> dict[Folders, tuple[s
         inside = [folders for folders in counts if _at(folders, depth) in splits]
         most = 2 * sum(counts[folders] for folders in inside) > sum(counts.values())
         if inside and (depth == top or most):
-            found = dict.fromkeys(counts, (OTHER, Folders()))
+            assigned = dict.fromkeys(counts, (OTHER, Folders()))
             wrapped = len({folders[:depth] for folders in inside}) == 1
             for folders in inside:
                 split, label = splits[folders[depth]]
                 above = () if wrapped else folders[top:depth]
-                found[folders] = split, (*above, *filter(None, [label]), *folders[depth + 1 :])
-            return found
+                assigned[folders] = split, (*above, *filter(None, [label]), *folders[depth + 1 :])
+            return assigned
     return {folders: (TRAIN, folders[top:]) for folders in counts}
 
 
 def meanings(counts: Mapping[Folders, int]) -> dict[Folders, Meaning]:
-    """The split and the label of the pictures in each folder, given how many each holds.
+    """Returns the split and the label of the pictures in each folder, given how many each holds.
 
     A folder that holds everything, or everything of one split, is a wrapper and no class.
     """

@@ -60,16 +60,16 @@ def _find(images: Path, labels_file: Path | None, split: str = TRAIN) -> Stored:
 
 
 def find_file(path: Path) -> Input:
-    """One file of images. Its labels lie beside it, if it is named as MNIST's files are."""
+    """Returns one file of images. Its labels lie beside it, if it is named as MNIST's files are."""
     name = path.name.removesuffix(".gz").replace(".idx", "-idx")
     beside = _locate(path.parent, name.replace("images-idx3", "labels-idx1"))
     return Input([_find(path, beside if "images-idx3" in name else None)])
 
 
 def find_folder(folder: Path) -> Input:
-    """The training and the test split."""
-    found = {name: path for name in FILES if (path := _locate(folder, name))}
-    if missing := [f"{name}.gz" for name in FILES if name not in found]:
+    """Returns the training and the test split."""
+    located = {name: path for name in FILES if (path := _locate(folder, name))}
+    if missing := [f"{name}.gz" for name in FILES if name not in located]:
         raise UserError(f"put {', '.join(missing)} in {folder}, beside the other IDX files")
-    paths = list(found.values())
+    paths = list(located.values())
     return Input([_find(paths[0], paths[1]), _find(paths[2], paths[3], TEST)])

@@ -40,7 +40,7 @@ def is_plain(path: Path) -> bool:
 
 
 def _is_ours(marker: Path) -> bool:
-    """Other programs write such names too. Ours hold a format's number, and a run's its config."""
+    """Tells our own JSON files from others of the same name, by their format number."""
     with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
         content = json.loads(marker.read_bytes())
         complete = "config" in content or OUTPUTS[marker.name] is not RUN
@@ -49,7 +49,7 @@ def _is_ours(marker: Path) -> bool:
 
 
 def output_in(folder: Path, names: set[str], top: bool) -> set[str]:
-    """Those of a folder's entries that we wrote.
+    """Returns those of a folder's entries that we wrote.
 
     A run has its folder to itself. A study or a sweep may have been put beside pictures.
     """

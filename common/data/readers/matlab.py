@@ -45,7 +45,7 @@ def _v5(path: Path, name: str) -> Iterator[Callable[[tuple], np.ndarray]]:
 
 @contextlib.contextmanager
 def _v73(path: Path, name: str) -> Iterator[Callable[[tuple], np.ndarray]]:
-    """An HDF5 file, in which the axes are reversed and text is a matrix of code points."""
+    """Reads an HDF5 file, in which the axes are reversed and text is a matrix of code points."""
 
     def read(node: Any, index: tuple = ()) -> np.ndarray:
         array = node[index[::-1]].T
@@ -89,7 +89,7 @@ def _variables(path: Path) -> dict[str, Variable]:
 
 
 def _labels(variable: Variable, shape: tuple[int, ...], origin: str) -> np.ndarray:
-    """From a row, a column, text, a cell array, or one-hot rows or columns."""
+    """Reads labels from a row, a column, text, a cell array, or one-hot rows or columns."""
     if variable.kind not in (*TYPES, "char", "cell"):
         raise ValueError(f"{origin} is of class {variable.kind}: save labels as numbers or cellstr")
     limits.check_count(max(variable.shape), origin)
@@ -105,7 +105,7 @@ def _labels(variable: Variable, shape: tuple[int, ...], origin: str) -> np.ndarr
 def _counts_last(
     name: str, shape: tuple[int, ...], count: int | None, fits: Callable[[int], bool], origin: str
 ) -> bool:
-    """Whether the last axis counts the images. Otherwise the first does."""
+    """Tells whether the last axis counts the images. Otherwise the first does."""
     if (shape[0] == count) != (shape[-1] == count):
         return shape[-1] == count
     if len(shape) > 3:

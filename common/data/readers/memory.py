@@ -13,9 +13,9 @@ from common.errors import UserError
 
 
 def _listed(paths: list[str]) -> Input:
-    found = pictures.find((os.path.expanduser(path), path, TRAIN, "") for path in paths)  # noqa: PTH111
-    found.listed = True
-    return found
+    contents = pictures.find((os.path.expanduser(path), path, TRAIN, "") for path in paths)  # noqa: PTH111
+    contents.listed = True
+    return contents
 
 
 def _numbers(values: Any, origin: str) -> np.ndarray:

@@ -99,7 +99,7 @@ def _mode(image: Image.Image) -> str:
 
 
 def _dtype(image: Any) -> np.dtype:
-    """Pillow keeps the upper 8 bits of 16-bit colour. They are put back on the file's scale."""
+    """Returns the type of the file's pixels. 16-bit colour keeps it, though Pillow reads 8 bits."""
     if (image.format, image.mode) == ("PPM", "I"):
         return np.dtype(np.uint16)
     deep = any(";16" in str(tile.args) for tile in image.tile) and image.format != "BMP"
@@ -118,7 +118,7 @@ def _loaded(image: Any, least: int | None) -> Any:
 
 
 def _decoded(image: Any, path: str, least: int | None) -> Any:
-    """A JPEG that ends early is whole if what would follow makes no difference to its pixels."""
+    """Decodes a picture. A JPEG that ends early passes if none of its pixels is missing."""
     try:
         return _loaded(image, least)
     except OSError:

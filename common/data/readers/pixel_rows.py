@@ -88,7 +88,9 @@ def find(path: Path, config: Config, row_sizes: tuple[int, ...]) -> Input:
         body = list(_whole(body, top, len(first)))
 
         def values(wanted: list[int]) -> list[list[str]]:
-            """All rows count, since a sorted table begins with one label."""
+            """Returns a column's values in all rows, because a sorted table begins with only one
+            label.
+            """
             again = _whole((row for row in rows_of(path) if row[0] >= body[0][0]), top, len(first))
             picked = [
                 [cells[column] for column in wanted]

@@ -17,7 +17,7 @@ SPLIT_NAMES = {
 
 
 def _split_and_role(name: str) -> tuple[str, str]:
-    """x_train, trainX, Xtr and train_images are all the training split's."""
+    """Returns the split and the role that a name such as x_train, trainX or Xtr stands for."""
     letters = re.sub(r"[^a-z0-9]", "", name.lower())
     for pattern, split in SPLIT_NAMES.items():
         if (role := re.sub(f"^({pattern})|({pattern})$", "", letters)) != letters:
@@ -26,7 +26,7 @@ def _split_and_role(name: str) -> tuple[str, str]:
 
 
 def _pair(roles: dict[str, str], ranks: Mapping[str, int]) -> tuple[str, str | None]:
-    """The names of one split's images and labels."""
+    """Returns the names of one split's images and labels."""
     labels = [name for name, role in roles.items() if role in LABEL_NAMES]
     images = [name for name, role in roles.items() if role in IMAGE_NAMES]
     images = images or [name for name in roles if name not in labels and ranks[name] > 1]
@@ -41,15 +41,19 @@ def _pair(roles: dict[str, str], ranks: Mapping[str, int]) -> tuple[str, str | N
 def find(
     path: Path, ranks: Mapping[str, int], part: Callable[[str, str | None, str], Stored]
 ) -> Input:
-    """`ranks` counts each array's axes. `part` takes the images' name, the labels' and a split."""
-    found, unused, meanings = Input([]), set(ranks), {n: _split_and_role(n) for n in ranks}
+    """Finds the images and labels among named arrays.
+
+    `ranks` gives each one's number of axes, and `part` builds a split from the names of its images
+    and labels.
+    """
+    contents, unused, meanings = Input([]), set(ranks), {n: _split_and_role(n) for n in ranks}
     for split in SPLIT_NAMES.values():
         roles = {name: role for name, (its, role) in meanings.items() if its == split}
         if any(ranks[name] > 1 or role in IMAGE_NAMES for name, role in roles.items()):
             images, labels = _pair(roles, ranks)
-            found.parts.append(part(images, labels, split))
+            contents.parts.append(part(images, labels, split))
             unused -= {images, labels}
     if unused:
-        told = found.warnings if any(ranks[name] > 1 for name in unused) else found.notes
+        told = contents.warnings if any(ranks[name] > 1 for name in unused) else contents.notes
         told.append(f"Passed over the arrays {', '.join(sorted(unused))} of {path}")
-    return found
+    return contents

@@ -28,7 +28,7 @@ def _operands(inputs: Tensor, kernel: Tensor, bias: Tensor) -> tuple[Tensor, Ten
 
 
 def _outputs(u: Tensor, w: Tensor, routings: int) -> Tensor:
-    """By the form that is fastest for the shapes and the compiler."""
+    """Routes by the form that is fastest for the shapes and the compiler."""
     form = one_child if w.shape[0] == 1 else fused if xla.is_compiling() else folded
     return form.route(u, w, routings)
 
@@ -40,12 +40,12 @@ def votes(inputs: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
 
 
 def route(inputs: Tensor, kernel: Tensor, bias: Tensor, routings: int) -> Tensor:
-    """Children [B, N, d] to parents [B, M, D]."""
+    """Routes children [B, N, d] to parents [B, M, D]."""
     return ops.transpose(_outputs(*_operands(inputs, kernel, bias), routings), (2, 1, 0))
 
 
 def route_lengths(inputs: Tensor, kernel: Tensor, bias: Tensor, routings: int) -> Tensor:
-    """Children [B, N, d] to the parents' lengths [B, M]."""
+    """Routes children [B, N, d], and returns the parents' lengths [B, M]."""
     u, w = _operands(inputs, kernel, bias)
     if xla.is_compiling() and w.shape[0] <= lengths.MOST_CHILDREN:
         return ops.transpose(lengths.route(u, w, routings))
@@ -53,7 +53,7 @@ def route_lengths(inputs: Tensor, kernel: Tensor, bias: Tensor, routings: int) -
 
 
 def squashed_groups(maps: Tensor, dim: int) -> Tensor:
-    """`squash` of maps [B, H, W, C] regrouped as [B, capsules, dim]."""
+    """Regroups maps [B, H, W, C] as capsules [B, capsules, dim], and squashes them."""
     count = -1 if None in maps.shape[1:] else math.prod(maps.shape[1:]) // dim
     vectors = ops.reshape(ops.transpose(maps, (1, 2, 3, 0)), (count, dim, ops.shape(maps)[0]))
     return ops.transpose(squash(barrier(vectors), axis=1), (2, 0, 1))

@@ -24,14 +24,16 @@ NOTHING = -1
 
 
 def _taps(size: int, kernel: int, stride: int, same: bool) -> np.ndarray:
-    """The input coordinate [kernel, outputs] under each tap; those in the padding lie outside."""
+    """Returns the input coordinate [kernel, outputs] under each tap; those in the padding lie
+    outside.
+    """
     outputs = math.ceil((size if same else size - kernel + 1) / stride)
     padding = max((outputs - 1) * stride + kernel - size, 0)
     return np.arange(kernel)[:, None] + np.arange(outputs) * stride - padding // 2
 
 
 def _patch_entries(shape: tuple, kernel_size: tuple, strides: tuple, same: bool) -> np.ndarray:
-    """For an input [H, W, C]: each tap's flat index in [C, H, W], as [kh, kw, C, rows, cols]."""
+    """Returns each tap's flat index in an input [C, H, W], as [kh, kw, C, rows, columns]."""
     height, width, channels = shape
     rows, columns = map(_taps, (height, width), kernel_size, strides, (same, same))
     rows, columns = rows[:, None, None, :, None], columns[None, :, None, None, :]
@@ -58,7 +60,7 @@ def _gather(x: Tensor, indices: np.ndarray) -> Tensor:
 
 @ops.custom_gradient
 def _product(kernel: Tensor, columns: Tensor) -> tuple[Tensor, Callable]:
-    """`matmul`, whose gradient transposes the small factors and never the columns."""
+    """Computes `matmul`, with a gradient that transposes the small factors and not the columns."""
 
     def gradient(upstream: Tensor) -> tuple[Tensor, Tensor]:
         upstream = barrier(upstream)

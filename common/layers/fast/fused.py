@@ -21,7 +21,7 @@ from common.layers.fast.vectors import squash, squash_gradient
 
 
 def _votes(u: Tensor, w: Tensor, is_tile: bool) -> Tensor:
-    """û = W·u. For a tile, a loop over a short child vector beats many small matrix products."""
+    """Returns û = W·u. In a tile, a loop over a short child beats many small matrix products."""
     children, dim, parents, child_dim = w.shape
     rows = ops.reshape(w, (children, dim * parents, child_dim))
     if is_tile and child_dim <= MOST_TERMS[DIM]:
@@ -39,7 +39,7 @@ def all_votes(u: Tensor, w: Tensor) -> Tensor:
 
 
 def _votes_sum(u: Tensor, w: Tensor) -> Tensor:
-    """Σ û over the children, as one matrix product that needs no votes."""
+    """Returns Σ û over the children, as one matrix product that needs no votes."""
     _, dim, parents, _ = w.shape
     rows = barrier(ops.reshape(ops.transpose(w, (0, 3, 1, 2)), (-1, dim * parents)))
     sums = ops.matmul(ops.reshape(ops.transpose(u, (2, 0, 1)), (-1, rows.shape[0])), rows)
@@ -47,7 +47,7 @@ def _votes_sum(u: Tensor, w: Tensor) -> Tensor:
 
 
 def _iteration(running: Tensor, votes: Tensor) -> tuple[Tensor, Tensor]:
-    """These children's share of s, and their couplings c: the softmax of their logits."""
+    """Returns these children's share of s, and their couplings c: the softmax of their logits."""
     logits = contract(votes, running, DIM)
     weights = barrier(ops.exp(logits - barrier(ops.max(logits, PARENTS, keepdims=True))))
     c = barrier(weights * barrier(1.0 / contract(weights, None, PARENTS)))
@@ -55,7 +55,7 @@ def _iteration(running: Tensor, votes: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _iteration_gradient(d_s: Tensor, votes: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
-    """Their share of the running sum's gradient, and the gradient of their logits."""
+    """Returns their share of the running sum's gradient, and the gradient of their logits."""
     weighted = c * contract(votes, d_s, DIM)
     d_logits = barrier(weighted - c * contract(weighted, None, PARENTS))
     return contract(votes, d_logits, CHILDREN), d_logits
@@ -64,7 +64,7 @@ def _iteration_gradient(d_s: Tensor, votes: Tensor, c: Tensor) -> tuple[Tensor, 
 def _votes_gradient(
     uniform: Tensor, by_parent: Sequence[Tensor], u: Tensor, w: Tensor, *by_child: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """The gradients of u and W, where that of the votes is uniform + Σ by_child·by_parent."""
+    """Returns the gradients of u and W, where the votes have uniform + Σ by_child·by_parent."""
     children, dim, parents, child_dim = w.shape
     d_votes = added([*map(operator.mul, by_child, by_parent), uniform])
     d_votes = barrier(ops.broadcast_to(d_votes, (children, dim, parents, ops.shape(u)[-1])))
@@ -84,7 +84,7 @@ def route(inputs: Tensor, kernel: Tensor, routings: int) -> Tensor:
         stored = _votes(u, w, is_tile=False) if size == children else None
 
         def sweep(function: Callable, like: Tensor, *rows: Tensor) -> Sequence[Tensor]:
-            """`function(votes, *rows)` over all the children: a sum, and rows `like` those."""
+            """Applies `function(votes, *rows)` to all children. It returns a sum, and rows."""
             if stored is not None:
                 return function(stored, *rows)
             return tiles.tiled(

@@ -19,7 +19,7 @@ def added(terms: Iterable[Tensor]) -> Tensor:
 
 
 def contract(votes: Tensor, other: Tensor | None, axis: int) -> Tensor:
-    """Σ votes·other along `axis`, in one pass.
+    """Returns Σ votes·other along `axis`, in one pass.
 
     A sum that is written out term by term compiles to one vectorised loop, which never stores the
     products. A long axis is cut into runs of that many terms, whose sums are then summed in turn.

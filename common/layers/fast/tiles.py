@@ -13,7 +13,7 @@ STEP = 8  # A tile holds a multiple of this many children.
 
 
 def size_for(children: int, votes_per_child: int, batch: int | None) -> int:
-    """Children in a tile. A GPU takes them all at once: a loop would starve it."""
+    """Returns the children in a tile. A GPU takes all at once, because a loop would starve it."""
     child_bytes = 4 * votes_per_child * (batch or 128)
     if children * child_bytes <= WHOLE_BYTES or not xla.is_on_cpu():
         return children
@@ -32,7 +32,7 @@ def tiled(
     starts: Sequence[Tensor],
     size: int,
 ) -> Sequence[Tensor]:
-    """`function(*operands)`, for `size` rows of their first axis at a time, which it must divide.
+    """Applies `function` to `size` rows of the operands at a time. `size` must divide the rows.
 
     Each output begins as one of `starts`. One of a single row is a sum over the rows; in any other
     the rows are replaced. An operand that is also a start is replaced in place, which saves memory.

@@ -23,7 +23,7 @@ def length(x: Tensor, axis: int) -> Tensor:
 
 
 def squash(x: Tensor, axis: int = -1) -> Tensor:
-    """x·r / (1 + r²), or y·|y| / (1/m² + |y|²) with x = m·y."""
+    """Returns x·r / (1 + r²), computed as y·|y| / (1/m² + |y|²) with x = m·y."""
     if "16" in str(x.dtype):
         return ops.cast(squash(ops.cast(x, "float32"), axis), x.dtype)
     m, y, norm = _scaled(x, axis)
@@ -31,7 +31,7 @@ def squash(x: Tensor, axis: int = -1) -> Tensor:
 
 
 def squash_gradient(x: Tensor, upstream: Tensor, axis: int) -> Tensor:
-    """The gradient g pulled back through `squash`.
+    """Returns the gradient g pulled back through `squash`.
 
     With f(r) = r / (1 + r²) and the unit vector e, it is f·(g + e·⟨e, g⟩·(1 − r²) / (1 + r²)).
     """

@@ -19,7 +19,7 @@ BLOCK_VALUES = 100_000  # So that a block's many passes stay in the cache.
 
 
 def _sobel(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The gradient [B, H, W] along x and along y, in each pixel's steepest channel."""
+    """Returns the gradient [B, H, W] along x and along y, in each pixel's steepest channel."""
     padded = np.pad(images, ((0, 0), (1, 1), (1, 1), (0, 0)), "edge")
     x, y = padded[:, :, 2:] - padded[:, :, :-2], padded[:, 2:] - padded[:, :-2]
     x, y = x[:, :-2] + 2 * x[:, 1:-1] + x[:, 2:], y[:, :, :-2] + 2 * y[:, :, 1:-1] + y[:, :, 2:]
@@ -56,7 +56,7 @@ def _describer(kind: str, shape: tuple[int, ...]) -> Callable[[np.ndarray], np.n
 
 
 def of_images(pixels: np.ndarray, kind: str, random: np.random.Generator) -> np.ndarray:
-    """Stored images [N, H, W, C] to unit vectors [N, at most 100]."""
+    """Maps stored images [N, H, W, C] to unit vectors [N, at most 100]."""
     describe = _describer(kind, pixels.shape[1:])
     step = max(1, BLOCK_VALUES // pixels[0].size)
 
@@ -81,7 +81,7 @@ def of_images(pixels: np.ndarray, kind: str, random: np.random.Generator) -> np.
 
 
 def with_colours(vectors: np.ndarray, pixels: np.ndarray, clusters: int) -> np.ndarray:
-    """If colours fall into groups, more columns put the groups further apart than any outlines."""
+    """Adds columns that set groups of colours far apart, if the colours fall into groups."""
     if (groups := colours.groups(pixels, clusters)) is None:
         return vectors
     return np.hstack([vectors, 1.5 * np.eye(groups.max() + 1, dtype=np.float32)[groups]])

@@ -58,7 +58,7 @@ class Claims:
         return verdicts.exact(holds, f"{capsule:,} and {dense:,}, against a margin of 10%")
 
     def beats(self, a: Sequence[Run], b: Sequence[Run], metrics: Sequence[str]) -> Verdict:
-        """The lead is signed so that more is better."""
+        """Judges whether one model beats another. The lead is signed so that more is better."""
         parts = []
         for name in metrics:
             sign = -1 if name.startswith("mse") else 1
@@ -78,7 +78,7 @@ class Claims:
         return self.beats(BCAPS_16.seeds(), study.LONG_8.seeds(), QUALITY[:1])
 
     def reading_matches(self, models: Sequence[Model]) -> Verdict:
-        """On the mean over Table I's capsule rows, seed by seed."""
+        """Judges a reading on its mean over Table I's capsule rows, seed by seed."""
         rows = [self.values(model.seeds(), "ssim_paper") for model in models]
         seeds = min(map(len, rows))
         paper = np.mean([study.TABLE_I[model].ssim_paper for model in study.CAPSULE_ROWS])
@@ -141,7 +141,7 @@ def _readings(c: Claims) -> Iterator[Claim]:
 
 
 def _main(c: Claims) -> Iterator[Claim]:
-    """These come first, since the report's opening names the first few."""
+    """Judges the paper's main claims, which the report lists first."""
     for suffix, at_ten, at_two in (
         ("", ("ssim_paper", "f1"), QUALITY),
         (", with the expected z", (EXPECTED[0], "f1_expected"), EXPECTED),

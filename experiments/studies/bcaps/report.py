@@ -43,19 +43,19 @@ SCORED = (*QUALITY, "f1", "ssim")
 
 
 def printed_count(printed: str) -> tuple[float, float]:
-    """A count of Table II, and one unit of its last digit."""
+    """Returns a count of Table II, and one unit of its last digit."""
     scale = {"K": 1e3, "M": 1e6}[printed[-1]]
     return float(printed[:-1]) * scale, scale / 10 ** len(printed[:-1].partition(".")[2])
 
 
 def _datasets(results: Results) -> dict[str, str]:
-    """The protocol's data sets by the title of what they became. An override leaves one."""
+    """Returns the protocol's data sets by the title of what they became. An override leaves one."""
     names = {results.plan.config(VAE.run(dataset=d)).dataset: d for d in study.DATASETS}
     return {TITLES.get(name, name): dataset for name, dataset in names.items()}
 
 
 def _scores(runs: list[Record], suffix: str = "") -> list[Value]:
-    """Each score's mean and spread over these seeds."""
+    """Returns each score's mean and spread over these seeds."""
     keys = (name + suffix for name in SCORED)
     return [
         spread([run.metrics[k] for run in runs]) if k in runs[0].metrics else None for k in keys
@@ -136,7 +136,7 @@ def _sweep(results: Results, dataset: str) -> Table:
 
 
 def _extras(results: Results, entries: Mapping[str, Sequence[Run]]) -> Table | None:
-    """A table of our own runs, if the study had any of them."""
+    """Returns a table of our own runs, if the study had any of them."""
     planned = results.plan.configs(extras=False)
     ours = (r for runs in entries.values() for r in runs if results.plan.name(r) not in planned)
     return _scored(results, "Model", entries) if results.attempted(ours) else None
@@ -156,7 +156,7 @@ def _gaps(results: Results, models: Iterable[Model], rows: Iterable[Model]) -> l
 
 
 def _distances(results: Results) -> dict[str, float]:
-    """Each reading with every capsule row, and the mean size of those rows' gaps in SSIM."""
+    """Returns each reading with every capsule row, and those rows' mean absolute gap in SSIM."""
     return {
         reading: float(np.abs(gaps).mean())
         for reading, models in study.READINGS.items()
@@ -165,7 +165,7 @@ def _distances(results: Results) -> dict[str, float]:
 
 
 def _answer(results: Results) -> str:
-    """Table I beside the paper's, its readings, the lead at L = 10, and our control."""
+    """Words Table I beside the paper's, its readings, the lead at L = 10, and our control."""
     ssim = partial(_ssim, results)
 
     def shown(runs: Sequence[Run]) -> str:
@@ -265,7 +265,7 @@ def _curves(
 
 
 def figures(results: Results) -> Iterator[tuple[str, Figure]]:
-    """Those for which there are records."""
+    """Returns the figures for which there are records."""
 
     def by_size(dataset: str) -> dict[str, dict[str, Run]]:
         return {

@@ -49,7 +49,7 @@ class Claims:
         return self._results.need([KMEANS])[0].metrics
 
     def by_seed(self, alphas: Sequence[Alpha], value: Callable[[Record], float]) -> np.ndarray:
-        """Each seed's mean over these rows of Table 2."""
+        """Returns each seed's mean over these rows of Table 2."""
         return np.mean([[value(run) for run in self.runs(alpha)] for alpha in alphas], axis=0)
 
     def matches(self, alpha: Alpha) -> Verdict:
@@ -194,7 +194,7 @@ def _numbers(c: Claims) -> Iterator[Claim]:
 
 
 def _findings(c: Claims) -> Iterator[Claim]:
-    """The paper's main ones come first, since the report's opening names the first few."""
+    """Judges the paper's findings, with the main ones first."""
     sections: dict[str, dict[str, Callable[[], Verdict]]] = {
         "Table 1": {
             "CVL beats k-means on each measure that uses labels": partial(

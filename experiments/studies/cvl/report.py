@@ -37,7 +37,7 @@ PERCENT, ROUNDED = percent(""), Column("", 1, 100)
 
 
 def best(runs: Sequence[Record]) -> Record:
-    """The paper's choice, which needs no label: the lowest training loss in the last epoch."""
+    """Returns the run with the lowest training loss in its last epoch, as the paper does."""
     return min(runs, key=lambda run: run.metrics["loss"])
 
 
@@ -46,7 +46,7 @@ def accuracies(runs: Sequence[Record], rule: str = "activation") -> list[float]:
 
 
 def measures(metrics: dict[str, Any]) -> dict[str, Any]:
-    """A row of Table 1. CVL's accuracy there is by activation."""
+    """Returns a row of Table 1. CVL's accuracy there is by activation."""
     named = {"accuracy": metrics.get("accuracy_activation"), **metrics}
     return {name: named.get(name) for name in MEASURES}
 
@@ -140,7 +140,7 @@ def _every_run(results: Results) -> Table:
 
 
 def _by_seed(runs: Sequence[Record], rule: str, epoch: int) -> dict[int, float]:
-    """The accuracies after this epoch, whatever epochs a run went on to."""
+    """Returns the accuracies after this epoch, whatever epochs a run went on to."""
     return {run.config["seed"]: run.history[epoch - 1][f"test_accuracy_{rule}"] for run in runs}
 
 
@@ -215,7 +215,7 @@ def _collapse(results: Results) -> Table | None:
 
 
 def _labelled(results: Results) -> dict[tuple[float, ...], list[Record]]:
-    """The rows of Table 2 that have an accuracy."""
+    """Returns the rows of Table 2 that have an accuracy."""
     rows = {alpha: results.finished(table_2_runs(alpha)) for alpha in study.TABLE_2}
     return {alpha: runs for alpha, runs in rows.items() if runs and _best_and_mean(runs)}
 
@@ -244,7 +244,7 @@ def _mean_gaps(results: Results) -> Iterator[str]:
 
 
 def _answer(results: Results) -> str:
-    """Our main row beside the paper's, and the row that lies furthest from it."""
+    """Words our main row beside the paper's, and the row that lies furthest from it."""
     if not (rows := _labelled(results)):
         if any(run.model == "cvl" for run in results.records.values()):
             return "These images have no labels, so no accuracy stands beside the paper's."
@@ -301,7 +301,7 @@ def tables(results: Results) -> dict[str, Any]:
 
 
 def figures(results: Results) -> Iterator[tuple[str, Figure]]:
-    """Those for which there are records."""
+    """Returns the figures for which there are records."""
     if _labelled(results):
         yield "summary", _summary(results)
     if not (runs := results.finished(table_2_runs(HEADLINE))):

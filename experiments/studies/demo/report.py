@@ -20,7 +20,7 @@ def _title(results: Results, title: str, run: Run) -> str:
 
 
 def _answer(results: Results) -> str:
-    """Each model beside its baseline."""
+    """Words each model's score beside that of its baseline."""
     sentences = []
     cvl, kmeans = results.get(CVL), results.get(KMEANS)
     if cvl and kmeans and "accuracy" in kmeans.metrics:
@@ -61,10 +61,12 @@ def tables(results: Results) -> dict[str, Any]:
 
 
 def figures(results: Results) -> Iterator[tuple[str, Figure]]:
-    """Those for which there are records."""
+    """Returns the figures for which there are records."""
     if run := results.get(CVL):
         yield "fig_1", cvl_figures.prototypes(run, results.get(KMEANS))
         if "tsne" in run.arrays:
             yield "fig_2", cvl_figures.latent_maps(run, results.get(KMEANS))
-    if found := {title: each for title, run in AUTOENCODERS.items() if (each := results.get(run))}:
-        yield "fig_3", bcaps_figures.reconstructions({"": found})
+    if records := {
+        title: each for title, run in AUTOENCODERS.items() if (each := results.get(run))
+    }:
+        yield "fig_3", bcaps_figures.reconstructions({"": records})

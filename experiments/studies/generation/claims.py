@@ -16,7 +16,7 @@ MEASURES = {
 
 
 def _beats(results: Results, pair: Sequence[Generator], data: str, name: str) -> verdicts.Verdict:
-    """The evidence is the first one's lead, which for a distance is how much lower it is."""
+    """Judges the first generator's lead, which for a distance is how much lower it is."""
     sign, unit = -1 if name == "frechet" else 1, MEASURES[name]
     first, second = (
         [sign * run.metrics[f"{name}_{each.source}"] for run in results.need(each.runs(data))]

@@ -40,6 +40,6 @@ def fit(train: Images, path: Path) -> None:
 
 
 def read(path: Path) -> Batched:
-    """From images to their features [N, FEATURES] and their classes' probabilities."""
+    """Returns a model from images to their features [N, FEATURES] and class probabilities."""
     with files.reading(path):
         return Batched(keras.saving.load_model(path.resolve(), compile=False), BATCH)

@@ -10,7 +10,7 @@ MEGABYTES = 64  # Of distances at a time.
 
 
 def frechet_distance(real: np.ndarray, drawn: np.ndarray) -> float:
-    """Between Gaussians of the sets' moments, squared as FID is: ‖Δm‖² + tr(A + B − 2√(AB))."""
+    """Returns ‖Δm‖² + tr(A + B − 2√(AB)) for the two sets' means and covariances, as FID does."""
     a, b = (np.atleast_2d(np.cov(x, rowvar=False)) for x in (real, drawn))
     gap = real.mean(axis=0, dtype=float) - drawn.mean(axis=0, dtype=float)
     # Dead features make A and B singular, where a matrix square root fails and this does not.
@@ -19,7 +19,9 @@ def frechet_distance(real: np.ndarray, drawn: np.ndarray) -> float:
 
 
 def share_within(points: np.ndarray, cloud: np.ndarray) -> float:
-    """Of the points that are no farther from a member of the cloud than its third neighbour is."""
+    """Returns the share of points that are as near to a member of the cloud as its third neighbour
+    is.
+    """
     points, cloud = points.astype(float), cloud.astype(float)
     radii = NearestNeighbors(n_neighbors=NEIGHBOURS).fit(cloud).kneighbors()[0][:, -1]
     inside = pairwise_distances_chunked(
@@ -32,7 +34,7 @@ def share_within(points: np.ndarray, cloud: np.ndarray) -> float:
 
 
 def compare(real: np.ndarray, drawn: np.ndarray) -> dict[str, float]:
-    """Precision falls if drawn images look unreal, and recall if they lack the real variety."""
+    """Scores samples. Precision falls if they look unreal, and recall if they lack variety."""
     return {
         "frechet": frechet_distance(real, drawn),
         "precision": share_within(drawn, real),

@@ -19,7 +19,7 @@ MSE, ACCURACY = Column("MSE of the expected z", 4), percent("Accuracy")
 
 
 def _datasets(results: Results) -> dict[str, str]:
-    """The protocol's, by their titles. Those that a flag replaces with one set count once."""
+    """Returns the protocol's data sets by title. Those that a flag makes the same count once."""
     used: dict[str, str] = {}
     for planned in study.DATASETS:
         used.setdefault(results.plan.config(CAPSULES.runs(planned)[0]).dataset, planned)
@@ -55,7 +55,7 @@ def overview(results: Results) -> Table:
 
 
 def _answer(results: Results) -> str:
-    """The generators in the order of their mean Fréchet distance, on each data set."""
+    """Returns the generators in the order of their mean Fréchet distance, on each data set."""
     sentences = []
     for title, dataset in _datasets(results).items():
         means = {
@@ -102,7 +102,7 @@ def tables(results: Results) -> dict[str, Any]:
 
 
 def figures(results: Results) -> Iterator[tuple[str, Figure]]:
-    """The first samples of each generator's first seed, for each data set."""
+    """Returns the first samples of each generator's first seed, for each data set."""
     for number, dataset in enumerate(_datasets(results).values(), 1):
         rows = {
             each.title: runs[0].arrays[f"samples_{each.source}"]

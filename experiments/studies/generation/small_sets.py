@@ -33,7 +33,7 @@ class Options(Settings):
 
 
 def compare(config: BCapsConfig) -> dict[str, Any]:
-    """The config, metrics and provenance of one data set."""
+    """Returns the config, metrics and provenance of one data set."""
     from sklearn.decomposition import PCA
 
     import bcaps

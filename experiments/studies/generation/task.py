@@ -22,7 +22,10 @@ class ScoredTask(GenerativeTask):
         self._classifier = classifier
 
     def evaluate(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        """Each source gives as many images as it is compared with."""
+        """Adds the scores of the samples.
+
+        Each source gives as many images as it is compared with.
+        """
         test, density = self.data.test.take(slice(COMPARED)), self.model.required_density()
         judge, decode = classifier.read(self._classifier), Batched(self.model.decode, 256)
         random = np.random.RandomState(self.random(3).integers(2**32))

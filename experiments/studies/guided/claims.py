@@ -27,7 +27,10 @@ PARTS = {  # What each ablation takes away.
 
 
 def kmeans_accuracies(run: Record) -> list[Any]:
-    """Of the most typical start, and of the one with the lowest inertia. None without labels."""
+    """Returns the accuracy of the most typical start, and of the one with the lowest inertia.
+
+    Without labels there is none.
+    """
     return [start.get("accuracy") for start in (run.metrics, run.metrics["lowest_inertia"])]
 
 

@@ -36,7 +36,7 @@ SCORES = {
 
 
 def _means(runs: Sequence[Record]) -> list[Value]:
-    """Images without labels have no accuracy."""
+    """Returns the mean accuracies. Images without labels have none."""
     columns = ([run.metrics[name] for run in runs if name in run.metrics] for name in SCORES)
     return [spread(values) if values else None for values in columns]
 
@@ -46,13 +46,13 @@ def _images(config: Config) -> str:
 
 
 def _title(results: Results, run: Run) -> str:
-    """A run's images in the study, which the recorded rows have, and in this folder."""
+    """Returns a run's images in the study, which the recorded rows have, and in this folder."""
     planned, used = _images(run.config), _images(results.plan.config(run))
     return planned if planned == used else f"{planned} ({results.title}: {used})"
 
 
 def _trials(results: Results) -> dict[str, study.Trial]:
-    """By their titles. Trials that a flag gives the same images share their runs, and a row."""
+    """Returns the trials by title. Those that a flag gives the same images share one row."""
     trials: dict[str, study.Trial] = {}
     for trial in study.TRIALS:
         trials.setdefault(_images(results.plan.config(trial.runs[0])), trial)
@@ -76,7 +76,7 @@ def _kmeans(results: Results) -> Table:
 
 
 def _change(results: Results, label: str) -> intervals.Interval | None:
-    """Of the test accuracy, from the whole preset at the same seed."""
+    """Returns the change in test accuracy from the whole preset at the same seed."""
     whole = results.finished(study.ablation_runs("guided")) if label != "guided" else []
     controls = {run.config["seed"]: run for run in whole}
     changes = [
@@ -95,18 +95,18 @@ def _ablations(results: Results) -> Table:
         runs = study.ablation_runs(label)
         for name, source in sources.items():
             if source:
-                found, change = source.finished(runs), _change(source, label)
-                cells = [*map(PERCENT.show, _means(found))]
+                finished, change = source.finished(runs), _change(source, label)
+                cells = [*map(PERCENT.show, _means(finished))]
                 cells.append(verdicts.describe(change, PERCENT) if change else ABSENT)
-                own = found if source is results else ()
+                own = finished if source is results else ()
                 cells.append(run_links(results.names(runs)) if own else "")
-                table.add(title, name, len(found), *cells, note=source.note(runs), records=own)
+                table.add(title, name, len(finished), *cells, note=source.note(runs), records=own)
                 title = ""
     return table
 
 
 def _capsules(results: Results) -> str | None:
-    """What the control with a plain head shows."""
+    """Words what the control with a plain head shows."""
     if not (change := _change(results, "plain_head")) or change.half is None:
         return None
     low, high = change.ends
@@ -125,23 +125,23 @@ def _published() -> Table:
 
 
 def _test_accuracies(results: Results) -> dict[str, list[float]]:
-    """For each set of images that has any."""
-    found = {
+    """Returns the test accuracies on each set of images that has any."""
+    accuracies = {
         _images(results.plan.config(trial.runs[0])): [
             run.metrics[TEST] for run in results.finished(trial.runs) if TEST in run.metrics
         ]
         for trial in _trials(results).values()
     }
-    return {images: scores for images, scores in found.items() if scores}
+    return {images: scores for images, scores in accuracies.items() if scores}
 
 
 def _answer(results: Results) -> str:
-    """The first two sets of images, and what the network adds to the graph on the first."""
-    if not (found := list(_test_accuracies(results).items())[:2]):
+    """Words the results on the first two sets, and what the network adds to the graph."""
+    if not (scored_sets := list(_test_accuracies(results).items())[:2]):
         return "No finished run of the preset has labels to score it by."
     parts = (
         f"{ROUNDED.show(spread(scores))}% on {text(images)} ({wording.count(len(scores), 'seed')})"
-        for images, scores in found
+        for images, scores in scored_sets
     )
     answer = f"**Without labels, the preset's accuracy is {wording.series(parts)}.**"
     graph, network, test = _means(results.finished(MNIST.runs))
@@ -189,7 +189,7 @@ def tables(results: Results) -> dict[str, Any]:
 
 
 def figures(results: Results) -> Iterator[tuple[str, Figure]]:
-    """Those for which there are records."""
+    """Returns the figures for which there are records."""
     if _test_accuracies(results):
         yield "summary", _summary(results)
     if runs := results.finished(MNIST.runs):

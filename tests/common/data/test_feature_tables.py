@@ -25,16 +25,24 @@ def read(tmp_path, text, **options):
         (",0,1\n0,1.5,-2\n1,3.25,4.5\n2,.5,7.5\n", NUMBERS, None),
         ("x,y\n1.5,-2\n3.25,4.5\n.5,7.5\n", NUMBERS, None),
         ("country,2019,2020\np,1.5,-2\nq,3.25,4.5\nNA,.5,7.5\n", ["p", "q", "NA"], None),
-        ("\ufeffuser_id;a;b;Class\r\n07;1,5;-2;p\r\n9;3,25;4,5;q\r\n8;,5;7,5;\r\n", ["07", "9", "8"], ["p", "q", ""]),
+        (
+            "\ufeffuser_id;a;b;Class\r\n07;1,5;-2;p\r\n9;3,25;4,5;q\r\n8;,5;7,5;\r\n",
+            ["07", "9", "8"],
+            ["p", "q", ""],
+        ),
         ("title,a,kind,b\nA,1.5,k,-2\nB,3.25,k,4.5\nC,.5,k,7.5\n", list("ABC"), None),
         ('"a"\t"b"\n"A"\t1.5\t-2\n"B"\t3.25\t4.5\n"C"\t.5\t7.5\n', list("ABC"), None),
         ("a,b,codes\n1.5,-2,1;2;3\n3.25,4.5,1;2;3\n.5,7.5,4;5;6\n", NUMBERS, None),
         ("Exported,2024\na,b\ncm,kg\n1.5,-2\n\n3.25,4.5\n.5,7.5\n", NUMBERS, None),
         ("A title\n\nid,a,b\nA,1.5,-2\nB,3.25,4.5\nC,.5,7.5\nSource: us\n", list("ABC"), None),
         ("store_id,order_id,a,b\n7,1,1.5,-2\n7,2,3.25,4.5\n8,4,.5,7.5\n", ["1", "2", "4"], None),
-        ("Sample No,a,b,target,class\n1,1.5,-2,0,x\n2,3.25,4.5,1,y\n4,.5,7.5,0,x\n", ["1", "2", "4"], list("010")),
+        (
+            "Sample No,a,b,target,class\n1,1.5,-2,0,x\n2,3.25,4.5,1,y\n4,.5,7.5,0,x\n",
+            ["1", "2", "4"],
+            list("010"),
+        ),
     ],
-)  # fmt: skip
+)
 def test_a_table_gives_its_features_alone(tmp_path, text, names, labels):
     table = read(tmp_path, text)
     assert (table.values.tolist(), table.names, table.labels) == (VALUES, names, labels)
