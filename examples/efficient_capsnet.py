@@ -40,6 +40,8 @@ def networks() -> tuple[keras.Model, keras.Model]:
         layers.RandomZoom(0.1, 0.1, "constant"),
         layers.RandomTranslation(2 / 28, 2 / 28, "constant"),
     ]
+    for warp in warps:  # XLA can compile them on JAX, though not on TensorFlow.
+        warp.supports_jit = keras.backend.backend() == "jax"
     images, labels = keras.Input((28, 28, 1)), keras.Input((), dtype="int32")
     warped = keras.Sequential(warps)(images)
     capsules = encoder(warped)
