@@ -100,6 +100,7 @@ def in_order(images):
 
 def as_flags(settings):
     listed = {k: ",".join(map(str, v)) if np.ndim(v) else v for k, v in settings.items()}
+    listed.pop("reader_omits", None)  # It has no flag.
     return [f"--{name}={value}" for name, value in listed.items() if value is not None]
 
 

@@ -40,7 +40,7 @@ def trained(name, mirrors):
         model.optimizer.build(model.trainable_weights)
     before = model.get_weights()
     # Batches of 7, 7 and 1: the replicas get 3 and 4 images, and at last one of them gets none.
-    steps.stepper(model, xla=False)(examples)
+    steps.stepper(model, model.train_step, xla=False)(examples)
     copies = model.distribute_strategy.experimental_local_results
     state = [*model.weights, model.running.sums]
     values = [np.array([copy.numpy() for copy in copies(each.value)]) for each in state]

@@ -4,9 +4,11 @@ A page marks each such part with `<!-- make report: NAME -->` and `<!-- end -->`
 """
 
 import functools
+import itertools
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -147,6 +149,30 @@ class Blocks:
     def capsnet(self) -> str:
         metrics = files.read_json(self._recorded / "capsnet.json")["metrics"]
         return f"It classifies {metrics['test_accuracy']:.2%} of MNIST's test images correctly."
+
+    def _layers(self, name: str) -> Any:
+        return files.read_json(self._recorded / "layers.json")[name]
+
+    def efficient_capsnet(self) -> str:
+        words = "With {parameters:,} parameters, it gets {test_accuracy:.2%} of the test set right."
+        return words.format(**self._layers("efficient_capsnet")["metrics"])
+
+    def routings(self) -> Table:
+        columns = {
+            "accuracy": Column("Accuracy (%)", 1, 100),
+            "rotated": Column("Rotated (%)", 1, 100),
+        }
+        columns["step_ms"] = Column("A step (ms)", 1)
+        table = Table(["Routing", "Parameters", *(column.title for column in columns.values())])
+        by_routing = itertools.groupby(self._layers("routings")["runs"], lambda run: run["routing"])
+        for routing, group in by_routing:
+            runs, title = list(group), "none: convolutions" if routing == "none" else routing
+            cells = (each.show(spread([run[key] for run in runs])) for key, each in columns.items())
+            table.add(title, f"{runs[0]['parameters']:,}", *cells)
+        return table
+
+    def gpu_check(self) -> str:
+        return "\n".join(line for line in self._layers("check_gpu")["output"] if "|" in line)
 
 
 def updated_pages(recorded: Path) -> dict[Path, str]:

@@ -64,7 +64,7 @@ def test_a_pickle_and_a_run_predict_the_same_in_a_new_process(fitted, tmp_path):
 import pickle, numpy as np
 estimator, X = pickle.load(open("pickle", "rb"))
 import {package.__name__} as package
-np.save("out", [each.transform(X) for each in (estimator, package.load(estimator.folder))])
+np.save("out", [each.transform(X) for each in (estimator, package.load({str(estimator.folder)!r}))])
 """
     succeeds(python("-c", program, cwd=tmp_path))
     np.testing.assert_allclose(np.load(tmp_path / "out.npy"), [estimator.transform(X)] * 2, 1e-6)

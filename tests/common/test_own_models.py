@@ -142,7 +142,7 @@ def test_a_model_fn_gets_seeding_resume_pages_and_loading(package, tmp_path, mon
     whole = estimator(package, **options).fit(IMAGES)
     train_epoch = loop._train_epoch
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(loop, "_train_epoch", lambda *x: 1 / (2 - len(x[2])) and train_epoch(*x))
+        patch.setattr(loop, "_train_epoch", lambda *x: 1 / (2 - len(x[1])) and train_epoch(*x))
         estimator(package, folder=tmp_path, **options).fit(IMAGES)
     resumed = estimator(package, folder=tmp_path, **options).fit(IMAGES)
     assert list(map(untimed, resumed.history_)) == list(map(untimed, whole.history_))

@@ -125,7 +125,7 @@ def test_bad_input_gets_one_line_and_loses_nothing(root, tmp_path):
     np.save(bad, np.full((3, 8, 8), np.nan))
     refuses(predict(root, "cvl", out, f"--dataset={bad}", "--overwrite"), bad, "NaN")
     refuses(predict(root, "cvl", out), out, "--overwrite")
-    refuses(predict(root, "photos", out), "photos is no run folder")
+    refuses(predict(root, "photos", out), "photos is not a run folder")
     refuses(predict(root, "cvl", out, f"--dataset={out}"), "--out", "input")
     assert out.read_text() == "earlier"
     refuses(command("train_bcaps", f"--dataset={bad}", f"--out={tmp_path / 'run'}"), bad, "NaN")

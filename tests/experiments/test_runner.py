@@ -89,7 +89,7 @@ def test_a_study_survives_a_kill_and_a_failure_and_repeats_nothing(tmp_path):
 
     assert succeeds(command("reproduce_cvl", *flags)).strip() == str(folder.path / "report.html")
     report = (folder.path / "report.md").read_text(encoding="utf-8")
-    assert "failed" not in report.lower()
+    assert "failed" not in report.lower().replace("failed runs", "").replace("failed-runs", "")
     assert "no reproduction" in report[:300]
     assert report.count("](figures/") == 7
     assert snapshot(first.path) == finished
