@@ -14,6 +14,8 @@ from common.runs import spreadsheets
 from common.views import pages
 
 FENCE = 3  # An outlier score is odd if it lies this many interquartile ranges above the quartiles.
+# The scores of embeddings are bounded and seldom pass that fence, so this share is always shown.
+LEAST_ODD = 0.02
 
 
 class Review(NamedTuple):
@@ -72,7 +74,7 @@ class Album:
     def page(self, **heading: Any) -> str:
         names = [name.encode(errors="backslashreplace").decode() for name in self.names]
         scores, originals = self.surroundings.outlier_scores, self.duplicates.duplicate_of
-        low, high = np.quantile(scores, (0.25, 0.75))
+        low, high, rarest = np.quantile(scores, (0.25, 0.75, 1 - LEAST_ODD))
         # The browser keeps a review under this key, so that it never meets another grouping.
         identity = "\0".join([*names, *(self.groups or ())]).encode() + self.clusters.tobytes()
         data = {
@@ -88,7 +90,7 @@ class Album:
             "certainty": self.certainty,
             "confidence": _packed(self.confidence, "<f4"),
             "outlierScores": _packed(scores, "<f4"),
-            "oddFrom": float(high + FENCE * (high - low)),
+            "oddFrom": float(min(high + FENCE * (high - low), rarest)),
             "originals": _packed(originals, "<i4"),
             "kinds": {row: kind for row, kind in enumerate(self.duplicates.kinds) if kind},
             "sizes": None if self.sizes is None else _packed(self.sizes, "<u4"),

@@ -38,7 +38,7 @@ def cvl_record(config, random):
     row |= {f"test_{name}": value for name, value in scores.items()}
     history = [{"epoch": epoch + 1, **row} for epoch in range(config.epochs)]
     if config.boost_tolerance > 1:  # One capsule wins everything.
-        history[-1]["mean_rank_0"] = 1.0
+        metrics["cluster_sizes"] = [100] + [0] * 9
     return metrics | scores | {"loss": 20.0 + config.seed}, arrays, history
 
 

@@ -167,9 +167,9 @@ const views = {
     const score = row => `score ${outlierScores[row].toFixed(2)}`;
     return [
       heading("Odd ones out", counted(odd.length, data.noun)),
-      note(`A score is the distance to the nearest others, where 1 is usual. ${odd.length ? "These" : "None"} stand${odd.length ? "" : "s"} out, with a score above ${data.oddFrom.toFixed(2)}.`),
+      note(`A score is the distance to the nearest others, where 1 is usual. These score above ${data.oddFrom.toFixed(2)}: they are the least usual 2%, and any others that stand far out.`),
       grid(odd, "outliers", score),
-      heading("The ordinary ones", "from the least usual"),
+      heading("The others", "from the least usual"),
       grid(rows.slice(odd.length), "outliers", score),
     ];
   },

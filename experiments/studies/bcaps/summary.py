@@ -33,9 +33,11 @@ def statements(results: Results) -> str:
         return f"{words}, where its SSIM is {lead}" if lead else words
 
     findings = {
-        "Table I's capsule rows match under the authors' code": "the mean SSIM of Table I",
+        "Table I's capsule rows match under the authors' code": (
+            "the quality of the reconstructions at L = 2, as the mean SSIM of the paper's Table I"
+        ),
         f"Noise that follows the data beats fixed noise, with σ as {SIGMAS['log_variance']}": (
-            "fixed noise fails, and noise that follows the data works"
+            "its central claim that fixed noise fails where noise that follows the data works"
         ),
         "B-Caps beats the VAE at L = 10 on MNIST": with_lead(
             "B-Caps beats the VAE with L = 10 latent dimensions", BCAPS.seeds(10), VAE.seeds(10)

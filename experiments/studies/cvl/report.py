@@ -191,8 +191,13 @@ def _ablations(results: Results) -> Table | None:
 
 
 def largest_share(run: Record) -> float:
-    """Returns the largest share of the sources that one capsule won in the last epoch."""
-    return max(value for name, value in run.history[-1].items() if name.startswith("mean_rank"))
+    """Returns the largest share of the test images on which one capsule is the longest."""
+    return max(run.metrics["cluster_sizes"]) / sum(run.metrics["cluster_sizes"])
+
+
+def _most_wins(epoch: dict[str, float]) -> float:
+    """Returns the largest share of the sources that one capsule won in this epoch."""
+    return max(value for name, value in epoch.items() if name.startswith("mean_rank"))
 
 
 def _collapse(results: Results) -> Table | None:
@@ -200,7 +205,8 @@ def _collapse(results: Results) -> Table | None:
     if not any(map(results.attempted, planned.values())):
         return None
     columns = [percent(f"By {rule} (%)") for rule in RULES]
-    columns += [percent("Largest share of the wins (%)"), Column("Final loss", 2)]
+    columns += [percent("Largest cluster (%)"), percent("Most wins, first epoch (%)")]
+    columns += [percent("Most wins, last epoch (%)"), Column("Final loss", 2)]
     table = Table(["Run", *(column.title for column in columns)])
     worst = [rule.best for rule in study.TABLE_2[study.THIRDS]]
     table.add("The paper's run with the lowest loss", *map(PERCENT.show, worst))
@@ -208,7 +214,8 @@ def _collapse(results: Results) -> Table | None:
         for name in results.names(runs):
             run = results.records[name]
             values = [run.metrics.get(f"accuracy_{rule}") for rule in RULES]
-            values += [largest_share(run), run.metrics["loss"]]
+            values += [largest_share(run), _most_wins(run.history[0]), _most_wins(run.history[-1])]
+            values.append(run.metrics["loss"])
             title = run_link(f"{study.COLLAPSE[label][0]}, seed {run.config['seed']}", name)
             table.add(title, *map(Column.show, columns, values), records=[run])
     return table

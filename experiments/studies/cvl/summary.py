@@ -10,7 +10,7 @@ from experiments.studies.cvl import claims
 from experiments.studies.cvl import protocol as study
 from experiments.studies.cvl.report import ROUNDED, ablation_change, alpha_title, largest_share
 
-COLLAPSED = 0.9  # A run has collapsed if one capsule wins this share of the sources.
+COLLAPSED = 0.9  # A run has collapsed if one capsule is the longest on this share of the images.
 
 
 def _row(results: Results, alpha: tuple[float, ...]) -> str:
@@ -37,7 +37,7 @@ def _controls(results: Results) -> Iterator[str]:
     if still and boosted:
         counts = [np.sum([largest_share(run) > COLLAPSED for run in x]) for x in (still, boosted)]
         yield (
-            f"The paper's worst run looks like one capsule winning everything, which happens in "
+            f"The paper's worst run looks like one capsule taking every image, which happens in "
             f"{counts[0]} of {len(still)} of our runs without boosting and in {counts[1]} with it."
         )
 
