@@ -4,7 +4,17 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from common.config import NON_NEGATIVE, POSITIVE, Rule, TrainingConfig, one_of, option
+from common.config import (
+    NON_NEGATIVE,
+    POSITIVE,
+    Rule,
+    TrainingConfig,
+    check_iterations,
+    one_of,
+    option,
+    routing_option,
+)
+from common.errors import ConfigError
 
 SAMPLINGS = ("data_driven", "batch_statistics", "standard_normal", "shifted_normal", "none")
 ENCODER_DEFAULTS = {
@@ -70,6 +80,7 @@ class BCapsConfig(TrainingConfig):
     capsule_dim: int = option(64, "D, their description length (Section III-B).", POSITIVE)
     head_dim: int = option(64, "D1, that of the μ and σ capsules (Section III-B).", POSITIVE)
     routings: int = option(3, "Iterations of dynamic routing (Section II-B).", POSITIVE)
+    routing: str = routing_option()
     routing_bias: bool = option(False, "Add a scalar bias per connection; Section II-B has none.")
     transform_init: str = option(
         "he_normal",
@@ -119,6 +130,12 @@ class BCapsConfig(TrainingConfig):
     f1_average: str = option(
         "macro", "How F1 is averaged over classes (Eq. 7).", one_of("macro", "micro", "weighted")
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_iterations(self.routing, self.routings)
+        if self.routing != "dynamic" and self.encoder != "capsule":
+            raise ConfigError("routing", "applies only to the capsule encoder")
 
     def defaults(self, image_shape: Sequence[int] | None) -> dict[str, Any]:
         reading = self.reading or "code"

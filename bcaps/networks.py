@@ -29,7 +29,15 @@ def _capsule_heads(config: BCapsConfig, images: Tensor, seeds: Iterator[int]) ->
         # the first three, as it did for the authors.
         he = config.transform_init == "he_normal"
         initializer = (initializers.HeNormal if he else initializers.GlorotUniform)(next(seeds))
-        return kind(count, size, config.routings, config.routing_bias, initializer, name=name)
+        return kind(
+            count,
+            size,
+            config.routings,
+            config.routing_bias,
+            initializer,
+            config.routing,
+            name=name,
+        )
 
     hidden = capsules(DigitCaps, config.num_capsules, config.capsule_dim, "hidden")(
         ops.expand_dims(images, 1)

@@ -288,3 +288,16 @@ class Execution(Settings):
             raise ConfigError("xla", "cannot compile a mirrored run")
         if self.strategy != "mirrored" and self.replicas:
             raise ConfigError("replicas", "needs the strategy mirrored")
+
+
+def routing_option() -> Any:
+    return option(
+        "dynamic",
+        "The routing of the capsule layers. The papers use dynamic, and the others are ours.",
+        one_of("dynamic", "em", "variational", "attention"),
+    )
+
+
+def check_iterations(routing: str, routings: int | None) -> None:
+    if routing == "attention" and routings not in (None, 3):
+        raise ConfigError("routings", "does not apply to attention, which does not iterate")

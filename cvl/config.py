@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from common.config import (
@@ -12,8 +12,10 @@ from common.config import (
     Config,
     Rule,
     TrainingConfig,
+    check_iterations,
     one_of,
     option,
+    routing_option,
 )
 from common.errors import ConfigError
 
@@ -130,6 +132,7 @@ class PaperConfig(ClusteringConfig, TrainingConfig):
     )
     capsule_dim: int = option(12, "v, the size of a class capsule (Eq. 6).", POSITIVE)
     routings: int = _unset("routings", "Iterations of dynamic routing (Eq. 4).", POSITIVE)
+    routing: str = routing_option()
     routing_bias: bool = option(True, "Add one scalar bias per connection (Eq. 4).")
     transform_std: float = _unset(
         "transform_std",
@@ -197,6 +200,7 @@ class PaperConfig(ClusteringConfig, TrainingConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        check_iterations(self.routing, self.routings)
         shares = math.fsum(self.alpha or (1,))
         if abs(shares - 1) > 0.0101:
             raise ConfigError("alpha", f"must sum to 1 (Eq. 3), not {shares:g}")
@@ -210,6 +214,8 @@ class PaperConfig(ClusteringConfig, TrainingConfig):
 
     def defaults(self, image_shape: Sequence[int] | None) -> dict[str, Any]:
         values = DEFAULTS | (FOR_MANY if self.num_clusters > FEW else {})
+        if self.routing == "attention":  # It does not iterate.
+            values["routings"] = DEFAULTS["routings"]
         if self.epochs:
             values["min_epoch_size"] = 0
         if self.transform_std:
@@ -217,6 +223,10 @@ class PaperConfig(ClusteringConfig, TrainingConfig):
         if image_shape:
             values["strides"] = fitting_strides(max(image_shape[:2]), self.kernel_sizes)
         return values
+
+    def mixer_function(self) -> Callable | None:
+        """Returns what replaces CV sampling, which in the paper nothing does."""
+        return None
 
     @property
     def needs_cluster_targets(self) -> bool:

@@ -27,7 +27,7 @@ def reconstruction_loss(errors: Tensor, weights: Tensor) -> Tensor:
 
 def target_distribution(wins: Tensor, alpha: Tensor) -> Tensor:
     """Eq. 12 and 13: one-hot winners [B, k, m] give each capsule its sources' α [B, m]."""
-    return ops.sum(wins * alpha[:, None], axis=1)
+    return ops.sum(wins * alpha[..., None], axis=1)
 
 
 def activation_loss(activations: Tensor, targets: Tensor) -> Tensor:

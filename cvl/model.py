@@ -5,7 +5,7 @@ Sizes: B CV samples, k sources, m capsules of size v, d pixels.
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import keras
 import numpy as np
@@ -32,6 +32,7 @@ class Step(NamedTuple):
     errors: Tensor  # Its squared error [B, k].
     targets: Tensor  # [B, m] (Eq. 12)
     prototypes: Tensor  # [m, v] (Eq. 17)
+    shares: Tensor  # α [k], or from a `mixer` each sample's own [B, k].
 
 
 @keras.saving.register_keras_serializable("variational_capsules", "PaperCVL")
@@ -84,21 +85,31 @@ class CVL(CapsuleModel):
             aggregation=replicas.SAME_ON_ALL,
         )
         self.picks_shape = shape if config.mix_channels else (*shape[:2], 1)
+        self.mixer = config.mixer_function()  # Ours: see `mixers.py`. None is CV sampling.
         self.built = True
 
+    @classmethod
+    def extending(cls, model: Any) -> Self:
+        extended = super().extending(model)
+        extended.mixer = model.mixer
+        return extended
+
     @computed_once
-    def sample(self, data: Any, training: bool) -> tuple[Tensor, Tensor]:
-        """Section III-B1: the CV samples [B, H, W, C], and their flat sources [B, k, d]."""
+    def sample(self, data: Any, training: bool) -> tuple[Tensor, Tensor, Tensor]:
+        """Section III-B1: the CV samples [B, H, W, C], their flat sources [B, k, d], and α."""
         alpha, data = self.config.alpha, self.unpack(data)
         if not isinstance(data, dict):
             uniform = self.draw((ops.shape(data)[0], len(alpha) - 1), 1, training)
             data = {"sources": sampling.with_partners(self.as_images(data), uniform)}
         sources, picks = ops.cast(data["sources"], "float32"), data.get("picks")
+        flat = ops.reshape(sources, (-1, len(alpha), math.prod(self.image_shape)))
+        if self.mixer:
+            images, shares = self.mixer(sources, lambda shape: self.draw(shape, 0, training))
+            return images, flat, shares
         if picks is None:
             uniform = self.draw((ops.shape(sources)[0], *self.picks_shape), 0, training)
             picks = sampling.multinoulli(uniform, alpha)  # Eq. 3
-        flat = ops.reshape(sources, (-1, len(alpha), math.prod(self.image_shape)))
-        return sampling.mix(sources, picks), flat  # Eq. 2
+        return sampling.mix(sources, picks), flat, ops.array(alpha, "float32")  # Eq. 2
 
     @computed_once
     def call(self, images: Tensor, training: bool = False) -> Tensor:
@@ -139,7 +150,12 @@ class CVL(CapsuleModel):
         return length(capsules)
 
     def forward(
-        self, images: Tensor, sources: Tensor, training: bool, members: Tensor = None
+        self,
+        images: Tensor,
+        sources: Tensor,
+        shares: Tensor,
+        training: bool,
+        members: Tensor = None,
     ) -> Step:
         """Fig. 2: computes all that the losses need from the CV samples.
 
@@ -156,17 +172,19 @@ class CVL(CapsuleModel):
                 members,
                 fast.errors_of_chosen(self, capsules, members, sources, training),
             )
-        targets = losses.target_distribution(wins, ops.array(config.alpha, "float32"))  # Eq. 12
+        targets = losses.target_distribution(wins, shares)  # Eq. 12
         uniform = config.prototype_weights == "uniform"
         weights = ops.ones_like(activations) if uniform else activations
         prototypes = losses.batch_prototypes(capsules, weights, config.epsilon)  # Eq. 17
         if not config.prototype_gradient:
             prototypes = ops.stop_gradient(prototypes)
-        return Step(images, sources, capsules, activations, wins, errors, targets, prototypes)
+        return Step(
+            images, sources, capsules, activations, wins, errors, targets, prototypes, shares
+        )
 
     def loss_terms(self, step: Step, training: bool) -> dict[str, Tensor]:
         """Sections III-B3 to III-B6, each with its λ."""
-        config, alpha = self.config, ops.array(self.config.alpha, "float32")
+        config, alpha = self.config, step.shares
         if config.boost_loss:
             alpha *= ops.sum(step.wins * self.boost(training), axis=-1)
         reconstruction = losses.reconstruction_loss(step.errors, alpha)  # Eq. 10
@@ -199,7 +217,7 @@ class CVL(CapsuleModel):
         """Ours: the cross-entropy of Eq. 11, with the known clusters as its targets."""
         if members is None:
             return {}
-        targets = losses.target_distribution(members, ops.array(self.config.alpha, "float32"))
+        targets = losses.target_distribution(members, step.shares)
         return {"guide_loss": losses.activation_loss(self.logits(step.capsules), targets)}
 
     def rebalance(self, step: Step) -> dict[str, Tensor]:
@@ -212,9 +230,9 @@ class CVL(CapsuleModel):
 
     def train_step(self, data: Any) -> dict[str, Tensor]:
         members = self._members(data)
-        images, sources = self.sample(data, training=True)
+        images, sources, shares = self.sample(data, training=True)
         with tf.GradientTape() as tape:
-            step = self.forward(images, sources, training=True, members=members)
+            step = self.forward(images, sources, shares, training=True, members=members)
             terms = self.guide_term(step, members) | self.loss_terms(step, training=True)
             terms = self.with_total(terms, step)
         self.descend(tape, terms["loss"])

@@ -46,6 +46,7 @@ def encoder(config: PaperConfig, image_shape: tuple[int, ...], seeds: Iterator[i
             config.routings,
             use_bias=config.routing_bias,
             kernel_initializer=initializers.RandomNormal(0.0, config.transform_std, next(seeds)),
+            routing=config.routing,
             name="class_caps",
         ),
     ]

@@ -113,6 +113,12 @@ class CVLTask(ImageTask):
                 row[f"test_accuracy_{rule}"] = scores.accuracy(labels, clusters)
         return row
 
+    def _mixed_inputs(self) -> np.ndarray:
+        """Returns a row of mixed training images, above a row for each of their sources."""
+        images, sources, _ = self.model.sample(to_unit(self.data.train.pixels[:SHOWN]), False)
+        rows = np.reshape(np.swapaxes(sources, 0, 1), (-1, *images.shape))
+        return to_bytes(np.concatenate([np.asarray(images)[None], rows]))
+
     def snapshot(self, with_pictures: bool) -> Snapshot:
         assignment, test = self.assignment(), self.data.test
         scalars = {f"cluster_size/{i}": float(size) for i, size in enumerate(assignment.sizes)}
@@ -126,6 +132,7 @@ class CVLTask(ImageTask):
         if with_pictures:
             pairs = [to_unit(test.pixels[:SHOWN]), self._decode(assignment.winning[:SHOWN])]
             pictures["reconstructions"] = to_bytes(np.stack(pairs))
+            pictures["mixed_inputs"] = self._mixed_inputs()
             pictures["prototypes"] = metrics.decoded_prototypes(assignment, self._decode)
         shown = assignment.winning[:PROJECTED], assignment.clusters[:PROJECTED]
         return Snapshot(scalars, histograms, pictures, *shown)

@@ -22,7 +22,11 @@ ARROWS = [
     ("common", ("cvl", "bcaps", "experiments", "absl"), ()),
     ("cvl", ("bcaps", "experiments", "absl"), ()),
     ("bcaps", ("cvl", "experiments", "absl"), ()),
-    ("cvl", ("cvl.guided", *CVL_JOINS), ("cvl/guided", "cvl/photos", *files_of(CVL_JOINS))),
+    (
+        "cvl",
+        ("cvl.guided", "cvl.mixers", *CVL_JOINS),
+        ("cvl/guided", "cvl/photos", *files_of(CVL_JOINS)),
+    ),
     ("cvl", ("cvl.photos",), ("cvl/photos", *files_of(CVL_JOINS))),
     ("bcaps", ("bcaps.generation", *BCAPS_JOINS), ("bcaps/generation", *files_of(BCAPS_JOINS))),
     ("common/graph", ("keras", "tensorflow", "common.data", "common.layers", "common.views"), ()),

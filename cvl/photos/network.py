@@ -49,6 +49,7 @@ def encoder(config: PaperConfig, image_shape: tuple[int, ...], seeds: Iterator[i
             config.capsule_dim,
             config.routings,
             kernel_initializer=initializers.RandomNormal(0.0, config.transform_std, next(seeds)),
+            routing=config.routing,
             name="class_caps",
         ),
     ]

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from common import files
@@ -40,6 +41,12 @@ COLUMNS = {
 LOWER_IS_BETTER = ("dbi", "mse")
 UNRANKED = "loss"  # Settings change what it measures.
 PLOTTED = 3
+RANGES: dict[str, tuple[float, float]] = {
+    **dict.fromkeys(("accuracy_activation", "accuracy_reconstruction", "rule_agreement"), (0, 1)),
+    **dict.fromkeys(("v_measure", "homogeneity", "completeness", "f1", "mse"), (0, 1)),
+    **dict.fromkeys(("ari", "silhouette", "ssim", "ssim_paper"), (-1, 1)),
+    **dict.fromkeys(("vrc", "dbi"), (0, np.inf)),
+}
 
 
 class Row(NamedTuple):
@@ -54,19 +61,54 @@ class Row(NamedTuple):
     def interval(self, metric: str) -> intervals.Interval | None:
         return intervals.mean(scores) if (scores := self.scores(metric)) else None
 
+    def ends(self, metric: str) -> tuple[float, float] | None:
+        """Returns the ends of the mean's interval, within the values that the metric can take."""
+        if not (interval := self.interval(metric)) or interval.half is None:
+            return None
+        low, high = np.clip(interval.ends, *RANGES.get(metric, (None, np.inf))).tolist()
+        return low, high
+
+    def minus(self, other: "Row", metric: str) -> intervals.Interval | None:
+        """Returns the interval of the difference from another row, paired by seed."""
+        ours, theirs = (
+            {name.rpartition("-seed")[2]: run.metrics.get(metric) for name, run in row.runs.items()}
+            for row in (self, other)
+        )
+        pairs = [(score, theirs.get(seed)) for seed, score in ours.items()]
+        differences = [a - b for a, b in pairs if a is not None and b is not None]
+        return intervals.mean(differences) if differences else None
+
 
 def _column(rows: Sequence[Row], metric: str) -> list[str]:
-    """Returns each row's mean and spread.
+    """Returns each row's mean and spread. A row is bold if its lead over all others is clear."""
+    sign = -1 if metric in LOWER_IS_BETTER else 1
 
-    The best mean is bold, and so is any that prints alike.
-    """
-    show, scores = COLUMNS[metric].show, [row.scores(metric) for row in rows]
-    cells = [show(spread(each) if each else None) for each in scores]
-    means = [intervals.mean(each).centre for each in scores if each]
-    if len(means) < 2 or metric == UNRANKED:
-        return cells
-    best = show(min(means) if metric in LOWER_IS_BETTER else max(means))
-    return [Bold(cell) if cell.partition(" ")[0] == best else cell for cell in cells]
+    def cell(row: Row) -> str:
+        text = COLUMNS[metric].show(spread(scores) if (scores := row.scores(metric)) else None)
+        leads = [
+            row.minus(other, metric) for other in rows if other is not row and other.scores(metric)
+        ]
+        is_clear = (x and x.half is not None and sign * x.centre > x.half for x in leads)
+        return Bold(text) if leads and all(is_clear) and metric != UNRANKED else text
+
+    return list(map(cell, rows))
+
+
+def _differences(grid: Grid, rows: Sequence[Row], metrics: Sequence[str]) -> Table:
+    """Returns each row minus the first, with the interval of that difference."""
+
+    def cell(row: Row, metric: str) -> str:
+        change, show = row.minus(rows[0], metric), COLUMNS[metric].show
+        if not change or change.half is None:
+            return show(change and change.centre)
+        return f"{show(change.centre)} ({' to '.join(map(show, change.ends))})"
+
+    table = Table(
+        [*grid.fields, *(COLUMNS[name].title for name in metrics)], labels=len(grid.fields)
+    )
+    for row in rows[1:]:
+        table.add(*row.values, *(cell(row, metric) for metric in metrics))
+    return table
 
 
 def _table(grid: Grid, rows: Sequence[Row], metrics: Sequence[str]) -> Table:
@@ -85,10 +127,7 @@ def _table(grid: Grid, rows: Sequence[Row], metrics: Sequence[str]) -> Table:
 
 def _intervals(grid: Grid, rows: Sequence[Row], metrics: Sequence[str]) -> Table:
     def ends(row: Row, metric: str) -> str:
-        interval = row.interval(metric)
-        if not interval or interval.half is None:
-            return ABSENT
-        return " to ".join(map(COLUMNS[metric].show, interval.ends))
+        return " to ".join(map(COLUMNS[metric].show, row.ends(metric) or ())) or ABSENT
 
     titles = (COLUMNS[metric].title for metric in metrics)
     table = Table([*grid.fields, *titles, "Runs"], labels=len(grid.fields))
@@ -109,7 +148,8 @@ def _caption(grid: Grid, rows: Sequence[Row], table: Table) -> str:
     sentences = [
         f"{method}{data}{', with ' * bool(settings)}{', '.join(settings)}.",
         f"Each score is a mean over seeds, on the {images}.",
-        "Bold marks the best mean of a score, whether or not its lead is significant." * marked,
+        "Bold marks a row that leads every other, by a 95% interval of the paired difference."
+        * marked,
     ]
     return " ".join(filter(None, sentences))
 
@@ -124,7 +164,7 @@ def _csv(grid: Grid, rows: Sequence[Row]) -> str:
         line["seeds"] = len(row.runs)
         for name in names:
             interval = row.interval(name)
-            low, high = interval.ends if interval and interval.half is not None else (None, None)
+            low, high = row.ends(name) or (None, None)
             line |= {name: interval and interval.centre, f"{name}_low": low, f"{name}_high": high}
         for name in names:
             scores = row.scores(name)
@@ -173,6 +213,7 @@ def write(grid: Grid, folder: SweepFolder, failures: Mapping[str, str]) -> Path:
         caption=caption,
         table=table,
         intervals=_intervals(grid, rows, metrics),
+        differences=_differences(grid, rows, metrics) if len(rows) > 1 else None,
         plotted=bool(metrics),
     )
     files.write_text(page := folder.path / "table.md", markdown)

@@ -68,13 +68,13 @@ def test_the_tables_hold_the_spread_and_students_interval_and_keep_text_as_text(
     with open(tmp_path / "table.csv") as file:
         row, failed = csv.DictReader(file)
     assert [float(row[f"mse{end}"]) for end in ("", "_low", "_high")] == pytest.approx(
-        [0.03, low, high]
+        [0.03, max(low, 0), high]
     )
     assert (row["dataset"], failed["seeds"], failed["mse"]) == (f"'{name}", "0", "")
     sd = stats.tstd([0.01, 0.02, 0.06])
     assert float(row["mse_sd"]) == pytest.approx(sd)
     assert rf"| =\<b\>\$a\_b\$ \& 5% | 3 | 0.0300 ± {sd:.4f} |" in markdown
-    assert f"| −{-low:.4f} to {high:.4f} |" in markdown
+    assert f"| 0.0000 to {high:.4f} |" in markdown  # No error is negative.
     assert "seed2 failed: why" in markdown
     latex = rf"=\textless{{}}b\textgreater{{}}\$a\_b\$ \& 5\% & 3 & 0.0300 $\pm$ {sd:.4f} &"
     assert latex in (tmp_path / "table.tex").read_text()
@@ -91,6 +91,7 @@ def swept(tmp_path_factory):
         for seed, run in enumerate(cell.configs):
             folder.run(run).path.mkdir(parents=True)
             metrics = dict.fromkeys(sweep_report.COLUMNS, score + seed / 10)
+            metrics["ari"] = score * seed  # Its lead is not significant.
             Record("cvl", {}, metrics, ORIGIN, [], {}).write(folder.run(run).path)
     sweep_report.write(grid, folder, {})
     return folder.path
@@ -103,8 +104,10 @@ def test_the_latex_has_a_caption_and_marks_the_best_of_each_score(swept):
     bold = [[name for name, c in zip(header, row, strict=True) if "textbf" in c] for row in rows]
     assert bold[0] == ["DBI", "MSE"]
     assert "NMI" in bold[1]
-    assert len(bold[1]) == 7
+    assert len(bold[1]) == 6 and "ARI" not in bold[1]
     assert bold[2] == []
+    differences = (swept / "table.md").read_text("utf-8").partition("from the first row")[2]
+    assert "| plain | 20.0 (20.0 to 20.0) |" in differences.replace("20.00", "20.0")
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="LaTeX is not installed")
