@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from common.config import (
@@ -115,6 +115,12 @@ class PaperConfig(ClusteringConfig, TrainingConfig):
         "Draw the CV data set afresh each epoch, or keep one fixed (Section IV-A).",
         one_of("fresh", "fixed"),
     )
+    mixer: str = option(
+        "cv",
+        "How sources are mixed: cv is Eq. 2. Ours: mixup and cutmix draw each sample's own shares, "
+        "and take only the number of sources from alpha.",
+        one_of("cv", "mixup", "cutmix"),
+    )
     mix_channels: bool = option(False, "Draw a source for each channel of a pixel (Eq. 2).")
 
     filters: tuple[int, ...] = option(
@@ -200,6 +206,10 @@ class PaperConfig(ClusteringConfig, TrainingConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.mixer != "cv" and (self.cv_set == "fixed" or self.mix_channels):
+            raise ConfigError("mixer", "must be cv with a fixed CV data set or mixed channels")
+        if self.mixer != "cv" and len(self.alpha or self.defaults(None)["alpha"]) < 2:
+            raise ConfigError("mixer", "needs an alpha with at least two sources")
         check_iterations(self.routing, self.routings)
         shares = math.fsum(self.alpha or (1,))
         if abs(shares - 1) > 0.0101:
@@ -223,10 +233,6 @@ class PaperConfig(ClusteringConfig, TrainingConfig):
         if image_shape:
             values["strides"] = fitting_strides(max(image_shape[:2]), self.kernel_sizes)
         return values
-
-    def mixer_function(self) -> Callable | None:
-        """Returns what replaces CV sampling, which in the paper nothing does."""
-        return None
 
     @property
     def needs_cluster_targets(self) -> bool:

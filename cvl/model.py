@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
+from common import mixers
 from common.backend import replicas
 from common.backend.xla import Tensor, computed_once
 from common.errors import UserError
@@ -85,7 +86,7 @@ class CVL(CapsuleModel):
             aggregation=replicas.SAME_ON_ALL,
         )
         self.picks_shape = shape if config.mix_channels else (*shape[:2], 1)
-        self.mixer = config.mixer_function()  # Ours: see `mixers.py`. None is CV sampling.
+        self.mixer = mixers.BY_NAME.get(config.mixer)  # None is the paper's CV sampling.
         self.built = True
 
     @classmethod

@@ -1,7 +1,7 @@
 """The config that users write. It offers the paper's method and our guided preset."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 from common.config import IN_MEMORY, one_of, option
@@ -26,19 +26,8 @@ class CVLConfig(guided.GuidedSettings, PaperConfig):
         one_of("paper", "guided"),
     )
 
-    mixer: str = option(
-        "cv",
-        "How sources are mixed: cv is Eq. 2. Ours: mixup and cutmix draw each sample's own shares, "
-        "and take only the number of sources from alpha.",
-        one_of("cv", "mixup", "cutmix"),
-    )
-
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.mixer != "cv" and (self.cv_set == "fixed" or self.mix_channels):
-            raise ConfigError("mixer", "must be cv with a fixed CV data set or mixed channels")
-        if self.mixer != "cv" and len(self.alpha or self.defaults(None)["alpha"]) < 2:
-            raise ConfigError("mixer", "needs an alpha with at least two sources")
         if self.routing != "dynamic" and self.head == "plain":
             raise ConfigError("routing", "does not apply to the plain head")
         for name in sorted(guided.GuidedSettings.names()):
@@ -48,11 +37,6 @@ class CVLConfig(guided.GuidedSettings, PaperConfig):
     @property
     def needs_cluster_targets(self) -> bool:
         return self.preset == "guided"
-
-    def mixer_function(self) -> Callable | None:
-        from cvl import mixers  # It needs Keras, and a config must import without it.
-
-        return mixers.BY_NAME.get(self.mixer)
 
     def defaults(self, image_shape: Sequence[int] | None) -> dict[str, Any]:
         values = super().defaults(image_shape)

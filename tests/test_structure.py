@@ -24,7 +24,7 @@ ARROWS = [
     ("bcaps", ("cvl", "experiments", "absl"), ()),
     (
         "cvl",
-        ("cvl.guided", "cvl.mixers", *CVL_JOINS),
+        ("cvl.guided", *CVL_JOINS),
         ("cvl/guided", "cvl/photos", *files_of(CVL_JOINS)),
     ),
     ("cvl", ("cvl.photos",), ("cvl/photos", *files_of(CVL_JOINS))),

@@ -63,6 +63,8 @@ class VectorConfig(PaperConfig):
     def __post_init__(self) -> None:
         self._set("kernel_sizes", (1,) * len(self.filters))
         super().__post_init__()
+        if self.mixer != "cv":
+            raise ConfigError("mixer", "must be cv for vectors")
         if self.model_fn:
             raise ConfigError("model_fn", "builds a model of images, and cannot take vectors")
 

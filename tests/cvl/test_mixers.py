@@ -1,12 +1,14 @@
 """Our replacements for CV sampling, and the other routings in both models."""
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from bcaps import BCaps, BCapsConfig
+from common import mixers
 from common.errors import ConfigError
-from cvl import CVL, CVLConfig, mixers
+from cvl import CVL, CVLConfig
 from tests.helpers import TINY_BCAPS, TINY_CVL, close
 
 
@@ -18,6 +20,11 @@ def test_the_shares_are_what_each_image_holds_of_each_source(random, name):
     close(np.sum(shares, axis=1), np.ones(200))
     assert np.std(shares, axis=0).min() > 0.1
     assert np.isin(images, (0, 1)).all() == (name == "cutmix")
+
+
+def test_keras_opens_a_model_with_its_mixer(tmp_path):
+    CVL(CVLConfig(**TINY_CVL, mixer="mixup"), (8, 8, 1)).save(tmp_path / "model.keras")
+    assert keras.models.load_model(tmp_path / "model.keras").mixer is mixers.mixup
 
 
 def test_the_losses_follow_the_shares_of_an_own_mixer(random):

@@ -1,4 +1,4 @@
-"""Ours: mixup and CutMix in place of CV sampling, a comparison that the paper leaves open.
+"""mixup and CutMix, which can replace CV sampling. That use is ours, and not in CVL's paper.
 
 A mixer maps sources [B, k, H, W, C] to mixed images [B, H, W, C] and each source's share [B, k].
 Its second argument takes a shape (B, ...) and returns uniform random numbers. Call it only once.
