@@ -22,6 +22,7 @@ def trained(name, mirrors):
                     **TINY_CVL,
                     batch_size=7,
                     lambda_clustering=100,
+                    transform_std=2,  # Longer capsules move every weight enough to compare.
                     pixel_reduction="sum",
                     capsule_reduction="sum",
                 ),
