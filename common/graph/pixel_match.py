@@ -11,7 +11,6 @@ from scipy import ndimage
 
 Box = np.ndarray  # Left, top, right and bottom, as shares of a picture's width and height.
 
-LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # JPEG keeps this grey best.
 WHOLE = np.array([0.0, 0.0, 1.0, 1.0])
 # The ways to turn or mirror a picture, and what each makes of a copy.
 TURNS = {
@@ -77,7 +76,7 @@ def correlation(whole: Image.Image, part: Image.Image, box: Box) -> float:
 
 def _agree(a: np.ndarray, b: np.ndarray) -> bool:
     """Tells whether two aligned RGB pictures [H, W, 3] differ by nothing but noise."""
-    grey, other = (ndimage.gaussian_filter(x @ LUMA, 1.0) for x in (a, b))
+    grey, other = (ndimage.gaussian_filter(x.mean(axis=2), 1.0) for x in (a, b))
     differences, steepness = np.abs(grey - other), np.hypot(*np.gradient(grey))
     typical = np.median(differences[steepness >= 0.25 * np.quantile(steepness, 0.999)])
     if typical > MOST_TYPICAL:
