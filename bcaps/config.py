@@ -17,9 +17,12 @@ from common.config import (
 from common.errors import ConfigError
 
 SAMPLINGS = ("data_driven", "batch_statistics", "standard_normal", "shifted_normal", "none")
-ENCODER_DEFAULTS = {
-    "capsule": {"sampling": "data_driven", "sigma": "std"},
-    "dense": {"sampling": "standard_normal", "sigma": "log_variance"},
+_VAE_SAMPLING = {"sampling": "standard_normal", "sigma": "log_variance"}
+ENCODER_DEFAULTS: dict[str, dict[str, Any]] = {
+    "capsule": {"sampling": "data_driven", "sigma": "std", "capsule_dim": 64, "head_dim": 64},
+    "dense": {**_VAE_SAMPLING, "capsule_dim": 64, "head_dim": 64},
+    "convolutional": {"sampling": "data_driven", "sigma": "std", "capsule_dim": 8, "head_dim": 8},
+    "convolutional_vae": {**_VAE_SAMPLING, "capsule_dim": 8, "head_dim": 8},
 }
 # A reading settles the points on which the paper's prose and its authors' code differ.
 READINGS: dict[str, dict[str, Any]] = {
@@ -72,13 +75,23 @@ class BCapsConfig(TrainingConfig):
 
     encoder: str = option(
         "capsule",
-        "capsule is B-Caps (Section III-B); dense is the baseline VAE (Section III-A).",
+        "capsule is B-Caps (Section III-B); dense is the baseline VAE (Section III-A). Ours: "
+        "convolutional has convolutional capsules and a convolutional decoder, for larger images, "
+        "and convolutional_vae is the plain VAE of that size.",
         one_of(*ENCODER_DEFAULTS),
     )
     latent_dim: int = option(2, "L, the size of z (Section II-C).", POSITIVE)
     num_capsules: int = option(8, "C, capsules in the first layer (Section III-B).", POSITIVE)
-    capsule_dim: int = option(64, "D, their description length (Section III-B).", POSITIVE)
-    head_dim: int = option(64, "D1, that of the μ and σ capsules (Section III-B).", POSITIVE)
+    capsule_dim: int = option(
+        None,
+        "D, their description length (Section III-B). Unset: 64, or 8 if convolutional.",
+        POSITIVE,
+    )
+    head_dim: int = option(
+        None,
+        "D1, that of the μ and σ capsules (Section III-B). Unset: 64, or 8 if convolutional.",
+        POSITIVE,
+    )
     routings: int = option(3, "Iterations of dynamic routing (Section II-B).", POSITIVE)
     routing: str = routing_option()
     routing_bias: bool = option(False, "Add a scalar bias per connection; Section II-B has none.")
@@ -89,8 +102,9 @@ class BCapsConfig(TrainingConfig):
     )
     batch_norm: str = option(
         None,
-        "One scale and offset per capsule (Table II) or per description element (Section IV-B).",
-        one_of("capsule", "description"),
+        "One scale and offset per capsule (Table II) or per description element (Section IV-B). "
+        "Ours: none leaves it out of the encoder.",
+        one_of("capsule", "description", "none"),
     )
     statistics_momentum: float = option(
         0.99,
@@ -105,7 +119,7 @@ class BCapsConfig(TrainingConfig):
 
     sampling: str | None = option(
         None,
-        "The noise ε (Eq. 2, 4). Unset: standard_normal for the dense encoder; for capsules, "
+        "The noise ε (Eq. 2, 4). Unset: standard_normal for a plain VAE; for capsules, "
         "batch_statistics under the reading code, and otherwise data_driven.",
         one_of(*SAMPLINGS),
     )
@@ -134,13 +148,23 @@ class BCapsConfig(TrainingConfig):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_iterations(self.routing, self.routings)
-        if self.routing != "dynamic" and self.encoder != "capsule":
-            raise ConfigError("routing", "applies only to the capsule encoder")
+        if self.routing != "dynamic" and not self.has_capsules:
+            raise ConfigError("routing", "applies only to an encoder with capsules")
+        if self.is_convolutional and self.transform_init != "he_normal":
+            raise ConfigError("transform_init", "does not apply to a convolutional encoder")
+
+    @property
+    def has_capsules(self) -> bool:
+        return self.encoder in ("capsule", "convolutional")
+
+    @property
+    def is_convolutional(self) -> bool:
+        return self.encoder.startswith("convolutional")
 
     def defaults(self, image_shape: Sequence[int] | None) -> dict[str, Any]:
         reading = self.reading or "code"
         values = READINGS[reading] | ENCODER_DEFAULTS[self.encoder] | SCHEDULE
-        if reading == "code" and self.encoder == "capsule":
+        if reading == "code" and self.has_capsules:
             values |= CODE_SAMPLING
         may_be_small = self.train_size or self.dataset not in PAPERS_DATA
         if self.encoder == "capsule" and may_be_small and not self.epochs:

@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 from common.errors import ConfigError, UserError
 
 PUBLIC_DATA = ("digits", "mnist", "fashion_mnist")  # These names never mean a path.
+ROUTINGS = ("dynamic", "em", "variational", "attention")
 IN_MEMORY = "X"  # A config names an input this way if it has no path, or must not reveal it.
 
 
@@ -272,6 +273,11 @@ class Execution(Settings):
     xla: bool | None = option(
         None, "Compile with XLA. Unset: as the run began, or if the run is long enough to repay it."
     )
+    pages: bool | None = option(
+        None,
+        "Write each run's figures, gallery and explorer. "
+        "Unset: true, but false in a sweep and in our studies of open questions.",
+    )
     limits: bool = option(True, "Refuse images and models that would take more than about 4 GB.")
     strategy: str = option(
         "single",
@@ -294,7 +300,7 @@ def routing_option() -> Any:
     return option(
         "dynamic",
         "The routing of the capsule layers. The papers use dynamic, and the others are ours.",
-        one_of("dynamic", "em", "variational", "attention"),
+        one_of(*ROUTINGS),
     )
 
 

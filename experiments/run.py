@@ -84,7 +84,8 @@ def run(
     """
     folder = RunFolder(path)
     config = folder.check(config).resolved()
-    if folder.finished and not folder.lacks_views:
+    has_pages = execution.pages is not False
+    if folder.finished and not (has_pages and folder.lacks_views):
         if config.paths():
             folder.check_data(dataset_of(config, execution).digest)
         log.info("%s is already finished", path)
@@ -108,5 +109,6 @@ def run(
     record = training.train(method, config, dataset, folder, threads, execution.xla, mirrors)
     if empty := scores.empty_clusters(record.metrics.get("cluster_sizes", ())):
         log.warning("%s", empty)
-    views.write(method, folder, dataset)
+    if has_pages:
+        views.write(method, folder, dataset)
     return record

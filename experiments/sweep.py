@@ -48,7 +48,7 @@ def _sweep(values: Any) -> None:
     folder = SweepFolder(Path(options.out or f"runs/sweep-{options.model}").expanduser())
     version = folder.check()
     configs = {name: as_of_format(config, version) for name, config in grid.configs().items()}
-    missing = jobs.missing(configs, folder, execution, study)
+    missing = jobs.missing(configs, folder, execution, dataclasses.replace(study, pages=False))
     with folder.claim():
         failures = runner.run(missing, placement.jobs, placement.scheduler)
         print(sweep_report.write(grid, folder, failures))

@@ -33,7 +33,8 @@ def of_run(run: Record, model: BCaps, data: Dataset) -> Views:
     encode, decode = (Batched(f, model.config.batch_size) for f in (model.encode, model.decode))
     section, z = _section(data, decode(z := encode(data.test.pixels))), z[: explorer.POINTS]
     how = ", by its first two principal components" if z.shape[1] > 2 else ""
-    decoder = decode if "decoder" in model.own_networks else _two_layers(model)
+    is_dense = "decoder" not in model.own_networks and not model.config.is_convolutional
+    decoder = _two_layers(model) if is_dense else decode
     about = f"The map shows each image's expected z{how}."
     space = explorer.Space(about, z, planes.project(z), decoder, plane=planes.plane(z))
     return Views(figures.of_run(run), lambda: gallery.page(run, data, [section]), space)

@@ -6,6 +6,8 @@ from experiments.studies.demo.protocol import STUDY as DEMO
 from experiments.studies.generation.protocol import STUDY as GENERATION
 from experiments.studies.guided.protocol import STUDY as GUIDED
 from experiments.studies.photos.protocol import STUDY as PHOTOS
+from experiments.studies.questions.protocol import QUESTIONS
 
 PAPERS = {study.name: study for study in (CVL, BCAPS)}
 STUDIES = PAPERS | {study.name: study for study in (GUIDED, GENERATION, PHOTOS, DEMO)}
+STUDIES |= {name: question.study for name, question in QUESTIONS.items()}

@@ -77,6 +77,8 @@ def missing(
     """Reads each data set once, so that bad data or a foreign run stops the study at its start."""
     shown, folder = folder.path, type(folder)(folder.path.absolute())
     donors = RunsFolder(folder.path.with_name(study.reuses)) if study.reuses else None
+    if execution.pages is None:
+        execution = dataclasses.replace(execution, pages=study.pages)
     scorers: dict[str, Job] = {}
     runs: list[Job] = []
     known: dict[Any, DataFacts] = {}
@@ -84,14 +86,15 @@ def missing(
         target = folder.run(name)
         if not (target.finished and folder.fixes_configs):
             config = target.check(config).resolved()
-        if target.finished and not config.paths():
+        is_done = target.finished and not (execution.pages and target.lacks_views)
+        if is_done and not config.paths():
             continue
         key = data.key(config), *config.paths().items()
         facts = known[key] = known.get(key) or processes.call(_facts, config, execution)
         target.check_data(facts.digest)
-        if target.finished:
+        if is_done:
             continue
-        scored = None
+        scored = study.scored
         if scorer := study.scorer(config, facts):
             path = folder.path / scorer.file
             scored = functools.partial(scorer.attach, path)

@@ -71,6 +71,8 @@ class Study:
     cost: Callable[[Any], float]  # Rough seconds of one core for a config. Only ratios matter.
     scorer: Callable[[Config, DataFacts], Scorer | None] = lambda config, facts: None
     reuses: str | None = None  # Finished runs in the sibling folder of this name are not retrained.
+    scored: Callable[[Any], Any] | None = None  # Adds the study's own metrics to a run's `Method`.
+    pages: bool = True  # Whether each run gets its figures, gallery and explorer, unless told.
 
 
 @dataclasses.dataclass(frozen=True)

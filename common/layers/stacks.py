@@ -1,0 +1,163 @@
+"""A convolutional encoder and decoder for images of any size. They are ours, and in neither paper.
+
+Each layer of the encoder halves the grid, and each layer of the decoder doubles it. If the latent
+dimensions can be dealt out evenly over a grid, at least four to a position, they lie on the first
+such grid. Each then describes one region, and all regions share their weights, which few images
+are enough to learn. Otherwise each latent dimension sees the whole image.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from keras import initializers, layers, ops
+
+from common.backend.xla import Tensor
+from common.layers.capsules import CapsuleLengths, PrimaryCaps
+from common.layers.convolutional import ConvCaps
+from common.layers.fast.convolution import Convolution
+from common.layers.supervised import Length
+
+LEAST_LATENTS = 4  # At each position of a latent grid.
+SMALLEST_SIDE = 4  # The grid is halved until it is this small, or until the latents fit it.
+
+
+class Grids(NamedTuple):
+    """The rows and columns of the image, and of the grid after each halving."""
+
+    sizes: list[tuple[int, int]]
+    latents: int  # The latent dimensions at each position of the last grid. 0 if they have none.
+
+    @classmethod
+    def of(cls, image_shape: tuple[int, ...], latent_dim: int) -> "Grids":
+        sizes = [(image_shape[0], image_shape[1])]
+        while True:
+            sizes.append((math.ceil(sizes[-1][0] / 2), math.ceil(sizes[-1][1] / 2)))
+            latents, rest = divmod(latent_dim, math.prod(sizes[-1]))
+            fits = latents >= LEAST_LATENTS and not rest
+            if len(sizes) > 2 and (fits or max(sizes[-1]) <= SMALLEST_SIDE):
+                return cls(sizes, latents if fits else 0)
+
+    def channels(self, level: int) -> int:
+        """Returns the width of the maps after this many halvings."""
+        return min(16 * level, 64)
+
+
+def _convolution(filters: int, strides: int, seed: int, name: str, size: int = 3) -> layers.Layer:
+    return Convolution(
+        filters,
+        size,
+        strides,
+        "same",
+        data_format="channels_last",
+        kernel_initializer=initializers.HeNormal(seed),
+        name=name,
+    )
+
+
+def _stem(images: Tensor, grids: Grids, seeds: Iterator[int]) -> Tensor:
+    """Makes every halving but the last two, with plain convolutions."""
+    maps = images
+    for level in range(1, len(grids.sizes) - 2):
+        maps = _convolution(grids.channels(level), 2, next(seeds), f"convolution{level}", 4)(maps)
+        maps = ops.relu(maps)
+    return maps
+
+
+class Sizes(NamedTuple):
+    latent_dim: int
+    types: int  # Capsules at each position of the two hidden capsule layers.
+    capsule_dim: int
+    head_dim: int
+
+
+def capsule_heads(
+    images: Tensor, sizes: Sizes, seeds: Iterator[int], norm: Callable, **routing: object
+) -> list[Tensor]:
+    """Maps images [B, H, W, C] to μ and σ [B, L], each the lengths of a layer of capsules."""
+    grids = Grids.of(images.shape[1:], sizes.latent_dim)
+
+    def options(name: str, children: int, parents: int, dim: int) -> dict:
+        spread = 2 * parents / math.sqrt(children * dim)  # A sum is twice as long as a child.
+        initializer = initializers.RandomNormal(0.0, spread, next(seeds))
+        return {"kernel_initializer": initializer, "name": name, **routing}
+
+    types, dim = sizes.types, sizes.capsule_dim
+    primary = PrimaryCaps(
+        types,
+        dim,
+        activation=None,
+        kernel_initializer=initializers.HeNormal(next(seeds)),
+        flatten=False,
+        name="primary_caps",
+    )(_stem(images, grids, seeds))
+    hidden = ConvCaps(types, dim, strides=2, **options("hidden", 9 * types, types, dim))(primary)
+    hidden = norm(hidden, axis=3) / math.sqrt(dim)  # [B, rows, columns, types, dim], about 1 long.
+
+    def head(name: str) -> Tensor:
+        if not grids.latents:
+            size = sizes.latent_dim, sizes.head_dim
+            children = math.prod(grids.sizes[-1]) * types
+            return CapsuleLengths(*size, **options(name, children, *size))(hidden)
+        size = grids.latents, sizes.head_dim
+        capsules = ConvCaps(*size, **options(name, 9 * types, *size))(hidden)
+        return layers.Flatten("channels_last")(Length()(capsules))
+
+    return [head("mu"), head("sigma")]
+
+
+def plain_heads(images: Tensor, sizes: Sizes, seeds: Iterator[int], norm: Callable) -> list[Tensor]:
+    """Replaces each layer of `capsule_heads` by a plain one with about as many parameters."""
+    grids = Grids.of(images.shape[1:], sizes.latent_dim)
+    hidden = _stem(images, grids, seeds)
+    for name in ("primary", "hidden"):
+        width = sizes.types * sizes.capsule_dim
+        hidden = ops.relu(_convolution(width, 2, next(seeds), name)(hidden))
+    hidden = norm(hidden, axis=3)
+
+    def head(name: str) -> Tensor:
+        count = grids.latents or sizes.latent_dim
+        if grids.latents:
+            wide = _convolution(count * sizes.head_dim, 1, next(seeds), f"{name}_hidden")(hidden)
+        else:
+            wide = _dense(count * sizes.head_dim, next(seeds), f"{name}_hidden")(_flat(hidden))
+        return _flat(_dense(count, next(seeds), name)(ops.relu(wide)))
+
+    return [head("mu"), head("sigma")]
+
+
+def _dense(units: int, seed: int, name: str) -> layers.Layer:
+    return layers.Dense(units, kernel_initializer=initializers.GlorotUniform(seed), name=name)
+
+
+def _flat(x: Tensor) -> Tensor:
+    return layers.Flatten("channels_last")(x)
+
+
+def _doubled(maps: Tensor, size: tuple[int, int]) -> Tensor:
+    """Turns each position's channels into 2×2 positions (Shi et al., 2016), and crops to `size`."""
+    _, rows, columns, channels = maps.shape
+    blocks = ops.reshape(maps, (-1, rows, columns, 2, 2, channels // 4))
+    doubled = ops.reshape(
+        ops.transpose(blocks, (0, 1, 3, 2, 4, 5)), (-1, 2 * rows, 2 * columns, channels // 4)
+    )
+    return doubled[:, : size[0], : size[1]]
+
+
+def decoded(
+    z: Tensor, image_shape: tuple[int, ...], seeds: Iterator[int], norm: Callable
+) -> Tensor:
+    """Maps z [B, L] to images [B, H, W, C]."""
+    grids = Grids.of(image_shape, z.shape[-1])
+    top = len(grids.sizes) - 1
+    shape = (-1, *grids.sizes[top], grids.latents or grids.channels(top))
+    if grids.latents:
+        maps = _convolution(grids.channels(top), 1, next(seeds), "hidden")(ops.reshape(z, shape))
+    else:
+        maps = ops.reshape(_dense(math.prod(shape[1:]), next(seeds), "hidden")(z), shape)
+    maps = ops.relu(norm(maps, axis=3))
+    for level in reversed(range(top)):
+        channels = grids.channels(level) or image_shape[2]
+        maps = _convolution(4 * channels, 1, next(seeds), f"upsampling{level}")(maps)
+        maps = _doubled(ops.relu(maps) if level else ops.sigmoid(maps), grids.sizes[level])
+    return maps
