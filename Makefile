@@ -15,8 +15,10 @@ CANDIDATES = $(or $(PYTHON),python3 python3.13 python3.12 python3.11)
 SUITS = import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))
 INSTALLED = $(VENV)/.installed$(if $(call on,$(GPU)),-gpu)
 
+QUESTIONS = $(addprefix question-,mixers routings depth robustness normalisation)
+
 .PHONY: help venv demo test test-slow lint reproduce-cvl reproduce-bcaps reproduce-guided \
-	reproduce-generation reproduce-photos tensorboard benchmark report check-gpu
+	reproduce-generation reproduce-photos tensorboard benchmark report check-gpu $(QUESTIONS)
 MAKEFLAGS += --no-print-directory
 
 help:
@@ -27,6 +29,7 @@ help:
 	@echo "reproduce-generation  our study of the images that B-Caps draws, and its report"
 	@echo "                 QUICK=1 EXTRAS=1 DATA_DIR=DIR OUT=DIR FLAGS=\"--epochs=5\""
 	@echo "reproduce-photos our study of capsules-cluster, on DATA_DIR/photos"
+	@echo "question-NAME    our study of mixers, routings, depth, robustness or normalisation"
 	@echo "tensorboard      watch the runs under OUT, or under runs"
 	@echo "report           rebuild the reports under OUT, or the recorded ones, from their records"
 	@echo "benchmark        time the layers and the training steps"
@@ -53,6 +56,9 @@ demo: venv
 
 reproduce-cvl reproduce-bcaps reproduce-guided reproduce-generation reproduce-photos: reproduce-%: venv
 	@$(BIN)/python -m experiments.reproduce_$* $(STUDY_FLAGS)
+
+$(QUESTIONS): question-%: venv
+	@$(BIN)/python -m experiments.question $* $(STUDY_FLAGS)
 
 report: venv
 	@$(BIN)/python -m experiments.rebuild_report --studies="$${OUT:-docs/results}"

@@ -17,12 +17,15 @@ from common.config import (
 from common.errors import ConfigError
 
 SAMPLINGS = ("data_driven", "batch_statistics", "standard_normal", "shifted_normal", "none")
-_VAE_SAMPLING = {"sampling": "standard_normal", "sigma": "log_variance"}
+_CAPSULES = {"sampling": "data_driven", "sigma": "std"}
+_VAE = {"sampling": "standard_normal", "sigma": "log_variance"}
+_PAPERS_SIZES = {"num_capsules": 8, "capsule_dim": 64, "head_dim": 64, "batch_size": 128}
+_CONVOLUTIONAL_SIZES = {"num_capsules": 4, "capsule_dim": 8, "head_dim": 4, "batch_size": 32}
 ENCODER_DEFAULTS: dict[str, dict[str, Any]] = {
-    "capsule": {"sampling": "data_driven", "sigma": "std", "capsule_dim": 64, "head_dim": 64},
-    "dense": {**_VAE_SAMPLING, "capsule_dim": 64, "head_dim": 64},
-    "convolutional": {"sampling": "data_driven", "sigma": "std", "capsule_dim": 8, "head_dim": 8},
-    "convolutional_vae": {**_VAE_SAMPLING, "capsule_dim": 8, "head_dim": 8},
+    "capsule": _CAPSULES | _PAPERS_SIZES,
+    "dense": _VAE | _PAPERS_SIZES,
+    "convolutional": _CAPSULES | _CONVOLUTIONAL_SIZES,
+    "convolutional_vae": _VAE | _CONVOLUTIONAL_SIZES,
 }
 # A reading settles the points on which the paper's prose and its authors' code differ.
 READINGS: dict[str, dict[str, Any]] = {
@@ -58,11 +61,14 @@ class BCapsConfig(TrainingConfig):
         one_of(*READINGS),
     )
     epochs: int = option(None, "Passes over the training set (Section IV-C). Unset: 100.", POSITIVE)
+    batch_size: int = option(
+        None, "Images in each step (Section IV-C). Unset: 128, or 32 if convolutional.", POSITIVE
+    )
     learning_rate: float = option(None, "Adam's rate (Section IV-C). Unset: 0.001.", POSITIVE)
     min_epoch_size: int = option(
         None,
         "Ours: an epoch repeats a small set until it has this many images. "
-        "Unset: 2560 for capsules, or 0 if epochs is given.",
+        "Unset: 2560 for capsules, 20 batches if convolutional, or 0 if epochs is given.",
         NON_NEGATIVE,
     )
     small_set_rate: float | None = option(
@@ -81,7 +87,12 @@ class BCapsConfig(TrainingConfig):
         one_of(*ENCODER_DEFAULTS),
     )
     latent_dim: int = option(2, "L, the size of z (Section II-C).", POSITIVE)
-    num_capsules: int = option(8, "C, capsules in the first layer (Section III-B).", POSITIVE)
+    num_capsules: int = option(
+        None,
+        "C, capsules in the first layer (Section III-B). Unset: 8, or 4 at each position of a "
+        "convolutional layer.",
+        POSITIVE,
+    )
     capsule_dim: int = option(
         None,
         "D, their description length (Section III-B). Unset: 64, or 8 if convolutional.",
@@ -89,7 +100,7 @@ class BCapsConfig(TrainingConfig):
     )
     head_dim: int = option(
         None,
-        "D1, that of the μ and σ capsules (Section III-B). Unset: 64, or 8 if convolutional.",
+        "D1, that of the μ and σ capsules (Section III-B). Unset: 64, or 4 if convolutional.",
         POSITIVE,
     )
     routings: int = option(3, "Iterations of dynamic routing (Section II-B).", POSITIVE)
@@ -169,6 +180,8 @@ class BCapsConfig(TrainingConfig):
         may_be_small = self.train_size or self.dataset not in PAPERS_DATA
         if self.encoder == "capsule" and may_be_small and not self.epochs:
             values |= SMALL_SETS | ({"small_set_rate": None} if self.learning_rate else {})
+        if self.is_convolutional and not self.epochs:
+            values["min_epoch_size"] = 20 * (self.batch_size or values["batch_size"])
         return values | {"reading": reading, "statistics_debias": True}
 
     def rate(self, images: int) -> float:

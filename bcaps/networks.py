@@ -99,8 +99,7 @@ def decoder(config: BCapsConfig, shape: tuple[int, ...], seeds: Iterator[int]) -
     """Fig. 1b: z [B, L] to flat images [B, N]."""
     if config.is_convolutional:
         z = keras.Input((config.latent_dim,))
-        images = stacks.decoded(z, shape, seeds, lambda x, axis: _batch_norm(config, axis)(x))
-        return keras.Model(z, images, name="decoder")
+        return keras.Model(z, stacks.decoded(z, shape, seeds), name="decoder")
     stack = [
         keras.Input((config.latent_dim,)),
         _dense(config.decoder_units, "relu", next(seeds), "hidden"),

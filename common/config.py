@@ -14,6 +14,7 @@ from common.errors import ConfigError, UserError
 
 PUBLIC_DATA = ("digits", "mnist", "fashion_mnist")  # These names never mean a path.
 ROUTINGS = ("dynamic", "em", "variational", "attention")
+STRENGTHS = (0.01, 0.03, 0.1, 0.2, 0.3)  # Of noise and of attacks, on pixels in [0, 1].
 IN_MEMORY = "X"  # A config names an input this way if it has no path, or must not reveal it.
 
 

@@ -62,6 +62,20 @@ def model_path(name: str) -> Path:
     return model_file.locate(name, shipped)
 
 
+def estimator_at(path: Path, model_fn: str | None) -> Any:
+    """Opens a `.keras` file of either paper as a fitted estimator."""
+    from common.backend import devices
+    from common.runs import model_file
+    from experiments import run
+
+    package = model_file.description(path)["model"]
+    devices.tensorflow()
+    import bcaps
+    import cvl
+
+    return (cvl.load if package == "cvl" else bcaps.load)(path, run.imported(model_fn))
+
+
 def _check_out(out: Path, inputs: list[Path], overwrite: bool) -> None:
     if not out.exists():
         return
@@ -98,22 +112,13 @@ def _predict(values: Any) -> None:
         if not getattr(options, name):
             raise ConfigError(name, "must be given")
     config = Config(**{name: getattr(options, name) for name in Config.names() & Options.names()})
-    from common.backend import devices
     from common.data import readers
-    from common.runs import model_file
-    from experiments import run
 
     path, out = model_path(options.model), Path(options.out).expanduser()
     _check_out(out, [Path(options.dataset).expanduser(), path], options.overwrite)
-    package = model_file.description(path)["model"]
-    devices.tensorflow()
-    import bcaps
-    import cvl
+    estimator = estimator_at(path, options.model_fn)
     from common.estimator import read_for
 
-    estimator: Any = (cvl.load if package == "cvl" else bcaps.load)(
-        path, run.imported(options.model_fn)
-    )
     if getattr(estimator.model_.config, "preset", None) == "vectors":
         estimator.set_params(backbone=options.backbone or estimator.backbone, limits=options.limits)
         _write(estimator.tabulate(options.dataset), out)

@@ -23,6 +23,7 @@ from experiments.studies.cvl import protocol as cvl_study
 from experiments.studies.cvl import report as cvl_report
 from experiments.studies.folder import StudyFolder
 from experiments.studies.guided import protocol as guided_study
+from experiments.studies.questions.protocol import QUESTIONS
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +42,7 @@ def shipped_runs(results: Results) -> dict[str, record.Record | None]:
     if results.plan.study.name == "bcaps":
         sizes = {bcaps_study.MNIST: 2, bcaps_study.FASHION: 10}
         return {name: results.get(bcaps_study.BCAPS.run(n, name)) for name, n in sizes.items()}
-    if results.plan.study.name in ("generation", "photos"):
+    if results.plan.study.name not in ("cvl", "guided"):
         return {}
     name, runs = "mnist", cvl_study.table_2_runs(cvl_study.HEADLINE)
     if results.plan.study.name == "guided":
@@ -68,6 +69,8 @@ def _copy_records(results: Results, target: StudyFolder) -> None:
         if run.provenance["dirty"] is not False:
             raise UserError(f"{name} did not run from one clean commit")
         target.run(name).path.mkdir(parents=True, exist_ok=True)
+        if results.plan.study.name in QUESTIONS:  # Their reports draw no array.
+            run = dataclasses.replace(run, arrays={})
         _trimmed(run, name in headline).write(target.run(name).path)
         log.info("Added %s", name)
 

@@ -1,6 +1,7 @@
 """The command that runs a study and writes its report."""
 
 import dataclasses
+import functools
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -18,9 +19,13 @@ class Options(Settings):
     extras: bool = option(False, "Add our runs, which the paper lacks: ablations and more seeds.")
 
 
-def _reproduce(
-    plan: Plan, options: Options, execution: Execution, placement: flags.Placement
-) -> None:
+SETTINGS = (Execution, flags.Placement, Options)
+
+
+def run(study: Study, values: Any) -> None:
+    """Runs what the study still lacks under these flags, and writes its report."""
+    execution, placement, options = (flags.read(values, kind) for kind in SETTINGS)
+    plan = Plan(study, options.quick, flags.given(values, *study.kinds))
     plan.configs(options.extras)  # A bad override is refused before the slow imports.
     from experiments import runner
     from experiments.studies import jobs, reports
@@ -40,11 +45,4 @@ def _reproduce(
 
 
 def main(description: str | None, study: Study) -> NoReturn:
-    def reproduce(values: Any) -> None:
-        options = flags.read(values, Options)
-        plan = Plan(study, options.quick, flags.given(values, *study.kinds))
-        _reproduce(
-            plan, options, flags.read(values, Execution), flags.read(values, flags.Placement)
-        )
-
-    console.command(description, (*study.kinds, Execution, flags.Placement, Options), reproduce)
+    console.command(description, (*study.kinds, *SETTINGS), functools.partial(run, study))

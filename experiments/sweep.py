@@ -1,7 +1,7 @@
 """Runs a grid of your own over seeds, and writes a table with intervals and a plot.
 
 Any other config flag reaches every run. The same command resumes the sweep, and one with more
-seeds or values adds to it.
+seeds or values adds to it. The first value of each field is the baseline.
 
 python -m experiments.sweep --model=cvl --vary=boosting=true,false --vary=alpha=0.7:0.3,1 --seeds=5
 """
@@ -28,6 +28,12 @@ class Options(Settings):
         repeated=True,
     )
     seeds: int = option(5, "Runs of each combination, with seeds from --seed upwards.", POSITIVE)
+    metric: str | None = option(
+        None,
+        "Your own score of each run, as function(estimator, test_images, labels). It returns a "
+        "number or a dict of them, and higher is better.",
+        Rule(lambda name: all(name.partition(":")), "written as module:function"),
+    )
     out: str | None = option(
         None, "The sweep's folder. Unset: runs/sweep-MODEL.", Rule(bool, "a path")
     )
@@ -42,16 +48,22 @@ def _sweep(values: Any) -> None:
     grid = Grid.of(study.kinds[0], options.vary or (), options.seeds, settings)
     from experiments import runner
     from experiments.report import sweep_report
-    from experiments.studies import jobs
+    from experiments.runner import processes
+    from experiments.studies import jobs, own_metrics
     from experiments.studies.folder import SweepFolder
 
     folder = SweepFolder(Path(options.out or f"runs/sweep-{options.model}").expanduser())
     version = folder.check()
+    if options.metric:
+        processes.call(own_metrics.check, options.metric)
     configs = {name: as_of_format(config, version) for name, config in grid.configs().items()}
     missing = jobs.missing(configs, folder, execution, dataclasses.replace(study, pages=False))
     with folder.claim():
         failures = runner.run(missing, placement.jobs, placement.scheduler)
-        print(sweep_report.write(grid, folder, failures))
+        own = {}
+        if options.metric:
+            own = processes.call(own_metrics.of_runs, options.metric, configs, folder, execution)
+        print(sweep_report.write(grid, folder, failures, own))
     runner.require_success(failures, len(grid.configs()))
 
 

@@ -78,7 +78,7 @@ def why_no_gpu() -> str:
 
 
 @functools.cache
-def _warn_of_an_unused_gpu() -> None:
+def warn_of_an_unused_gpu() -> None:
     is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
     if shutil.which("nvidia-smi") and not is_hidden and not gpu_count():
         log.warning(
@@ -107,7 +107,6 @@ def name() -> str:
     tf = tensorflow()
     for gpu in tf.config.get_visible_devices("GPU"):
         return f"GPU ({tf.config.experimental.get_device_details(gpu).get('device_name', '?')})"
-    _warn_of_an_unused_gpu()
     return "CPU"
 
 

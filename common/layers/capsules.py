@@ -10,8 +10,10 @@ from keras import constraints, initializers, ops, regularizers
 
 from common.backend.xla import Tensor
 from common.layers import fast
+from common.layers.fast import slices
 from common.layers.fast.convolution import Convolution
-from common.layers.routing import by_name, dynamic_routing, takes
+from common.layers.routing import AttentionRouting, by_name, dynamic_routing, takes
+from common.layers.routing.base import Routing
 from common.layers.vectors import length, register
 
 WEIGHT_OPTIONS = {
@@ -238,24 +240,43 @@ class DigitCaps(keras.layers.Layer):
         return ops.reshape(inputs, (-1, children, child_dim)) if len(inputs.shape) > 3 else inputs
 
     def _votes(self, children: Tensor) -> Tensor:
-        return fast.votes(children, self.kernel, self._bias())
+        children = ops.cast(children, self.kernel.dtype)
+        votes = ops.einsum("bnj,nimj->bmni", children, self.kernel)
+        return votes + ops.transpose(self.bias)[:, :, None] if self.use_bias else votes
 
     def votes(self, inputs: Tensor) -> Tensor:
         """Returns CVL's Eq. 4, û = W·u + b, as [B, parents, children, capsule_dim]."""
         return self._votes(self._children(ops.convert_to_tensor(inputs)))
 
-    def _route(self, children: Tensor, return_couplings: bool) -> Tensor:
+    def couplings(self, inputs: Tensor) -> Tensor:
+        """Returns the last couplings [B, parents, children]. `ConvCaps` has B for each window."""
+        return self._route(self._children(ops.convert_to_tensor(inputs)), True)[1]
+
+    def _route(self, children: Tensor, return_couplings: bool = False) -> Tensor:
+        """Routes children [B, N, d] by the fastest form that gives all that is asked for."""
+        routing, operands = self.routing, (children, self.kernel, self._bias())
         asked: dict[str, Any] = {"return_couplings": True} if return_couplings else {}
-        if self.routing not in (None, dynamic_routing):
-            if takes(self.routing, "activations"):
-                asked["activations"] = length(ops.cast(children, self.kernel.dtype))
-            return self.routing(self._votes(children), **asked)
-        if self.routing or return_couplings:
+        if routing is None and not asked:
+            return fast.route(*operands, self.routings)
+        if type(routing) is AttentionRouting and not asked:
+            return fast.attend(*operands, routing)
+        if routing in (None, dynamic_routing):
             return dynamic_routing(self._votes(children), self.routings, **asked)
-        return fast.route(children, self.kernel, self._bias(), self.routings)
+        if takes(routing, "activations"):
+            asked["activations"] = length(ops.cast(children, self.kernel.dtype))
+        is_ours = isinstance(routing, Routing)
+        return routing(fast.votes(*operands) if is_ours else self._votes(children), **asked)
+
+    def _capsules(self, children: Tensor) -> Tensor:
+        """Routes a large batch in slices, unless a user's routing might need it whole."""
+        if self.routing is None or isinstance(self.routing, Routing):
+            is_tiled = self.routing is None or type(self.routing) is AttentionRouting
+            return slices.applied(self._route, children, math.prod(self.kernel.shape[:3]), is_tiled)
+        return self._route(children)
 
     def call(self, inputs: Tensor, return_couplings: bool = False) -> Tensor:
-        outputs = self._route(self._children(inputs), return_couplings)
+        children = self._children(inputs)
+        outputs = self._route(children, True) if return_couplings else self._capsules(children)
         return keras.tree.map_structure(lambda x: ops.cast(x, self.compute_dtype), outputs)
 
     def _bias(self) -> Tensor:
@@ -292,7 +313,7 @@ class CapsuleLengths(DigitCaps):
     def call(self, inputs: Tensor) -> Tensor:  # type: ignore[override]
         children = self._children(inputs)
         if self.routing:
-            lengths = length(self._route(children, return_couplings=False))
+            lengths = length(self._capsules(children))
         else:
             lengths = fast.route_lengths(children, self.kernel, self._bias(), self.routings)
         return ops.cast(lengths, self.compute_dtype)

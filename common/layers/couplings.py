@@ -1,14 +1,13 @@
 """Reads the couplings of every routed layer in a model, however deeply it is nested."""
 
-import contextlib
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any
-from unittest import mock
 
 import keras
 
 from common.backend.xla import Tensor
-from common.layers.capsules import CapsuleLengths, DigitCaps
+from common.layers.capsules import DigitCaps
 from common.layers.routing import dynamic_routing, takes
 
 
@@ -22,7 +21,7 @@ def routed_layers(parent: keras.Layer, prefix: str = "") -> Iterator[tuple[str, 
 
 
 def of_all_layers(model: keras.Layer, inputs: Tensor) -> dict[str, Tensor]:
-    """Returns the couplings [..., parents, children] of each layer whose routing reports them."""
+    """Returns the couplings [sets, parents, children] of each layer whose routing reports them."""
     layers = {
         path: layer
         for path, layer in routed_layers(model)
@@ -30,20 +29,18 @@ def of_all_layers(model: keras.Layer, inputs: Tensor) -> dict[str, Tensor]:
     }
     if not layers:
         return {}
+    given: dict[str, Tensor] = {}
+
+    def watched(path: str, call: Callable, inputs: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        given[path] = inputs
+        return call(inputs, *args, **kwargs)
+
     # Keras has no hook on a layer's inputs, so each layer's `call` is watched during one pass.
-    with contextlib.ExitStack() as stack:
-        calls = {
-            path: stack.enter_context(mock.patch.object(layer, "call", wraps=layer.call))
-            for path, layer in layers.items()
-        }
+    try:
+        for path, layer in layers.items():
+            vars(layer)["call"] = functools.partial(watched, path, layer.call)
         model(inputs, training=False)
-    return {
-        path: _with_couplings(layers[path], call.call_args.args[0])[1]
-        for path, call in calls.items()
-        if call.called
-    }
-
-
-def _with_couplings(layer: DigitCaps, children: Tensor) -> tuple[Tensor, Tensor]:
-    kind = DigitCaps if isinstance(layer, CapsuleLengths) else type(layer)
-    return kind.call(layer, children, return_couplings=True)
+    finally:
+        for layer in layers.values():
+            vars(layer).pop("call", None)
+    return {path: layers[path].couplings(children) for path, children in given.items()}

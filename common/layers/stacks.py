@@ -8,7 +8,7 @@ are enough to learn. Otherwise each latent dimension sees the whole image.
 
 import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from keras import initializers, layers, ops
 
@@ -19,6 +19,10 @@ from common.layers.fast.convolution import Convolution
 from common.layers.supervised import Length
 
 LEAST_LATENTS = 4  # At each position of a latent grid.
+# The error on held-out flower photographs guided these three.
+LEAK = 0.5  # The slope of the ReLUs below zero. A network that is nearly linear learns quickly.
+VARYING = 0.5  # The spread of the hidden capsules around their constant part.
+Z_GAIN = 4.0  # Lengths vary little, so the decoder magnifies z.
 SMALLEST_SIDE = 4  # The grid is halved until it is this small, or until the latents fit it.
 
 
@@ -43,6 +47,14 @@ class Grids(NamedTuple):
         return min(16 * level, 64)
 
 
+def _small(seed: int) -> initializers.Initializer:
+    return initializers.VarianceScaling(1 / 3, distribution="uniform", seed=seed)
+
+
+def _activated(x: Tensor) -> Tensor:
+    return ops.leaky_relu(x, LEAK)
+
+
 def _convolution(filters: int, strides: int, seed: int, name: str, size: int = 3) -> layers.Layer:
     return Convolution(
         filters,
@@ -50,17 +62,17 @@ def _convolution(filters: int, strides: int, seed: int, name: str, size: int = 3
         strides,
         "same",
         data_format="channels_last",
-        kernel_initializer=initializers.HeNormal(seed),
+        kernel_initializer=_small(seed),
         name=name,
     )
 
 
 def _stem(images: Tensor, grids: Grids, seeds: Iterator[int]) -> Tensor:
     """Makes every halving but the last two, with plain convolutions."""
-    maps = images
+    maps = images - 0.5
     for level in range(1, len(grids.sizes) - 2):
         maps = _convolution(grids.channels(level), 2, next(seeds), f"convolution{level}", 4)(maps)
-        maps = ops.relu(maps)
+        maps = _activated(maps)
     return maps
 
 
@@ -77,10 +89,18 @@ def capsule_heads(
     """Maps images [B, H, W, C] to μ and σ [B, L], each the lengths of a layer of capsules."""
     grids = Grids.of(images.shape[1:], sizes.latent_dim)
 
-    def options(name: str, children: int, parents: int, dim: int) -> dict:
-        spread = 2 * parents / math.sqrt(children * dim)  # A sum is twice as long as a child.
-        initializer = initializers.RandomNormal(0.0, spread, next(seeds))
-        return {"kernel_initializer": initializer, "name": name, **routing}
+    def routed(
+        kind: type, count: int, dim: int, name: str, below: Tensor, **options: Any
+    ) -> Tensor:
+        """Adds a layer whose sums start about as long as its children.
+
+        Routing divides a sum by the number of parents. Large transforms could make up for that,
+        but Adam would move them slowly, so the children are scaled instead.
+        """
+        children = math.prod(below.shape[1:-1]) if kind is CapsuleLengths else 9 * below.shape[-2]
+        initializer = initializers.RandomNormal(0.0, 1 / math.sqrt(children * dim), next(seeds))
+        layer = kind(count, dim, kernel_initializer=initializer, name=name, **routing, **options)
+        return layer(below * count)
 
     types, dim = sizes.types, sizes.capsule_dim
     primary = PrimaryCaps(
@@ -91,17 +111,15 @@ def capsule_heads(
         flatten=False,
         name="primary_caps",
     )(_stem(images, grids, seeds))
-    hidden = ConvCaps(types, dim, strides=2, **options("hidden", 9 * types, types, dim))(primary)
-    hidden = norm(hidden, axis=3) / math.sqrt(dim)  # [B, rows, columns, types, dim], about 1 long.
+    hidden = routed(ConvCaps, types, dim, "hidden", primary, strides=2)
+    # A length ignores the sign of a sum. Around a constant it follows the image almost linearly.
+    hidden = (1 + VARYING * norm(hidden, axis=3)) / math.sqrt(dim)  # [B, rows, columns, types, dim]
 
     def head(name: str) -> Tensor:
         if not grids.latents:
-            size = sizes.latent_dim, sizes.head_dim
-            children = math.prod(grids.sizes[-1]) * types
-            return CapsuleLengths(*size, **options(name, children, *size))(hidden)
-        size = grids.latents, sizes.head_dim
-        capsules = ConvCaps(*size, **options(name, 9 * types, *size))(hidden)
-        return layers.Flatten("channels_last")(Length()(capsules))
+            return routed(CapsuleLengths, sizes.latent_dim, sizes.head_dim, name, hidden)
+        capsules = routed(ConvCaps, grids.latents, sizes.head_dim, name, hidden)
+        return _flat(Length()(capsules))
 
     return [head("mu"), head("sigma")]
 
@@ -112,7 +130,7 @@ def plain_heads(images: Tensor, sizes: Sizes, seeds: Iterator[int], norm: Callab
     hidden = _stem(images, grids, seeds)
     for name in ("primary", "hidden"):
         width = sizes.types * sizes.capsule_dim
-        hidden = ops.relu(_convolution(width, 2, next(seeds), name)(hidden))
+        hidden = _activated(_convolution(width, 2, next(seeds), name)(hidden))
     hidden = norm(hidden, axis=3)
 
     def head(name: str) -> Tensor:
@@ -121,7 +139,7 @@ def plain_heads(images: Tensor, sizes: Sizes, seeds: Iterator[int], norm: Callab
             wide = _convolution(count * sizes.head_dim, 1, next(seeds), f"{name}_hidden")(hidden)
         else:
             wide = _dense(count * sizes.head_dim, next(seeds), f"{name}_hidden")(_flat(hidden))
-        return _flat(_dense(count, next(seeds), name)(ops.relu(wide)))
+        return _flat(_dense(count, next(seeds), name)(_activated(wide)))
 
     return [head("mu"), head("sigma")]
 
@@ -144,20 +162,22 @@ def _doubled(maps: Tensor, size: tuple[int, int]) -> Tensor:
     return doubled[:, : size[0], : size[1]]
 
 
-def decoded(
-    z: Tensor, image_shape: tuple[int, ...], seeds: Iterator[int], norm: Callable
-) -> Tensor:
-    """Maps z [B, L] to images [B, H, W, C]."""
+def decoded(z: Tensor, image_shape: tuple[int, ...], seeds: Iterator[int]) -> Tensor:
+    """Maps z [B, L] to images [B, H, W, C].
+
+    It has no batch norm, whose stored statistics lag behind z and make the test error erratic.
+    """
     grids = Grids.of(image_shape, z.shape[-1])
     top = len(grids.sizes) - 1
+    z = Z_GAIN * z
     shape = (-1, *grids.sizes[top], grids.latents or grids.channels(top))
     if grids.latents:
         maps = _convolution(grids.channels(top), 1, next(seeds), "hidden")(ops.reshape(z, shape))
     else:
         maps = ops.reshape(_dense(math.prod(shape[1:]), next(seeds), "hidden")(z), shape)
-    maps = ops.relu(norm(maps, axis=3))
+    maps = _activated(maps)
     for level in reversed(range(top)):
         channels = grids.channels(level) or image_shape[2]
         maps = _convolution(4 * channels, 1, next(seeds), f"upsampling{level}")(maps)
-        maps = _doubled(ops.relu(maps) if level else ops.sigmoid(maps), grids.sizes[level])
+        maps = _doubled(_activated(maps) if level else ops.sigmoid(maps), grids.sizes[level])
     return maps

@@ -72,6 +72,13 @@ def describe(data: Dataset, began: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def of_scoring_alone(training: dict[str, Any]) -> dict[str, Any]:
+    """Returns the code behind a run whose training had ended, perhaps at another commit."""
+    code, trained_at = source(), training.get("training_commit", training.get("commit"))
+    other = {} if trained_at == code["commit"] else {"training_commit": trained_at}
+    return code | other | {"dirty": training.get("dirty") or code["dirty"]}
+
+
 def _processor() -> str:
     with contextlib.suppress(OSError):  # On Linux, platform.processor() gives no model.
         for line in Path("/proc/cpuinfo").read_text().splitlines():

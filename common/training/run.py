@@ -12,7 +12,7 @@ from common.data.images import Dataset
 from common.data.stored import Input
 from common.method import Method
 from common.model import InputFormat
-from common.runs import model_file
+from common.runs import model_file, provenance
 from common.runs.checkpoint import Checkpoint
 from common.runs.folder import RunFolder
 from common.runs.record import Record
@@ -68,6 +68,8 @@ def train(
 
     def compute(origin: dict[str, Any]) -> Record:
         resume = Checkpoint.read(folder.checkpoint) if folder.checkpoint.exists() else None
+        if resume and len(resume.history) >= config.epochs:
+            origin = origin | provenance.of_scoring_alone(resume.provenance)
         sizes = len(dataset.train), len(dataset.test)
         how = f"{origin['device']}, {threads} threads, XLA {'on' if xla else 'off'}"
         log.info("Training %s on %d images, scoring on %d. Device: %s", config.model, *sizes, how)
@@ -80,6 +82,7 @@ def train(
         earlier = {"seconds": sum(row["seconds"] for row in resume.history) if resume else 0}
         return Record(config.model, config.to_dict(), metrics, origin | earlier, history, arrays)
 
+    devices.warn_of_an_unused_gpu()
     device = f"{len(mirrors)} × {devices.name()}, mirrored" if mirrors else devices.name()
     execution = {"threads": threads, "device": device, "xla": xla, **devices.arithmetic()}
     return folder.complete(config, dataset, execution, compute)

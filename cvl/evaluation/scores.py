@@ -9,10 +9,17 @@ from sklearn import metrics
 SILHOUETTE_IMAGES = 5000  # Its time is quadratic.
 
 
-def accuracy(labels: np.ndarray, clusters: np.ndarray) -> float:
-    """Returns the accuracy (ACC) under the best one-to-one match of clusters to classes."""
+def is_right(labels: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    """Marks the images [N] that the best one-to-one match of clusters to classes gets right."""
     counts = metrics.cluster.contingency_matrix(labels, clusters)
-    return float(counts[linear_sum_assignment(counts, maximize=True)].sum() / len(labels))
+    is_matched = np.zeros(counts.shape, bool)
+    is_matched[linear_sum_assignment(counts, maximize=True)] = True
+    return is_matched[tuple(np.unique(x, return_inverse=True)[1] for x in (labels, clusters))]
+
+
+def accuracy(labels: np.ndarray, clusters: np.ndarray) -> float:
+    """Returns the accuracy (ACC) under that match."""
+    return float(is_right(labels, clusters).mean())
 
 
 def overlap(labels: np.ndarray, clusters: np.ndarray) -> dict[str, float]:

@@ -102,6 +102,7 @@ class Backbone:
             raise ConfigError("backbone", f"{self.folder} lacks the entry {error}") from error
         except (*files.DAMAGE, AttributeError, safetensors.SafetensorError) as error:
             raise ConfigError("backbone", f"cannot be read from {self.folder}: {error}") from error
+        devices.warn_of_an_unused_gpu()
         log.info("Embedding pictures at %d pixels. Device: %s", self.size, devices.name())
         return tf.function(lambda x: model(tf.cast(x, "float32") / 255), jit_compile=True)
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import keras
 
 from common import layers
+from common.config import ROUTINGS
 
 IMAGE = (28, 28, 1)
 
@@ -34,7 +35,7 @@ def all_cases() -> dict[str, Case]:
         "Length": _layer((10, 16), layers.Length),
         "Mask": _layer((10, 16), layers.Mask),
     }
-    for name in ("dynamic", "em", "variational", "attention"):
+    for name in ROUTINGS:
         cases[f"DigitCaps-{name}"] = _layer((1152, 8), layers.DigitCaps, 10, 16, routing=name)
         cases[f"ConvCaps-{name}"] = _layer((7, 7, 8, 8), layers.ConvCaps, 8, 8, routing=name)
     if keras.backend.backend() == "tensorflow":

@@ -23,6 +23,7 @@ class Content(NamedTuple):
     figures: Callable[[Results], Iterable[tuple[str, Figure]]] = lambda results: ()
     claims: Callable[[Results], verdicts.Groups] | None = None
     summary: Callable[[Results], str] | None = None  # It opens the report, and the README.
+    package: str | None = None  # That package, if it is not named after the study.
 
 
 def _recorded(folder: StudyFolder) -> Results | None:
@@ -51,7 +52,7 @@ def write(folder: StudyFolder, content: Content) -> Path:
         "verdicts": content.claims(results) if content.claims and is_judged else None,
         "summary": content.summary(results) if content.summary and is_judged else None,
     }
-    template = f"{results.plan.study.name}/template.md"
+    template = f"{content.package or results.plan.study.name}/template.md"
     markdown = contents.resolved(pages.render(template, **values | content.tables(results)))
     files.write_text(folder.path / "runs.csv", inventory.runs_csv(results))
     files.write_text(folder.path / "report.md", contents.inserted(markdown))

@@ -56,7 +56,7 @@ def plot(rows: Sequence[str], panels: Mapping[Column, Panel]) -> Figure:
             _draw(axes, source, scores, 0.27 * (index - (sources - 1) / 2), column.scale)
         for row in range(0, len(rows), 2):
             axes.axhspan(row - 0.5, row + 0.5, color="#f2f2f2", linewidth=0, zorder=0)
-        axes.set(xlabel=column.title, ylim=(len(rows) - 0.5, -0.5))
+        axes.set(xlabel=plots.literal(column.title), ylim=(len(rows) - 0.5, -0.5))
         axes.locator_params(axis="x", nbins=4)
         axes.tick_params(axis="y", length=0)
         axes.grid(axis="x", alpha=0.25)

@@ -41,12 +41,18 @@ COLUMNS = {
 LOWER_IS_BETTER = ("dbi", "mse")
 UNRANKED = "loss"  # Settings change what it measures.
 PLOTTED = 3
+OWN = "own_"  # It begins the name of a user's metric, which so cannot replace one of ours.
 RANGES: dict[str, tuple[float, float]] = {
     **dict.fromkeys(("accuracy_activation", "accuracy_reconstruction", "rule_agreement"), (0, 1)),
     **dict.fromkeys(("v_measure", "homogeneity", "completeness", "f1", "mse"), (0, 1)),
     **dict.fromkeys(("ari", "silhouette", "ssim", "ssim_paper"), (-1, 1)),
     **dict.fromkeys(("vrc", "dbi"), (0, np.inf)),
 }
+
+
+def column_of(metric: str) -> Column:
+    """Returns the column of one of our metrics, or of a user's own."""
+    return COLUMNS.get(metric) or Column(metric.removeprefix(OWN), 4)
 
 
 class Row(NamedTuple):
@@ -84,7 +90,7 @@ def _column(rows: Sequence[Row], metric: str) -> list[str]:
     sign = -1 if metric in LOWER_IS_BETTER else 1
 
     def cell(row: Row) -> str:
-        text = COLUMNS[metric].show(spread(scores) if (scores := row.scores(metric)) else None)
+        text = column_of(metric).show(spread(scores) if (scores := row.scores(metric)) else None)
         leads = [
             row.minus(other, metric) for other in rows if other is not row and other.scores(metric)
         ]
@@ -98,13 +104,13 @@ def _differences(grid: Grid, rows: Sequence[Row], metrics: Sequence[str]) -> Tab
     """Returns each row minus the first, with the interval of that difference."""
 
     def cell(row: Row, metric: str) -> str:
-        change, show = row.minus(rows[0], metric), COLUMNS[metric].show
+        change, show = row.minus(rows[0], metric), column_of(metric).show
         if not change or change.half is None:
             return show(change and change.centre)
         return f"{show(change.centre)} ({' to '.join(map(show, change.ends))})"
 
     table = Table(
-        [*grid.fields, *(COLUMNS[name].title for name in metrics)], labels=len(grid.fields)
+        [*grid.fields, *(column_of(name).title for name in metrics)], labels=len(grid.fields)
     )
     for row in rows[1:]:
         table.add(*row.values, *(cell(row, metric) for metric in metrics))
@@ -112,11 +118,11 @@ def _differences(grid: Grid, rows: Sequence[Row], metrics: Sequence[str]) -> Tab
 
 
 def _table(grid: Grid, rows: Sequence[Row], metrics: Sequence[str]) -> Table:
-    titles = (COLUMNS[metric].title for metric in metrics)
+    titles = (column_of(metric).title for metric in metrics)
     table = Table([*grid.fields, "Seeds", *titles], labels=len(grid.fields))
     for row, *cells in zip(rows, *(_column(rows, metric) for metric in metrics), strict=True):
         fewer = (  # A run with a single cluster has no VRC and no DBI.
-            f"{COLUMNS[metric].title} is over {count} of the seeds"
+            f"{column_of(metric).title} is over {count} of the seeds"
             for metric in metrics
             if 0 < (count := len(row.scores(metric))) < len(row.runs)
         )
@@ -127,9 +133,9 @@ def _table(grid: Grid, rows: Sequence[Row], metrics: Sequence[str]) -> Table:
 
 def _intervals(grid: Grid, rows: Sequence[Row], metrics: Sequence[str]) -> Table:
     def ends(row: Row, metric: str) -> str:
-        return " to ".join(map(COLUMNS[metric].show, row.ends(metric) or ())) or ABSENT
+        return " to ".join(map(column_of(metric).show, row.ends(metric) or ())) or ABSENT
 
-    titles = (COLUMNS[metric].title for metric in metrics)
+    titles = (column_of(metric).title for metric in metrics)
     table = Table([*grid.fields, *titles, "Runs"], labels=len(grid.fields))
     for row in rows:
         table.add(*row.values, *(ends(row, metric) for metric in metrics), run_links([*row.runs]))
@@ -180,23 +186,40 @@ def _plot(grid: Grid, rows: Sequence[Row], metrics: Sequence[str]) -> Figure:
         ", ".join(f"{field}={labels[i][row.values[i]]}" for i, field in enumerate(grid.fields))
         for row in rows
     ]
-    panels = {COLUMNS[metric]: {"mean": [row.scores(metric) for row in rows]} for metric in metrics}
+    panels = {
+        column_of(metric): {"mean": [row.scores(metric) for row in rows]} for metric in metrics
+    }
     return forest.plot(names, panels)
 
 
-def write(grid: Grid, folder: SweepFolder, failures: Mapping[str, str]) -> Path:
-    """Writes table.md, table.csv, table.tex and plot.png. Returns the first."""
+def write(
+    grid: Grid,
+    folder: SweepFolder,
+    failures: Mapping[str, str],
+    own: Mapping[str, Mapping[str, float]],
+) -> Path:
+    """Writes table.md, table.csv, table.tex and plot.png. Returns the first.
+
+    `own` holds the scores of a user's function, by the name of the run.
+    """
+
+    def read(name: str) -> Record:
+        run = Record.read(folder.run(name).path)
+        run.metrics.update({OWN + key: value for key, value in own.get(name, {}).items()})
+        return run
+
     rows = [
         Row(
             list(map(shown, cell.values.values())),
-            {n: Record.read(folder.run(n).path) for n in cell.configs if folder.run(n).finished},
+            {n: read(n) for n in cell.configs if folder.run(n).finished},
             "; ".join(
                 f"{name} failed: {failures[name]}" for name in cell.configs if name in failures
             ),
         )
         for cell in grid.cells
     ]
-    metrics = [metric for metric in COLUMNS if any(row.scores(metric) for row in rows)]
+    names = dict.fromkeys([*(OWN + key for scores in own.values() for key in scores), *COLUMNS])
+    metrics = [metric for metric in names if any(row.scores(metric) for row in rows)]
     table = _table(grid, rows, metrics)
     if metrics:
         plot = plots.to_png(_plot(grid, rows, metrics[:PLOTTED]))

@@ -87,7 +87,9 @@ def percent(title: str) -> Column:
 
 def commit(record: Record) -> str:
     origin = record.provenance
-    return (origin["commit"] or "unknown")[:10] + (" with changes" if origin["dirty"] else "")
+    words = (origin["commit"] or "unknown")[:10] + (" with changes" if origin["dirty"] else "")
+    trained_at = origin.get("training_commit")
+    return f"{words} (trained at {trained_at[:10]})" if trained_at else words
 
 
 @dataclasses.dataclass

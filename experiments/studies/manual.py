@@ -27,6 +27,8 @@ from experiments.studies.generation import report as generation
 from experiments.studies.guided import protocol as guided
 from experiments.studies.photos import report as photos
 from experiments.studies.plan import Run
+from experiments.studies.questions import answers
+from experiments.studies.questions.protocol import QUESTIONS
 
 BLOCK = re.compile(r"(<!-- make report: ([\w ]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 TITLES = {"cvl": "CVL", "bcaps": "B-Caps", "guided": "Guided clustering (ours)"}
@@ -111,6 +113,13 @@ class Blocks:
             pages = f"{link(title, f'{study}/report.md')} ({link('HTML', f'{study}/report.html')})"
             counts = (sum(len(group.titles(kind)) for group in groups) for kind in verdicts.KINDS)
             table.add(Markdown(pages), f"{finished} of {planned}", *counts)
+        return table
+
+    def questions(self) -> Table:
+        table = Table(["Question", "Answer", "Evidence"], labels=3)
+        for name, question in QUESTIONS.items():
+            answer = answers.of(self._results(name)) or ["Not yet run"]
+            table.add(link(question.question, f"docs/results/{name}/report.md"), *answer)
         return table
 
     def photos(self) -> str:

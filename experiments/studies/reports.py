@@ -17,6 +17,8 @@ from experiments.studies.generation import report as generation
 from experiments.studies.guided import claims as guided_claims
 from experiments.studies.guided import report as guided
 from experiments.studies.photos import report as photos
+from experiments.studies.questions import report as questions
+from experiments.studies.questions.protocol import QUESTIONS
 
 CONTENTS = {
     "cvl": Content(cvl.tables, cvl.figures, cvl_claims.table, cvl_summary.statements),
@@ -25,6 +27,7 @@ CONTENTS = {
     "generation": Content(generation.tables, generation.figures, generation_claims.table),
     "photos": Content(photos.tables),
     "demo": Content(demo.tables, demo.figures),
+    **dict.fromkeys(QUESTIONS, Content(questions.tables, questions.figures, package="questions")),
 }
 
 

@@ -9,6 +9,7 @@ keeps the batch on the last axis, where it fills the vector units, and all share
 """
 
 import math
+from typing import Any
 
 from keras import ops
 
@@ -42,6 +43,14 @@ def votes(inputs: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
 def route(inputs: Tensor, kernel: Tensor, bias: Tensor, routings: int) -> Tensor:
     """Routes children [B, N, d] to parents [B, M, D]."""
     return ops.transpose(_outputs(*_operands(inputs, kernel, bias), routings), (2, 1, 0))
+
+
+def attend(inputs: Tensor, kernel: Tensor, bias: Tensor, attention: Any) -> Tensor:
+    """Routes children [B, N, d] to parents [B, M, D] as this `AttentionRouting` does."""
+    if not xla.is_compiling():
+        return attention(votes(inputs, kernel, bias))
+    sums = fused.attended_sums(*_operands(inputs, kernel, bias), attention.priors)
+    return ops.transpose(attention.squash(sums)[0], (2, 1, 0))
 
 
 def route_lengths(inputs: Tensor, kernel: Tensor, bias: Tensor, routings: int) -> Tensor:

@@ -46,19 +46,28 @@ def _votes_sum(u: Tensor, w: Tensor) -> Tensor:
     return ops.reshape(ops.transpose(barrier(sums)), (1, dim, parents, -1))
 
 
-def _iteration(running: Tensor, votes: Tensor) -> tuple[Tensor, Tensor]:
-    """Returns these children's share of s, and their couplings c: the softmax of their logits."""
+def _couplings(running: Tensor, votes: Tensor) -> Tensor:
+    """Returns c, the softmax of the votes' products with `running`."""
     logits = contract(votes, running, DIM)
     weights = barrier(ops.exp(logits - barrier(ops.max(logits, PARENTS, keepdims=True))))
-    c = barrier(weights * barrier(1.0 / contract(weights, None, PARENTS)))
+    return barrier(weights * barrier(1.0 / contract(weights, None, PARENTS)))
+
+
+def _iteration(running: Tensor, votes: Tensor) -> tuple[Tensor, Tensor]:
+    """Returns these children's share of s, and their couplings."""
+    c = _couplings(running, votes)
     return contract(votes, c, CHILDREN), c
 
 
-def _iteration_gradient(d_s: Tensor, votes: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
-    """Returns their share of the running sum's gradient, and the gradient of their logits."""
-    weighted = c * contract(votes, d_s, DIM)
+def _couplings_gradient(d_c: Tensor, votes: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
+    """Returns these children's share of the gradient of `running`, and that of their logits."""
+    weighted = c * d_c
     d_logits = barrier(weighted - c * contract(weighted, None, PARENTS))
     return contract(votes, d_logits, CHILDREN), d_logits
+
+
+def _iteration_gradient(d_s: Tensor, votes: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
+    return _couplings_gradient(contract(votes, d_s, DIM), votes, c)
 
 
 def _votes_gradient(
@@ -74,34 +83,51 @@ def _votes_gradient(
     return ops.matmul(barrier(columns), d_votes), ops.reshape(d_w, w.shape)
 
 
-def route(inputs: Tensor, kernel: Tensor, routings: int) -> Tensor:
+class _Sweeps:
+    """Passes over the votes of u and W. They are stored if they are few, and else made in tiles."""
+
+    def __init__(self, given: Tensor, w: Tensor, size: int) -> None:
+        self.u, self.w, self.size = barrier(given), w, size
+        children, _, parents, _ = w.shape
+        self.stored = _votes(self.u, w, is_tile=False) if size >= children else None
+        self.even = ops.full((children, 1, parents, ops.shape(given)[-1]), 1 / parents, w.dtype)
+        is_stored = self.stored is not None
+        self.total = contract(self.stored, None, CHILDREN) if is_stored else _votes_sum(given, w)
+
+    def __call__(self, function: Callable, likes: list[Tensor], *rows: Tensor) -> Sequence[Tensor]:
+        """Applies `function(votes, *rows)`, which returns a sum and then rows shaped as `likes`."""
+        if self.stored is not None:
+            return function(self.stored, *rows)
+        return tiles.tiled(
+            lambda u, w, *rest: function(_votes(u, w, is_tile=True), *rest),
+            [self.u, self.w, *rows],
+            [ops.zeros_like(self.total), *likes],
+            self.size,
+        )
+
+    def gradients(self, uniform: Tensor, by_parent: list, by_child: list) -> tuple[Tensor, ...]:
+        """Returns those of u and W, where the votes have uniform + Σ by_child·by_parent."""
+        u, w, last = self.u, self.w, functools.partial(_votes_gradient, uniform, by_parent)
+        return tuple(tiles.tiled(last, [u, w, *by_child], [u, ops.zeros_like(w)], self.size))
+
+
+def _tile_size(inputs: Tensor, kernel: Tensor) -> int:
     children, dim, parents, _ = kernel.shape
-    size = tiles.size_for(children, dim * parents, inputs.shape[-1])
+    return tiles.size_for(children, dim * parents, inputs.shape[-1])
+
+
+def route(inputs: Tensor, kernel: Tensor, routings: int) -> Tensor:
+    parents, size = kernel.shape[PARENTS], _tile_size(inputs, kernel)
 
     @ops.custom_gradient
-    def routed(given: Tensor, w: Tensor) -> tuple[Tensor, Callable]:
-        u, batch = barrier(given), ops.shape(given)[-1]
-        stored = _votes(u, w, is_tile=False) if size == children else None
-
-        def sweep(function: Callable, like: Tensor, *rows: Tensor) -> Sequence[Tensor]:
-            """Applies `function(votes, *rows)` to all children. It returns a sum, and rows."""
-            if stored is not None:
-                return function(stored, *rows)
-            return tiles.tiled(
-                lambda u, w, *rest: function(_votes(u, w, is_tile=True), *rest),
-                [u, w, *rows],
-                [ops.zeros_like(first), like],
-                size,
-            )
-
-        c = ops.full((w.shape[0], 1, parents, batch), 1 / parents, u.dtype)
-        first = _votes_sum(given, w) if stored is None else contract(stored, None, CHILDREN)
-        first = first / parents
+    def routed(u: Tensor, w: Tensor) -> tuple[Tensor, Callable]:
+        sweeps = _Sweeps(u, w, size)
+        first, c = sweeps.total / parents, sweeps.even
         running = v = squash(first, DIM)
         iterations = []
         for _ in range(routings - 1):
             running = barrier(running)
-            s, c = sweep(functools.partial(_iteration, running), c)
+            s, c = sweeps(functools.partial(_iteration, running), [c])
             iterations.append((running, c, s))
             v = squash(s, DIM)
             running = running + v
@@ -111,14 +137,46 @@ def route(inputs: Tensor, kernel: Tensor, routings: int) -> Tensor:
             d_v, d_running, by_child, by_parent = ops.expand_dims(upstream, 0), 0.0, [], []
             for before, c, s in reversed(iterations):
                 d_s = barrier(squash_gradient(s, d_v, DIM))
-                d_before, d_logits = sweep(functools.partial(_iteration_gradient, d_s), c, c)
+                d_before, d_logits = sweeps(functools.partial(_iteration_gradient, d_s), [c], c)
                 d_v = d_running = d_running + d_before
                 by_child += [c, d_logits]
                 by_parent += [d_s, before]
             uniform = barrier(squash_gradient(first, d_v, DIM) / parents)
-            last = functools.partial(_votes_gradient, uniform, by_parent)
-            return tuple(tiles.tiled(last, [u, w, *by_child], [u, ops.zeros_like(w)], size))
+            return sweeps.gradients(uniform, by_parent, by_child)
 
         return v[0], gradient
 
     return routed(tiles.padded(inputs, size), barrier(tiles.padded(kernel, size)))
+
+
+def attended_sums(inputs: Tensor, kernel: Tensor, priors: Tensor) -> Tensor:
+    """Returns the sums s of `AttentionRouting`, which is one iteration that starts from Σ û."""
+    scale, size = kernel.shape[DIM] ** -0.5, _tile_size(inputs, kernel)
+
+    @ops.custom_gradient
+    def summed(u: Tensor, w: Tensor, priors: Tensor) -> tuple[Tensor, Callable]:
+        sweeps = _Sweeps(u, w, size)
+        start = barrier(sweeps.total * scale)
+
+        def forwards(votes: Tensor, priors: Tensor) -> Sequence[Tensor]:
+            weights = barrier(_couplings(start, votes) + priors)
+            return contract(votes, weights, CHILDREN), weights
+
+        s, weights = sweeps(forwards, [sweeps.even], priors)
+
+        def gradient(upstream: Tensor) -> tuple[Tensor, ...]:
+            d_s = barrier(upstream)
+
+            def backwards(votes: Tensor, weights: Tensor, priors: Tensor) -> Sequence[Tensor]:
+                d_weights = contract(votes, d_s, DIM)
+                d_priors = ops.sum(d_weights, -1, keepdims=True)
+                return *_couplings_gradient(d_weights, votes, weights - priors), d_priors
+
+            d_start, d_logits, d_priors = sweeps(backwards, [weights, priors], weights, priors)
+            uniform = barrier(d_start * scale)
+            return *sweeps.gradients(uniform, [d_s, start], [weights, d_logits]), d_priors
+
+        return s, gradient
+
+    u, w, priors = (tiles.padded(ops.convert_to_tensor(x), size) for x in (inputs, kernel, priors))
+    return summed(u, barrier(w), priors)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import keras
 
+from common.config import ROUTINGS
 from common.layers.routing.attention import AttentionRouting
 from common.layers.routing.dynamic import dynamic_routing
 from common.layers.routing.em import EMRouting
@@ -15,15 +16,16 @@ __all__ = ["AttentionRouting", "EMRouting", "VariationalRouting", "dynamic_routi
 
 def by_name(name: str, iterations: int) -> Callable | None:
     """Returns a new routing of this name. None stands for the fast form of dynamic routing."""
-    makers: dict[str, Callable] = {
-        "dynamic": lambda: None,
-        "em": lambda: EMRouting(iterations),
-        "variational": lambda: VariationalRouting(iterations),
-        "attention": AttentionRouting,
-    }
-    if name not in makers:
-        raise ValueError(f"routing must be one of {', '.join(makers)}, or a function, not {name!r}")
-    return makers[name]()
+    match name:
+        case "dynamic":
+            return None
+        case "em":
+            return EMRouting(iterations)
+        case "variational":
+            return VariationalRouting(iterations)
+        case "attention":
+            return AttentionRouting()
+    raise ValueError(f"routing must be one of {', '.join(ROUTINGS)}, or a function, not {name!r}")
 
 
 def takes(routing: Callable, keyword: str) -> bool:

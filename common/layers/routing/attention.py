@@ -32,5 +32,9 @@ class AttentionRouting(Routing):
         )
         couplings = softmax(attention, PARENTS)  # C
         sums = sum_of_products(votes, couplings + self.priors, CHILDREN)  # s = Ûᵀ·(C + B)
+        return self.squash(sums), couplings
+
+    def squash(self, sums: Tensor) -> Tensor:
+        """Applies the paper's own squash to sums [1, D, M, B]."""
         lengths = ops.sqrt(total(ops.square(sums), DIM) + TINY)
-        return (1 - ops.exp(-lengths)) * sums / lengths, couplings  # The paper's own squash.
+        return (1 - ops.exp(-lengths)) * sums / lengths

@@ -51,8 +51,10 @@ def moments(votes: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 def standardised(votes: Tensor, activations: Tensor) -> Tensor:
     """Divides each example's votes by their root mean square, weighted by the activations."""
-    _, mean, variance = moments(votes, even_couplings(votes, activations) * activations)
-    mean_square = ops.mean(barrier(variance + ops.square(mean)), (DIM, PARENTS), keepdims=True)
+    weights = even_couplings(votes, activations) * activations
+    sums = sum_of_products(ops.square(votes), weights, CHILDREN)
+    mean_squares = barrier(sums / (total(weights, CHILDREN) + EPSILON))
+    mean_square = ops.mean(mean_squares, (DIM, PARENTS), keepdims=True)
     return barrier(votes * barrier(ops.rsqrt(mean_square + EPSILON)))
 
 

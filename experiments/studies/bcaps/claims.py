@@ -197,8 +197,14 @@ def _causes(c: Claims) -> Iterator[Claim]:
         claim = f"The capsules cause the gain at L = 10: {how}, they beat a dense encoder"
         yield claim, judge, "Ours: controls"
     yield "B-Caps shows more texture", verdicts.untested("it can only be judged by eye"), "Fig. 6"
-    yield "Batch normalisation speeds up learning", verdicts.untested("every run has it")
-    yield "Deeper encoders could use standard noise", verdicts.untested("no run is deeper")
+    yield (
+        "Batch normalisation speeds up learning",
+        verdicts.untested("our study of normalisation answers it"),
+    )
+    yield (
+        "Deeper encoders could use standard noise",
+        verdicts.untested("our study of depth answers it"),
+    )
 
 
 def table(results: Results) -> verdicts.Groups:

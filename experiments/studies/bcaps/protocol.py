@@ -127,7 +127,7 @@ def _on_curves() -> Iterator[tuple[Model, str, int]]:
 
 
 def _cost(config: BCapsConfig) -> float:
-    step = 4 + config.hidden_units / 170
+    step = 20 if config.is_convolutional else 4 + config.hidden_units / 170
     if config.encoder == "capsule":
         step = 4 + config.num_capsules * config.capsule_dim / 512 * (3 + config.latent_dim * 0.7)
     return 8 + step * config.epochs * (config.train_size or 60_000) / 128_000

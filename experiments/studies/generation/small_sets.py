@@ -1,6 +1,7 @@
 """Sets B-Caps at its defaults against PCA of the same size, on images that neither saw.
 
-A set without a test split has a fifth of its images held out. It writes one JSON file.
+A set without a test split has a fifth of its images held out. It writes one JSON file, and
+beside it a picture of each set's reconstructions.
 
 python -m experiments.studies.generation.small_sets --datasets=digits,ORL.mat --out=small.json
 """
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import joblib
+import numpy as np
 
 from bcaps import BCapsConfig
 from common import files
@@ -19,6 +21,7 @@ from common.errors import ConfigError
 from experiments import console, flags
 
 HELD_OUT = 5  # One image in so many.
+SHOWN = 8
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -28,18 +31,21 @@ class Options(Settings):
     latent_dim: int = dataclasses.field(
         default=10, metadata=same_option(BCapsConfig, "latent_dim").metadata
     )
+    encoder: str = same_option(BCapsConfig, "encoder")
+    image_size: tuple[int, ...] | None = same_option(BCapsConfig, "image_size")
     seed: int = same_option(BCapsConfig, "seed")
     threads: int | None = same_option(Execution, "threads")
 
 
-def compare(config: BCapsConfig) -> dict[str, Any]:
-    """Returns the config, metrics and provenance of one data set."""
+def compare(config: BCapsConfig) -> tuple[dict[str, Any], bytes]:
+    """Returns the record of one data set, and a PNG of its first held-out images."""
     from sklearn.decomposition import PCA
 
     import bcaps
     from common import data
-    from common.data.images import Dataset
+    from common.data.images import Dataset, to_bytes
     from common.runs import provenance
+    from common.views import plots
 
     images = data.load(config)
     if not images.held_out:  # The images are shuffled.
@@ -49,14 +55,22 @@ def compare(config: BCapsConfig) -> dict[str, Any]:
     if config.latent_dim > min(train.shape):
         raise ConfigError("latent_dim", f"must be at most {min(train.shape)} for this set's PCA")
     pca = PCA(config.latent_dim, svd_solver="full").fit(train)
-    autoencoder = bcaps.BCapsAutoencoder(config.latent_dim, random_state=config.seed)
+    autoencoder = bcaps.BCapsAutoencoder(
+        config.latent_dim, random_state=config.seed, encoder=config.encoder
+    )
     autoencoder.fit(images.train.pixels)
+    by_pca = pca.inverse_transform(pca.transform(test))
     metrics = {
         "mse_expected": -autoencoder.score(images.test.pixels),
-        "mse_pca": float(((pca.inverse_transform(pca.transform(test)) - test) ** 2).mean()),
+        "mse_pca": float(((by_pca - test) ** 2).mean()),
     }
     used = autoencoder.model_.config.to_dict() | {"dataset": Path(config.dataset).name}
-    return {"config": used, "metrics": metrics, "provenance": provenance.describe(images, {})}
+    ours = autoencoder.inverse_transform(autoencoder.transform(images.test.pixels[:SHOWN]))
+    rows = [x[:SHOWN].reshape(-1, *images.test.shape) for x in (test, ours, by_pca.clip(0, 1))]
+    figure, (axes,) = plots.panels(size=(8, 3))
+    plots.image_grid(axes, to_bytes(np.stack(rows)), ["Held out", "B-Caps", "PCA"])
+    record = {"config": used, "metrics": metrics, "provenance": provenance.describe(images, {})}
+    return record, plots.to_png(figure)
 
 
 def _run(values: Any) -> None:
@@ -67,8 +81,10 @@ def _run(values: Any) -> None:
     devices.configure(threads := options.threads or joblib.cpu_count())
     runs = []
     for name in options.datasets:
-        config = BCapsConfig(dataset=name, latent_dim=options.latent_dim, seed=options.seed)
-        runs.append(compare(config))
+        shared = {field: getattr(options, field) for field in Options.names() & BCapsConfig.names()}
+        run, figure = compare(BCapsConfig(dataset=name, **shared))
+        runs.append(run)
+        files.write_bytes(out.with_name(f"{out.stem}_{len(runs)}.png"), figure)
         files.write_json(out, {"threads": threads, "runs": runs})
         print(
             "{}: B-Caps {mse_expected:.4f}, PCA {mse_pca:.4f}".format(name, **runs[-1]["metrics"])

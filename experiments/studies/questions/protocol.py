@@ -91,8 +91,8 @@ ROUTING = Question(
     _study("routings", _ROUTINGS, reuses="mixers"),
 )
 
-_STANDARD = {"sampling": "standard_normal"}
-_DEEP = {"encoder": "convolutional"}
+_STANDARD: dict[str, Any] = {"sampling": "standard_normal"}
+_DEEP: dict[str, Any] = {"encoder": "convolutional", "batch_size": 128}  # As the shallow one's.
 DEEP, DEEP_STANDARD = "deep, batch statistics", "deep, N(0, 1)"
 DEEP_STANDARD_STD, DEEP_VAE = "deep, N(0, 1), σ as a standard deviation", "deep VAE, N(0, 1)"
 DEEP_WISHART = "deep, N(0, 1), variational routing"
@@ -103,7 +103,7 @@ _DEPTH = {
         "deep, N(0.5, 0.5)": _bcaps("deep_shifted", 3, **_DEEP, sampling="shifted_normal"),
         DEEP_STANDARD_STD: _bcaps("deep_standard_std", 3, **_DEEP, **_STANDARD, sigma="std"),
         DEEP_WISHART: _bcaps("deep_wishart", 3, **_DEEP, **_STANDARD, routing="variational"),
-        DEEP_VAE: _bcaps("deep_vae", 3, encoder="convolutional_vae"),
+        DEEP_VAE: _bcaps("deep_vae", 3, **_DEEP | {"encoder": "convolutional_vae"}),
         "shallow, batch statistics": _bcaps("bcaps_dynamic", 3),
         "shallow, N(0, 1)": _bcaps("bcaps_standard", 3, **_STANDARD),
     }

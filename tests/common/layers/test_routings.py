@@ -7,6 +7,7 @@ import tensorflow as tf
 from scipy import special
 from sklearn.datasets import load_digits
 
+from common.config import ROUTINGS
 from common.layers import (
     CapsuleLengths,
     ConvCaps,
@@ -16,18 +17,34 @@ from common.layers import (
     couplings,
     margin_loss,
 )
+from common.layers.fast import slices, tiles
 from common.layers.routing.variational import digamma
 from tests import reference
 from tests.gradients import check_pull_back, normal, pulled_back
 from tests.helpers import close
 
-ROUTINGS = ["dynamic", "em", "variational", "attention"]
+
+@pytest.fixture
+def small_caches(monkeypatch):
+    """Makes slices of two examples, and tiles of eight children."""
+    for name, value in {"SLICE_BYTES": 0, "STEP": 2, "FEW": 2, "MOST_TILED": 5}.items():
+        monkeypatch.setattr(slices, name, value)
+    monkeypatch.setattr(tiles, "WHOLE_BYTES", 0)
+    monkeypatch.setattr(tiles, "TILE_BYTES", 0)
 
 
-@pytest.mark.parametrize("mode", ["eager", "xla"])
-@pytest.mark.parametrize("routing", ROUTINGS[1:])
-def test_a_routing_and_its_gradients_match_the_loop(random, mode, routing):
-    inputs, cotangent = 0.4 * normal(random, 3, 10, 3), normal(random, 3, 2, 5)
+@pytest.mark.parametrize(
+    ("routing", "mode", "in_parts"),
+    [
+        *((routing, mode, False) for routing in ROUTINGS[1:] for mode in ("eager", "xla")),
+        ("attention", "xla", True),
+        ("em", "xla", True),
+    ],
+)
+def test_a_routing_and_its_gradients_match_the_loop(random, request, routing, mode, in_parts):
+    if in_parts:
+        request.getfixturevalue("small_caches")
+    inputs, cotangent = 0.4 * normal(random, 5, 10, 3), normal(random, 5, 2, 5)
     layer = DigitCaps(2, 5, routing=routing)
     layer.build(inputs.shape)
     layer.set_weights([0.4 * normal(random, *weight.shape) for weight in layer.weights])
@@ -87,6 +104,27 @@ def test_convolutional_capsules_match_the_loop(random, mode, size, strides, padd
     close(tf.function(layer.call, input_signature=any_size)(grid), expected)
 
 
+@pytest.mark.usefixtures("small_caches")
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_windows_in_slices_give_the_same_values_and_gradients(random, is_frozen):
+    grid, layer = normal(random, 1, 3, 3, 1, 3), ConvCaps(2, 4, 2, routings=2)
+    layer.set_transforms(0.3 * normal(random, 2, 4, 4, 3))
+    layer.trainable = not is_frozen
+    cotangent = normal(random, 1, 3, 3, 2, 4)
+    sliced, whole = (
+        keras.tree.flatten(pulled_back(mode, layer, [grid], cotangent, layer.trainable_weights))
+        for mode in ("xla", "eager")
+    )
+    for ours, plain in zip(sliced, whole, strict=True):
+        close(ours, plain, 1e-4)
+
+    any_batch = tf.function(
+        layer.call, jit_compile=True, input_signature=[tf.TensorSpec((None, 3, 3, 1, 3))]
+    )
+    assert "TensorListStack" in str(any_batch.get_concrete_function().graph.as_graph_def())
+    close(any_batch(grid), whole[0])
+
+
 def stack(routing, size=8):
     keras.utils.set_random_seed(0)
     layers = [
@@ -142,8 +180,8 @@ def test_the_couplings_of_nested_layers_have_readable_names(random):
     model = keras.Sequential([keras.Input((4, 4, 1)), *layers])
     shares = tf.function(lambda x: couplings.of_all_layers(model, x))(normal(random, 6, 4, 4, 1))
     shapes = {name: tuple(each.shape) for name, each in shares.items()}
-    assert shapes == {"block/local": (6, 2, 2, 3, 18), "classes": (6, 5, 12)}
-    close(np.sum(shares["block/local"], axis=-2), np.ones((6, 2, 2, 18)))
+    assert shapes == {"block/local": (24, 3, 18), "classes": (6, 5, 12)}
+    close(np.sum(shares["block/local"], axis=-2), np.ones((24, 18)))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,65 @@
+"""Routes a large batch a slice at a time, so that a slice's votes stay in a CPU's cache.
+
+The backward pass routes each slice again instead of storing its votes. Time then grows only in
+proportion to the batch, and memory only with the layer's inputs. `ConvCaps` gains most, since each
+window of each image counts as an example.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from common.backend import xla
+from common.backend.xla import Tensor, barrier
+from common.layers.fast import tiles
+
+SLICE_BYTES = 2 << 20
+STEP = 16  # A slice holds a multiple of this many examples, which fill the vector units.
+FEW = 3  # So few slices save less than routing them twice costs.
+MOST_TILED = 512  # In a larger batch, the smallest tile of children no longer fits the cache.
+
+
+def applied(route: Callable[[Tensor], Tensor], children: Tensor, votes: int, tiled: bool) -> Tensor:
+    """Applies `route`, which must treat each example alone, to children [B, N, d].
+
+    Each example has this many votes. A form that is `tiled` takes its children a few at a time,
+    which is quicker, until the batch is too large for even a few. A GPU takes all at once.
+    """
+    size = STEP * max(1, round(SLICE_BYTES / (4 * votes * STEP)))
+    batch = children.shape[0] or 128
+    gains = batch > FEW * size
+    if tiled:
+        gains &= batch > MOST_TILED and 4 * votes * batch > tiles.WHOLE_BYTES
+    is_tuned = xla.is_compiling() and xla.is_on_cpu()
+    return _in_slices(route, children, size) if gains and is_tuned else route(children)
+
+
+def _in_slices(route: Callable[[Tensor], Tensor], children: Tensor, size: int) -> Tensor:
+    import tensorflow as tf
+
+    @tf.custom_gradient
+    def routed(slices: Tensor) -> tuple[Tensor, Callable]:
+        def gradient(upstream: Tensor, variables: Any = ()) -> Any:
+            def step(index: Tensor, d_slices: Any, sums: list[Tensor]) -> tuple:
+                with tf.GradientTape() as tape:
+                    tape.watch(given := barrier(slices[index]))
+                    parents = route(given)
+                d_given, d_weights = tape.gradient(
+                    parents, (given, list(variables)), upstream[index], unconnected_gradients="zero"
+                )
+                sums = list(map(tf.add, sums, d_weights))
+                return index + 1, d_slices.write(index, barrier(d_given)), sums
+
+            count = tf.shape(slices)[0]
+            stored = tf.TensorArray(slices.dtype, count, element_shape=slices.shape[1:])
+            start = 0, stored, [tf.zeros(each.shape, each.dtype) for each in variables]
+            _, d_slices, sums = tf.while_loop(
+                lambda *_: True, step, start, maximum_iterations=count
+            )
+            return (d_slices.stack(), sums) if variables else d_slices.stack()
+
+        return tf.map_fn(route, slices, fn_output_signature=tf.float32), gradient
+
+    batch = tf.shape(children)[0]
+    padded = tf.pad(children, [(0, -batch % size), (0, 0), (0, 0)])
+    parents = routed(tf.reshape(padded, (-1, size, *children.shape[1:])))
+    return tf.reshape(parents, (-1, *parents.shape[2:]))[:batch]

@@ -1,0 +1,151 @@
+"""Applies each question's rule to its runs, and words the answer."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from common.runs.record import Record
+from experiments.report import curves, intervals, wording
+from experiments.report.intervals import Interval
+from experiments.report.results import Missing, Results
+from experiments.report.tables import Column
+from experiments.report.verdicts import MARGINS
+from experiments.studies.plan import Run
+from experiments.studies.questions import protocol as study
+
+
+class Score(NamedTuple):
+    column: Column
+    of: Callable[[Record], float]
+    unit: str = ""
+
+
+def _under_pgd(run: Record, strength: float = study.JUDGED_STRENGTH) -> float:
+    rows = run.metrics["robustness"]
+    return curves.along(rows, "pgd", "mse")[curves.along(rows, "pgd", "strength").index(strength)]
+
+
+ACCURACY = Score(
+    Column("Accuracy by activation (%)", 1, 100),
+    lambda run: run.metrics["accuracy_activation"],
+    "points",
+)
+ERROR = Score(Column("MSE", 4), lambda run: run.metrics["mse"])
+MEAN_ERROR = Score(Column("MSE, mean of the epochs", 4), lambda run: run.curve("test_mse").mean())
+CLEAN = Score(Column("MSE when clean", 4), lambda run: _under_pgd(run, 0.0))
+ATTACKED = Score(Column("MSE under PGD", 4), _under_pgd)
+RISE = Score(Column("Rise of the MSE", 4), lambda run: _under_pgd(run) - CLEAN.of(run))
+
+
+def difference(
+    results: Results, runs: Sequence[Run], baseline: Sequence[Run], score: Score
+) -> Interval:
+    """Returns the interval of a row minus its baseline, paired by seed."""
+    by_seed = [
+        {run.config["seed"]: score.of(run) for run in results.finished(each)}
+        for each in (runs, baseline)
+    ]
+    differences = [x - by_seed[1][seed] for seed, x in by_seed[0].items() if seed in by_seed[1]]
+    if len(differences) < 2:
+        raise Missing
+    return intervals.mean(differences)
+
+
+def _side(interval: Interval, above: str, below: str, neither: str, mark: float = 0.0) -> str:
+    low, high = interval.ends
+    return above if low > mark else below if high < mark else neither
+
+
+def _words(interval: Interval, score: Score) -> str:
+    return wording.difference(interval, score.column, score.unit)
+
+
+def _against_first(results: Results, rows: study.Rows, score: Score) -> dict[str, Interval]:
+    (_, baseline), *others = rows.items()
+    return {title: difference(results, runs, baseline, score) for title, runs in others}
+
+
+class Answer(NamedTuple):
+    verdict: str
+    evidence: str
+
+
+def mixers(results: Results) -> Answer:
+    gains = _against_first(results, study.MIXERS.panels["CVL"], ACCURACY)
+    verdict = _side(gains["CV sampling"], "Yes", "No, it harms", "No gain shows")
+    parts = (f"with {title}, {_words(gain, ACCURACY)}" for title, gain in gains.items())
+    return Answer(verdict, f"Against no mixing, the accuracy is: {'; '.join(parts)}.")
+
+
+def routings(results: Results) -> Answer:
+    verdicts, sentences = [], []
+    for model, rows in study.ROUTING.panels.items():
+        score, name = (ACCURACY, "accuracy") if model == "CVL" else (ERROR, "MSE")
+        changes = _against_first(results, rows, score)
+        clear = [
+            f"with {title} routing, {_words(change, score)}"
+            for title, change in changes.items()
+            if _side(change, "clear", "clear", "")
+        ]
+        verdicts.append(f"{'yes' if clear else 'no difference shows'} in {model}")
+        if clear:
+            sentences.append(
+                f"Against dynamic routing, the {name} of {model} is: {'; '.join(clear)}."
+            )
+    verdict = ", and ".join(verdicts)
+    return Answer(verdict[0].upper() + verdict[1:], " ".join(sentences))
+
+
+def depth(results: Results) -> Answer:
+    changes = _against_first(results, study.DEPTH.panels["B-Caps"], ERROR)
+    verdict = _side(changes[study.DEEP_STANDARD], "No", "Yes", "Undecided", MARGINS["mse"])
+    standard, wishart, std = (
+        _words(changes[title], ERROR)
+        for title in (study.DEEP_STANDARD, study.DEEP_WISHART, study.DEEP_STANDARD_STD)
+    )
+    return Answer(
+        verdict,
+        f"With N(0, 1) in place of the batch's statistics, the deep encoder's MSE is {standard}. "
+        f"With variational routing too, it is {wishart}. If σ is read as a standard deviation, "
+        f"which lets the noise shrink, it is {std}.",
+    )
+
+
+def _in_each_panel(
+    results: Results,
+    question: study.Question,
+    score: Score,
+    words: tuple[str, str, str],
+    where: str,
+) -> tuple[str, str]:
+    """Judges each panel's second row against its first. Returns the verdict and the changes."""
+    changes = {
+        title: next(iter(_against_first(results, rows, score).values()))
+        for title, rows in question.panels.items()
+    }
+    sides = {title: _side(change, *words) for title, change in changes.items()}
+    verdict = ", and ".join(f"{side} {where} {title}" for title, side in sides.items())
+    if len(distinct := set(sides.values())) == 1:
+        verdict = distinct.pop()
+    parts = (f"{_words(change, score)} {where} {title}" for title, change in changes.items())
+    return verdict[0].upper() + verdict[1:], ", and ".join(parts)
+
+
+def robustness(results: Results) -> Answer:
+    words = ("no, less robust", "yes", "no difference shows")
+    verdict, changes = _in_each_panel(results, study.ROBUSTNESS, RISE, words, "on")
+    return Answer(verdict, f"Under PGD, the rise of its error is, against the VAE's, {changes}.")
+
+
+def normalisation(results: Results) -> Answer:
+    words = ("no, it slows it", "yes", "no difference shows")
+    verdict, changes = _in_each_panel(results, study.BATCH_NORM, MEAN_ERROR, words, "at")
+    return Answer(verdict, f"With it, the MSE over the first epochs is {changes}.")
+
+
+def of(results: Results) -> Answer | None:
+    """Returns the answer of this study, if every row has two seeds and the scores that it needs."""
+    rules = {rule.__name__: rule for rule in (mixers, routings, depth, robustness, normalisation)}
+    try:
+        return rules[results.plan.study.name](results)
+    except Missing:
+        return None
