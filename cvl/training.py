@@ -51,8 +51,8 @@ class CVLTask(ImageTask):
         self._closest = Batched(self._closest_in_batch, size, xla)
         self._latest: dict[str, tuple[int, Any]] = {}
 
-    def _closest_in_batch(self, images: Tensor) -> Tensor:
-        return ops.argmin(self.model.errors(self.model(images), images), axis=1)
+    def _closest_in_batch(self, images: Tensor, capsules: Tensor) -> Tensor:
+        return ops.argmin(self.model.errors(capsules, images), axis=1)
 
     def examples(self, epoch: int) -> Iterator[dict[str, np.ndarray]]:
         """Section IV-A: as many CV samples as training images. Each image is each source once."""
@@ -86,16 +86,18 @@ class CVLTask(ImageTask):
             self._latest[name] = step, compute(self.data.test.pixels)
         return self._latest[name][1]
 
-    def assignment(self) -> Assignment:
-        def compute(pixels: np.ndarray) -> Assignment:
-            weights = self.config.prototype_weights
-            return Assignment.of(self._encode.parts(pixels), self._stored_clusters, weights)
+    def _test_capsules(self) -> np.ndarray:
+        return self._once_a_step("capsules", self._encode)
 
-        return self._once_a_step("assignment", compute)
+    def assignment(self) -> Assignment:
+        known = self._stored_clusters, self.config.prototype_weights
+        return self._once_a_step(
+            "assignment", lambda _: Assignment.of([self._test_capsules()], *known)
+        )
 
     def closest(self) -> np.ndarray:
         """Returns the capsule [N] that reconstructs each test image best: the second rule."""
-        return self._once_a_step("closest", self._closest)
+        return self._once_a_step("closest", lambda x: self._closest(x, self._test_capsules()))
 
     @functools.cached_property
     def _stored_clusters(self) -> np.ndarray:

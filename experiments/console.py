@@ -1,5 +1,7 @@
 """What every command does alike: flags in, progress on stderr, and one line for a user's error."""
 
+import atexit
+import gc
 import io
 import logging
 import signal
@@ -56,6 +58,10 @@ def command(
     The flag that `positional` names may be given as a bare argument.
     """
     devices.quiet()
+    # TensorFlow's import makes a million objects that live on. At its usual pace, Python's
+    # collector spends over a second on walking them, and again at the exit.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack α, or a file's name.
         sys.stdout.reconfigure(errors="backslashreplace")
     log_to_stderr()

@@ -22,12 +22,12 @@ def as_rgb(pixels: np.ndarray) -> Image.Image:
 
 
 def read(path: str, least: int) -> Image.Image:
-    """Reads a picture. A JPEG may come smaller than it is, with no side below `least`."""
+    """Reads a picture. It may come smaller than it is, with no side below `least`."""
     with _READING:
         contents = pictures.find([(path, path, TRAIN, "")], skip=True)
         for bad in contents.bad:
             raise pictures.BadPicture(*bad)
-        pixels = next(contents.parts[0].blocks(least))[0]
+        pixels = next(contents.parts[0].blocks(least, shrinks_all=True))[0]
     if pixels.dtype != np.uint8:
         if not np.isfinite(pixels).all():
             raise pictures.BadPicture(path, "it has a pixel that is NaN or infinite")

@@ -20,6 +20,7 @@ from common.graph.pixel_match import TURNS, Box
 SIDE = 32  # A signature is a grey picture of this many pixels a side.
 VIEW = 10  # Candidates are first compared at this size.
 CANDIDATES = 3  # Each picture proposes this many neighbours in each of two spaces.
+PROBED = 6  # A copy lies so near its original that these few cells of an index hold it.
 # The spans of a side that a crop is first tried at. The alignment finds those in between.
 SPANS = np.array([(0, 1), (0.05, 0.95), (0.1, 0.9), (0.17, 0.83), (0, 0.9), (0.1, 1)])
 SPANS = np.concatenate([SPANS, [(0, 0.8), (0.2, 1)]])
@@ -129,7 +130,7 @@ def _candidates(pictures: Pictures, rows: np.ndarray, vectors: np.ndarray) -> sp
     """Returns how much [N, N] of one picture another shows, for pairs whose signatures match."""
     pairs = [np.empty((0, 2), int)]
     for points in (vectors[rows], _turn_free(pictures.signatures[rows])) * (len(rows) > 1):
-        near = rows[neighbours.nearest(points, CANDIDATES)[1]]
+        near = rows[neighbours.nearest(points, CANDIDATES, probed=PROBED)[1]]
         pairs.append(np.stack([np.repeat(rows, near.shape[1]), near.ravel()], axis=1))
     both_ways = np.unique(np.concatenate([*pairs, *(each[:, ::-1] for each in pairs)]), axis=0)
     shares = sparse.dok_array((len(vectors), len(vectors)))

@@ -16,14 +16,16 @@ SHOWN = 12  # A gallery shows this many neighbours.
 OUTLIER_NEIGHBOURS = 10  # The mean distance to this many neighbours is the outlier score.
 
 
-def _approximate(points: np.ndarray, queries: np.ndarray, count: int) -> tuple[np.ndarray, ...]:
+def _approximate(
+    points: np.ndarray, queries: np.ndarray, count: int, probed: int
+) -> tuple[np.ndarray, ...]:
     import faiss
 
     if sys.platform == "darwin":  # Its OpenMP runtime and scikit-learn's crash each other there.
         faiss.omp_set_num_threads(1)
     points, queries, size = points.astype("f"), queries.astype("f"), points.shape[1]
     index = faiss.IndexIVFFlat(faiss.IndexFlatL2(size), size, len(points) // CELL)
-    index.cp.niter, index.cp.max_points_per_centroid, index.nprobe = 6, 40, PROBED
+    index.cp.niter, index.cp.max_points_per_centroid, index.nprobe = 6, 40, probed
     index.train(points)
     index.add(points)
     squares, rows = index.search(queries, count)
@@ -33,17 +35,17 @@ def _approximate(points: np.ndarray, queries: np.ndarray, count: int) -> tuple[n
 
 
 def nearest(
-    points: np.ndarray, count: int, of: np.ndarray | None = None
+    points: np.ndarray, count: int, of: np.ndarray | None = None, probed: int = PROBED
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns the distances and rows [N, count] of each point's neighbours, nearest first.
 
-    `of` names the rows to answer for, if not all.
+    `of` names the rows to answer for, if not all. Among many points, `probed` cells are searched.
     """
     count, own = min(count, len(points) - 1), np.arange(len(points)) if of is None else of
     queries = points if of is None else points[of]
     uses_tree = points.shape[1] <= MOST_TREE_FEATURES
     if len(points) > MOST_EXACT and not uses_tree:
-        distances, rows = _approximate(points, queries, count + 1)
+        distances, rows = _approximate(points, queries, count + 1, probed)
     else:
         search = NearestNeighbors(
             n_neighbors=count + 1, algorithm="kd_tree" if uses_tree else "brute"

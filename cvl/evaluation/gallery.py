@@ -1,7 +1,7 @@
 """A CVL run's gallery and its table of clusters, over the test and the training images."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,6 @@ from common.graph import neighbours
 from common.graph.duplicates import Duplicates
 from common.runs import spreadsheets
 from common.runs.record import Record
-from common.training.steps import Batched
 from common.views import pages
 from common.views.album import Album
 from cvl.model import CVL
@@ -34,15 +33,19 @@ def _thumbnails(run: Record, names: list[str]) -> dict[int, bytes]:
     return thumbnails
 
 
-def of_run(run: Record, model: CVL, data: Dataset) -> tuple[Callable[[], str], dict[str, bytes]]:
-    """Returns the function that renders the gallery, and the files that go beside it."""
-    splits: dict[str, Images] = {"test": data.test} if data.held_out else {}
-    splits["train"] = data.train
+def of_run(
+    run: Record, model: CVL, data: Dataset, encoded: Mapping[str, Iterable[np.ndarray]]
+) -> tuple[Callable[[], str], dict[str, bytes]]:
+    """Returns the function that renders the gallery, and the files that go beside it.
+
+    `encoded` yields the capsules [n, m, v] of each split that is shown, some images at a time.
+    """
+    splits: dict[str, Images] = {split: getattr(data, split) for split in encoded}
     most = min(MOST_SHOWN, MOST_VALUES // data.train.pixels[0].size)
-    encode, rows, vectors = Batched(model, model.config.batch_size), [], list[np.ndarray]()
+    rows, vectors = [], list[np.ndarray]()
     for split, images in splits.items():
         lengths = []
-        for capsules in encode.parts(images.pixels):
+        for capsules in encoded[split]:
             lengths.append(np.linalg.norm(capsules, axis=-1))
             vectors += list(capsules.reshape(len(capsules), -1)[: most - len(vectors)])
         activations, stored = np.concatenate(lengths), model.stored_clusters(images.pixels)

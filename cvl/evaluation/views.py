@@ -26,7 +26,11 @@ def _space(run: Record, model: CVL, assignment: Assignment) -> explorer.Space:
 
 
 def of_run(run: Record, model: CVL, data: Dataset) -> Views:
-    capsules = Batched(model, model.config.batch_size).parts(data.test.pixels)
+    encode = Batched(model, model.config.batch_size)
+    capsules = list(encode.parts(data.test.pixels))
+    splits = {"test": capsules} if data.held_out else {}
     assignment = Assignment.of(capsules, run.arrays["clusters"], model.config.prototype_weights)
-    page, files = gallery.of_run(run, model, data)
+    page, files = gallery.of_run(
+        run, model, data, {**splits, "train": encode.parts(data.train.pixels)}
+    )
     return Views(figures.of_run(run), page, _space(run, model, assignment), files)

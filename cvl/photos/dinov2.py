@@ -12,6 +12,7 @@ from keras import layers, ops
 
 from common.backend.xla import Tensor
 from common.errors import ConfigError
+from cvl.photos import bfloat16
 
 MEAN, SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # Of ImageNet's channels.
 CUBIC = -0.75  # PyTorch's bicubic kernel. TensorFlow's has −0.5, which would move every position.
@@ -37,6 +38,8 @@ def _positions(stored: np.ndarray, side: int) -> np.ndarray:
 
 
 def _dense(x: Tensor, kernel: np.ndarray, bias: np.ndarray) -> Tensor:
+    if bfloat16.is_faster():
+        return bfloat16.Dense(kernel, bias)(x)
     layer = layers.Dense(len(bias), kernel_initializer="zeros")
     outputs = layer(x)
     layer.set_weights([kernel, bias])

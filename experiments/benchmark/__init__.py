@@ -18,7 +18,8 @@ from experiments import console, flags
 log = logging.getLogger(__name__)
 
 GROUPS = ("layers", "routings", "cvl", "bcaps", "start", "svm", "commands", "vectors", "estimators")
-ON_REQUEST = ("backbone", "photos")  # They need PyTorch, and a folder.
+# These need a checkout, the backbone's weights, PyTorch or a folder.
+ON_REQUEST = ("capsnet", "backbone", "photos", "decoding", "library")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -37,22 +38,25 @@ class Options(Settings):
         "PyTorch layers to time, each built as Class(children, child_dim, parents, dim, routings).",
         Rule(lambda name: all(name.partition(":")), "written as module:Class"),
     )
-    routing_baseline: str | None = option(
+    peers: str | None = option(
         None,
-        "A function from (routing, shape, batch) to outside layers' calls to time, by their names.",
+        "A function that builds outside code for the groups routings and capsnet. "
+        "docs/performance.md describes it.",
         Rule(lambda name: all(name.partition(":")), "written as module:function"),
     )
     dataset: str = option("mnist", "The images for the steps, the SVM and the commands.")
     data_dir: str | None = option(None, "As for training.")
     photos: str | None = option(None, "The folder of photographs for that group.")
+    large_photos: str | None = option(None, "A folder of large picture files, for decoding.")
     threads: int | None = option(None, "CPU threads for each side. Unset: all.", POSITIVE)
     rounds: int = option(15, "Timings of each side, taken in turn.", POSITIVE)
 
 
 def _benchmark(values: Any) -> None:
     options = flags.read(values, Options)
-    if "photos" in options.only and not options.photos:
-        raise ConfigError("photos", "must name a folder for that group")
+    for group, flag in {"photos": "photos", "decoding": "large_photos"}.items():
+        if group in options.only and not getattr(options, flag):
+            raise ConfigError(flag, f"must name a folder for the group {group}")
     from common import data, files
     from common.backend import devices
     from common.config import Config

@@ -18,14 +18,14 @@ from experiments.benchmark import peers, sides, timing
 from experiments.benchmark import photos as clustering
 from experiments.benchmark import routings as routed_layers
 from experiments.benchmark.output import Row, faster
-from experiments.benchmark.timing import Measure
+from experiments.benchmark.timing import Measure, keras_ways
 
 SHAPES = ((128, 8, 10, 12), (1152, 8, 10, 16))
 SVM_IMAGES = 10_000
-SVM_ROUNDS = 3
+FEW_ROUNDS = 3
 STARTS = 3
 
-routings, estimators = routed_layers.rows, estimator_calls.rows
+routings, capsnet, estimators = routed_layers.rows, routed_layers.capsnet, estimator_calls.rows
 
 
 def _floor(count: int, product: Measure) -> tuple[str, Measure]:
@@ -39,26 +39,33 @@ def layers(options: Any) -> list[Row]:
     rows, others = [], {"textbook": "a textbook einsum layer"}
     others |= {options.baseline: options.baseline} if options.baseline else {}
     for shape in SHAPES:
-        builders = {kind: partial(sides.layer, kind, shape) for kind in ("ours", *others)}
-        torch = {
-            f"{name}, {how}": peers.torch_layer(name, shape, how != "eager", options.threads)
-            for name in options.torch_baseline or ()
-            for how in ("eager", "torch.compile")
+        builders = {
+            kind: keras_ways(partial(sides.layer, kind, shape)) for kind in ("ours", *others)
         }
-        beside = torch | {"product": sides.square_product()}
-        times = timing.fastest(builders, options.rounds, beside=beside)
+        torch = {
+            name: {
+                how: partial(peers.torch_layer, name, shape, how != "eager", options.threads)
+                for how in ("eager", "torch.compile")
+            }
+            for name in options.torch_baseline or ()
+        }
+        times = timing.fastest(
+            builders | torch, options.rounds, 1, {"product": sides.square_product()}
+        )
         title, ours = "DigitCaps {}×{} → {}×{}".format(*shape), times["ours"]
         rows.append(Row(title, ours, *_floor(sides.layer_multiply_adds(shape), times["product"])))
         rows += [faster(title, ours, name, times[kind]) for kind, name in others.items()]
         rows += [faster(title, ours, name, times[name]) for name in torch]
-    sizes = {str(n): partial(sides.layer, "ours", (n, *SHAPES[0][1:])) for n in (1280, 128)}
+    sizes = {
+        str(n): keras_ways(partial(sides.layer, "ours", (n, *SHAPES[0][1:]))) for n in (1280, 128)
+    }
     many, few = timing.fastest(sizes, options.rounds).values()
     return [*rows, Row("DigitCaps, 1280 children", many, "128 children", few)]
 
 
 def cvl(options: Any) -> list[Row]:
     source = options.dataset, options.data_dir
-    builders = {kind: partial(sides.cvl_steps, kind, *source) for kind in sides.LAYERS}
+    builders = {kind: keras_ways(partial(sides.cvl_steps, kind, *source)) for kind in sides.LAYERS}
     times = timing.fastest(
         builders, options.rounds, sides.STEPS, {"product": sides.square_product()}
     )
@@ -73,7 +80,9 @@ def bcaps(options: Any) -> list[Row]:
     rows = []
     for size in (2, 10):
         builders = {
-            encoder: partial(sides.bcaps_steps, encoder, size, options.dataset, options.data_dir)
+            encoder: keras_ways(
+                partial(sides.bcaps_steps, encoder, size, options.dataset, options.data_dir)
+            )
             for encoder in ("capsule", "dense")
         }
         ours, dense = timing.fastest(builders, options.rounds, sides.STEPS).values()
@@ -113,7 +122,7 @@ def svm(options: Any) -> list[Row]:
         "ours": partial(predict, "ours", SVM.from_svc(svc)),
         "svc": partial(predict, "svc", svc),
     }
-    times = timing.interleaved(calls, min(options.rounds, SVM_ROUNDS), warm_up=0)
+    times = timing.interleaved(calls, min(options.rounds, FEW_ROUNDS), warm_up=0)
     np.testing.assert_array_equal(labels["ours"], labels["svc"])
     title = f"SVM prediction, {len(test):,} images, {len(svc.support_):,} support vectors"
     return [faster(title, Measure.of(times["ours"]), "SVC.predict", Measure.of(times["svc"]))]
@@ -146,9 +155,26 @@ def backbone(options: Any) -> list[Row]:
 
 def photos(options: Any) -> list[Row]:
     with tempfile.TemporaryDirectory() as out:
-        first, again = (clustering.command(Path(options.photos), Path(out)) for _ in range(2))
+        run = partial(clustering.command, Path(options.photos), Path(out))
+        first, again = run(), run("--num_clusters=7")
         count = len(Path(out, "clusters.csv").read_bytes().splitlines()) - 1
-    return [Row(f"capsules-cluster on {count:,} photographs, again", again, "the first run", first)]
+    title = f"capsules-cluster on {count:,} photographs, again with another count"
+    return [Row(title, again, "the first run", first)]
+
+
+def decoding(options: Any) -> list[Row]:
+    rows = []
+    for suffix, calls in clustering.large_files(Path(options.large_photos)).items():
+        times = timing.interleaved(calls, min(options.rounds, FEW_ROUNDS), warm_up=1).values()
+        ours, plain = (Measure.of(np.divide(each, clustering.LARGE_FILES)) for each in times)
+        title = f"Reading and embedding a large {suffix} file"
+        rows.append(faster(title, ours, "Pillow, and then the same backbone", plain))
+    return rows
+
+
+def library(options: Any) -> list[Row]:
+    many, few = map(clustering.on_cached_pictures, (200_000, 20_000))
+    return [Row("capsules-cluster on 200,000 cached pictures", many, "20,000", few)]
 
 
 def vectors(options: Any) -> list[Row]:

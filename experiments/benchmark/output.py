@@ -43,6 +43,7 @@ def _cell(measure: Measure) -> str:
     varies = measure.low < measure.high
     spread = f" ({_number(measure.low)}–{_number(measure.high)})" if varies else ""
     memory = f"{measure.peak_mb:,.0f} MB" if measure.peak_mb else ""
+    memory += f" ({measure.total_mb:,.0f} in all)" if memory and measure.total_mb else ""
     value = f"{_number(measure.median)} {measure.unit}{spread}"
     return ", ".join(filter(None, (value, measure.how, memory)))
 

@@ -1,7 +1,9 @@
 """The sides of the groups that time capsules-cluster."""
 
 import concurrent.futures
+import functools
 import importlib
+import itertools
 import subprocess
 import sys
 import tempfile
@@ -11,12 +13,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 from sklearn.datasets import make_blobs
 
 from common.errors import UserError
-from cvl.photos import backbone, dinov2
+from cvl.photos import backbone, cache, dinov2, embedding
+from cvl.photos import folder as grouping_folder
 from experiments.benchmark import timing
 from experiments.benchmark.timing import Measure
+
+LARGE_FILES = 32
 
 
 def backbones(threads: int) -> dict[str, Callable]:
@@ -38,13 +44,13 @@ def backbones(threads: int) -> dict[str, Callable]:
             tokens = model(pixels.permute(0, 3, 1, 2)).pooler_output
         return torch.nn.functional.normalize(tokens).numpy()
 
-    np.testing.assert_allclose(ours(crops), theirs(), atol=1e-4)
+    np.testing.assert_allclose(np.sum(ours(crops) * theirs(), axis=1), 1, atol=1e-3)
     return {"ours": lambda: ours(crops), "theirs": theirs}
 
 
-def command(source: Path, out: Path) -> Measure:
-    """Times the whole of capsules-cluster, with no count given."""
-    arguments = [sys.executable, "-m", "experiments.cluster", str(source), f"--out={out}"]
+def command(source: Path, out: Path, *flags: str) -> Measure:
+    """Times the whole of capsules-cluster."""
+    arguments = [sys.executable, "-m", "experiments.cluster", str(source), f"--out={out}", *flags]
     start = time.perf_counter()
     with (
         subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process,
@@ -63,3 +69,50 @@ def on_vectors(count: int) -> Measure:
         vectors, _ = make_blobs(count, 384, centers=20, cluster_std=12, random_state=0)
         np.save(path := Path(folder, "vectors.npy"), np.float32(vectors))
         return command(path, Path(folder, "out"))
+
+
+def large_files(folder: Path) -> dict[str, dict[str, Callable]]:
+    """Returns, for each suffix in the folder, two calls that each embed LARGE_FILES such files."""
+    network = backbone.loaded(backbone.DEFAULT)
+
+    def plainly(paths: list[str]) -> np.ndarray:
+        return network(np.stack([backbone.crop(Image.open(path).convert("RGB")) for path in paths]))
+
+    calls: dict[str, dict[str, Callable]] = {}
+    for suffix in sorted({path.suffix.lower() for path in folder.glob("*.*")}):
+        same = (str(path) for path in sorted(folder.iterdir()) if path.suffix.lower() == suffix)
+        paths = list(itertools.islice(itertools.cycle(same), LARGE_FILES))
+        ours = functools.partial(
+            embedding.of_files, paths, network.name, network.size, network.digest
+        )
+        calls[suffix] = {"ours": ours, "plain": functools.partial(plainly, paths)}
+    return calls
+
+
+def write_cached_pictures(count: int, pictures: Path, out: Path) -> None:
+    """Writes small pictures of noise, and a cache that gives them the vectors of twenty classes."""
+    random = np.random.default_rng(0)
+    vectors, _ = make_blobs(count, 384, centers=20, cluster_std=12, random_state=0)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    paths = [pictures / f"{row // 1000}" / f"{row}.jpg" for row in range(count)]
+    for path in paths:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(random.integers(0, 256, (24, 32, 3), np.uint8)).save(path)
+
+    def embedded(path: str) -> embedding.Embedded:
+        vector = vectors[int(Path(path).stem)]
+        return embedding.Embedded(embedding.digest_of(path), vector, Path(path).read_bytes())
+
+    def in_place_of_the_backbone(_: Callable, chunks: Any) -> Any:
+        return (list(map(embedded, chunk)) for chunk in chunks)
+
+    with grouping_folder.claimed(out, pictures), cache.EmbeddingCache.opened(out) as opened:
+        network = backbone.loaded(backbone.DEFAULT)
+        opened.embeddings(list(map(str, paths)), network, in_place_of_the_backbone)
+
+
+def on_cached_pictures(count: int) -> Measure:
+    with tempfile.TemporaryDirectory() as folder:
+        pictures, out = Path(folder, "pictures"), Path(folder, "out")
+        write_cached_pictures(count, pictures, out)
+        return command(pictures, out)

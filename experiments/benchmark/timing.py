@@ -1,6 +1,10 @@
 """Interleaved timings, and peak memory in a process of its own."""
 
 import concurrent.futures
+import ctypes
+import functools
+import gc
+import platform
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -11,7 +15,8 @@ import psutil
 from common.backend import devices
 from experiments.runner import processes
 
-POLL_SECONDS = 0.01
+POLL_SECONDS = 0.002
+WATCHED_SECONDS = 0.5
 
 
 class Measure(NamedTuple):
@@ -23,6 +28,7 @@ class Measure(NamedTuple):
     unit: str = "ms"
     how: str = ""
     peak_mb: float | None = None
+    total_mb: float | None = None  # The peak, if building and compiling count too.
 
     @classmethod
     def of(cls, values: Sequence[float] | np.ndarray, *rest: Any) -> "Measure":
@@ -53,41 +59,67 @@ def peak_mb(pid: int, running: Callable[[], bool]) -> float:
     return peak / 1e6
 
 
-def _ready() -> tuple[int, int]:
+_built: list[Callable] = []  # In the process whose memory is watched, it holds the side's call.
+
+
+def _at_rest() -> tuple[int, float]:
+    """Returns this process's id, and its megabytes once it has handed back what it has freed."""
     devices.tensorflow().zeros(1)
-    return psutil.Process().pid, psutil.Process().memory_info().rss
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+    return psutil.Process().pid, psutil.Process().memory_info().rss / 1e6
 
 
-def _exercise(build: Callable, xla: bool) -> None:
-    call = build(xla)
-    for _ in range(3):
-        call()
+def _build(build: Callable) -> None:
+    _built.append(build())
+    _built[0]()
 
 
-def _added_mb(build: Callable, xla: bool) -> float:
-    """Returns the memory that building, compiling and running a side adds to a fresh process."""
+def _repeat() -> None:
+    end = time.perf_counter() + WATCHED_SECONDS
+    while time.perf_counter() < end:
+        _built[0]()
+
+
+def _memory(build: Callable) -> tuple[float, float]:
+    """Returns the megabytes that a compiled call needs, and those with building and compiling."""
     with concurrent.futures.ProcessPoolExecutor(1, processes.context()) as pool:
-        pid, before = pool.submit(_ready).result()
-        job = pool.submit(_exercise, build, xla)
-        peak = peak_mb(pid, lambda: not job.done())
-        job.result()
-    return peak - before / 1e6
+
+        def levels(*work: Any) -> tuple[float, float]:
+            pid, before = pool.submit(_at_rest).result()
+            job = pool.submit(*work)
+            peak = peak_mb(pid, lambda: not job.done())
+            job.result()
+            return before, peak
+
+        (fresh, compiling), (built, running) = levels(_build, build), levels(_repeat)
+    return running - built, max(compiling, running) - fresh
+
+
+Builders = Mapping[str, Callable[[], Callable]]  # Each can be pickled, and returns a call to time.
+
+
+def keras_ways(build: Callable[[bool], Callable]) -> Builders:
+    """Returns the builders of a Keras side as a plain graph and under XLA."""
+    return {how: functools.partial(build, how == "XLA") for how in ("graph", "XLA")}
 
 
 def fastest(
-    sides: Mapping[str, Callable],
+    sides: Mapping[str, Builders],
     rounds: int,
     per: int = 1,
     beside: Mapping[str, Callable] | None = None,
 ) -> dict[str, Measure]:
-    """Times each side as a graph and under XLA, all in turn, and keeps its faster compilation.
+    """Times each side in each of its ways, all in turn, and keeps each side's fastest way.
 
     A side's call does its work `per` times. The calls `beside` take their turns as they are.
     """
-    calls = {(name, xla): build(xla) for name, build in sides.items() for xla in (False, True)}
+    calls = {(name, how): build() for name, ways in sides.items() for how, build in ways.items()}
     times, measures = interleaved({**calls, **(beside or {})}, rounds), {}
-    for name, build in sides.items():
-        xla = bool(np.median(times[name, True]) < np.median(times[name, False]))
-        how, memory = "XLA" if xla else "graph", _added_mb(build, xla)
-        measures[name] = Measure.of(np.divide(times[name, xla], per), "ms", how, memory)
+    for name, ways in sides.items():
+        _, how = min((np.median(times[name, how]), how) for how in ways)
+        measures[name] = Measure.of(
+            np.divide(times[name, how], per), "ms", how, *_memory(ways[how])
+        )
     return measures | {name: Measure.of(times[name]) for name in beside or ()}

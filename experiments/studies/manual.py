@@ -1,6 +1,7 @@
 """Writes the recorded results into the README and the manual, so that no figure is kept by hand.
 
-A page marks each such part with `<!-- make report: NAME -->` and `<!-- end -->`.
+A page marks each such part with `<!-- make report: NAME -->` and `<!-- end -->`. A name may go on
+with "of" and some arguments.
 """
 
 import functools
@@ -13,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from common import files
+from experiments.benchmark import output
 from experiments.report import verdicts
 from experiments.report.results import Results
 from experiments.report.tables import Column, Markdown, Table, link, spread
@@ -180,6 +182,12 @@ class Blocks:
             table.add(title, f"{runs[0]['parameters']:,}", *cells)
         return table
 
+    def benchmark(self, *groups: str) -> Table:
+        stored = files.read_json(self._recorded.parent / "benchmark" / "benchmark.json")["groups"]
+        return output.table(
+            [output.Row.from_dict(row) for x in groups for row in stored[x]["rows"]]
+        )
+
     def gpu_check(self) -> str:
         return "\n".join(line for line in self._layers("check_gpu")["output"] if "|" in line)
 
@@ -189,8 +197,9 @@ def updated_pages(recorded: Path) -> dict[Path, str]:
     blocks, root = Blocks(recorded), recorded.parents[1]
 
     def filled(match: re.Match) -> str:
-        content: Callable = getattr(blocks, match[2].replace(" ", "_"))
-        return f"{match[1]}{content()}\n\n{match[3]}"
+        name, _, arguments = match[2].partition(" of ")
+        content: Callable = getattr(blocks, name.replace(" ", "_"))
+        return f"{match[1]}{content(*arguments.split())}\n\n{match[3]}"
 
     pages = [root / "README.md", *root.glob("docs/*.md"), *recorded.rglob("README.md")]
     texts = {page: page.read_text(encoding="utf-8") for page in pages}

@@ -161,8 +161,13 @@ def _in_mode(image: Any, mode: str, profiles: bool) -> Any:
     return image if image.mode == mode else image.convert(mode)
 
 
-def _blocks(path: str, least: int | None = None, profiles: bool = True) -> Iterator[np.ndarray]:
-    """Decodes a picture. A JPEG may come at a fraction of its size, with no side below `least`."""
+def _blocks(
+    path: str, least: int | None = None, profiles: bool = True, shrinks_all: bool = False
+) -> Iterator[np.ndarray]:
+    """Decodes a picture. A JPEG may come at a fraction of its size, with no side below `least`.
+
+    With `shrinks_all`, so may any colour picture, whose colours are then converted sooner.
+    """
     with _opened(path) as image:
         mode, dtype = _mode(image), _dtype(image)
         tags = getattr(image, "tag_v2", {})
@@ -170,6 +175,8 @@ def _blocks(path: str, least: int | None = None, profiles: bool = True) -> Itera
         image = _decoded(image, path, least)
         with contextlib.suppress(*DAMAGE):
             ImageOps.exif_transpose(image, in_place=True)
+        if shrinks_all and least and image.mode == "RGB" and "transparency" not in image.info:
+            image = image.reduce(max(1, min(image.size) // least))
         pixels = np.atleast_3d(_in_mode(image, mode, profiles))
         image.close()
         pixels = _positive(pixels) if negative else pixels

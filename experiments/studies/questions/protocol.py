@@ -103,7 +103,7 @@ _DEPTH = {
         "deep, N(0.5, 0.5)": _bcaps("deep_shifted", 3, **_DEEP, sampling="shifted_normal"),
         DEEP_STANDARD_STD: _bcaps("deep_standard_std", 3, **_DEEP, **_STANDARD, sigma="std"),
         DEEP_WISHART: _bcaps("deep_wishart", 3, **_DEEP, **_STANDARD, routing="variational"),
-        DEEP_VAE: _bcaps("deep_vae", 3, **_DEEP | {"encoder": "convolutional_vae"}),
+        DEEP_VAE: _bcaps("deep_vae", 3, encoder="convolutional_vae", batch_size=128),
         "shallow, batch statistics": _bcaps("bcaps_dynamic", 3),
         "shallow, N(0, 1)": _bcaps("bcaps_standard", 3, **_STANDARD),
     }
