@@ -67,7 +67,6 @@ def _images(options: Options, path: Path, model: Any) -> Any:
         raise ConfigError("dataset", "must be given, because this model does not name its images")
     reading = {field.name: getattr(config, field.name) for field in dataclasses.fields(Config)}
     reading |= {"test_size": options.test_size, "image_size": model.image_shape[:2]}
-    reading["pixel_max"] = config.pixel_max or model.input_format.white
     test = data.load(Config(**reading), options.data_dir, options.limits).test
     if test.shape != model.image_shape:
         problem = f"has images of {test.shape}, and the model takes {model.image_shape}"

@@ -22,9 +22,11 @@ from experiments import (
     cluster,
     flags,
     predict,
+    question,
     rebuild_report,
     reproduce,
     reproduce_photos,
+    robustness,
     sample,
     sweep,
 )
@@ -64,7 +66,13 @@ def test_links_and_flags_exist(page):
     kinds = [CVLConfig, KMeansConfig, BCapsConfig, Execution, flags.Placement]
     kinds += [module.Options for module in (benchmark, predict, rebuild_report, reproduce, sweep)]
     kinds += [cluster.Options, reproduce_photos.Options]
-    kinds += [check_gpu.Options, sample.Options, small_sets.Options]
+    kinds += [
+        check_gpu.Options,
+        sample.Options,
+        small_sets.Options,
+        question.Options,
+        robustness.Options,
+    ]
     known = OTHER_PROGRAMS.union(*(kind.names() for kind in kinds))
     known |= REMOVED if page == "changes" else set()
     named = re.findall(r"(?<![-\w])--([a-z]\w+)", text(page))

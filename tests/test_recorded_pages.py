@@ -1,13 +1,15 @@
 """The results in the README and the manual are the ones that the records give."""
 
+import re
+
 import pytest
 
 from common import files
 from experiments import report
-from experiments.benchmark import output
 from experiments.report.results import Results
 from experiments.studies import manual
 from experiments.studies.folder import StudyFolder
+from experiments.studies.questions.protocol import QUESTIONS
 
 
 def test_make_report_would_change_no_page():
@@ -17,7 +19,7 @@ def test_make_report_would_change_no_page():
         assert page.read_text(encoding="utf-8") == text, f"run make report to update {page}"
 
 
-@pytest.mark.parametrize("study", ["cvl", "bcaps", "guided", "generation"])
+@pytest.mark.parametrize("study", ["cvl", "bcaps", "guided", "generation", *QUESTIONS])
 def test_each_record_was_trained_as_its_row_of_the_protocol_says(study):
     results = Results(StudyFolder(report.RECORDED / study))
     planned = results.plan.configs(extras=True)
@@ -32,12 +34,9 @@ def test_each_record_was_trained_as_its_row_of_the_protocol_says(study):
         assert [k for k in expected.keys() - ignored if expected[k] != recorded[k]] == [], name
 
 
-def test_the_page_on_performance_has_every_row_of_the_benchmark():
+def test_the_page_on_performance_has_every_group_of_the_benchmark_from_one_commit():
     docs = report.RECORDED.parent
-    stored = map(files.read_json, docs.glob("benchmark/*.json"))
-    groups = [group for each in stored for group in each["groups"].values()]
-    rows = [output.Row.from_dict(row) for group in groups for row in group["rows"]]
-    page = (docs / "performance.md").read_text("utf-8").splitlines()
-    assert {line for line in page if "× as " in line} == set(
-        str(output.table(rows)).splitlines()[2:]
-    )
+    groups = files.read_json(docs / "benchmark" / "benchmark.json")["groups"]
+    blocks = re.findall(r"benchmark of ([\w ]+) -->", (docs / "performance.md").read_text("utf-8"))
+    assert sorted(" ".join(blocks).split()) == sorted(groups)
+    assert len({(group["commit"], group["dirty"]) for group in groups.values()}) == 1

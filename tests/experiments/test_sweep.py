@@ -13,7 +13,7 @@ from cvl import CVLConfig
 from experiments.report import sweep_report
 from experiments.studies.folder import SweepFolder
 from experiments.studies.grid import Grid
-from tests.helpers import command, refuses, snapshot
+from tests.helpers import TINY_BCAPS, as_flags, command, refuses, snapshot, succeeds
 
 ORIGIN = {"commit": None, "dirty": None}
 
@@ -62,7 +62,9 @@ def test_the_tables_hold_the_spread_and_students_interval_and_keep_text_as_text(
         Record("bcaps", {}, {"mse": mse, "loss": 1.0}, ORIGIN, [], {}).write(folder.run(run).path)
     assert not any("/" in run for run in grid.configs())
 
-    markdown = sweep_report.write(grid, folder, dict.fromkeys(second.configs, "why")).read_text()
+    markdown = sweep_report.write(
+        grid, folder, dict.fromkeys(second.configs, "why"), {}
+    ).read_text()
 
     low, high = stats.ttest_1samp([0.01, 0.02, 0.06], 0).confidence_interval()
     with open(tmp_path / "table.csv") as file:
@@ -93,7 +95,7 @@ def swept(tmp_path_factory):
             metrics = dict.fromkeys(sweep_report.COLUMNS, score + seed / 10)
             metrics["ari"] = score * seed  # Its lead is not significant.
             Record("cvl", {}, metrics, ORIGIN, [], {}).write(folder.run(run).path)
-    sweep_report.write(grid, folder, {})
+    sweep_report.write(grid, folder, {}, {})
     return folder.path
 
 
@@ -127,3 +129,23 @@ def test_the_other_models_flag_and_a_folder_of_other_files_are_refused(tmp_path)
     refuses(command("sweep", *flags, "--latent_dim=3"), "--latent_dim", "--model=cvl")
     refuses(command("sweep", *flags), "table.csv")
     assert list(snapshot(tmp_path).values()) == [b"mine"]
+
+
+@pytest.mark.slow
+def test_a_users_metric_scores_a_finished_sweep_and_pages_come_only_on_request(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "def size(estimator, images, labels):\n"
+        "    return {'$z$': estimator.transform(images).shape[1], 'loss': len(labels)}\n"
+    )
+    flags = [*as_flags(TINY_BCAPS), "--model=bcaps", "--dataset=digits", "--epochs=1", "--seeds=1"]
+    flags += ["--vary=latent_dim=2,3", "--train_size=64", "--test_size=30", "--out=sweep"]
+    refuses(command("sweep", *flags, "--metric=mine:absent", cwd=tmp_path), "--metric", "absent")
+    succeeds(command("sweep", *flags, cwd=tmp_path))
+    assert not list(tmp_path.rglob("*.html"))
+
+    succeeds(command("sweep", *flags, "--metric=mine:size", "--pages", cwd=tmp_path))
+    assert len(list(tmp_path.rglob("explorer.html"))) == 2
+    with open(tmp_path / "sweep" / "table.csv") as file:
+        rows = list(csv.DictReader(file))
+    assert [(row["own_$z$"], row["own_loss"]) for row in rows] == [("2.0", "30.0"), ("3.0", "30.0")]
+    assert float(rows[0]["loss"]) != 30
