@@ -119,7 +119,7 @@ class ImageEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             self.history_ = record.history
             self._adopt(method.read(folder.model))
         else:
-            xla = run.gains_from_xla(config, len(dataset.train))
+            xla = run.gains_from_xla(config, dataset.train)
             task = run.task_of(method, config, dataset, xla)
             self.history_ = loop.fit(task)
             self._adopt(method.without_optimizer(task.model))

@@ -8,7 +8,7 @@ from typing import Any
 from common import data
 from common.backend import devices, replicas
 from common.config import TrainingConfig
-from common.data.images import Dataset
+from common.data.images import Dataset, Images
 from common.data.stored import Input
 from common.method import Method
 from common.model import InputFormat
@@ -22,11 +22,14 @@ from common.training.task import ImageTask
 log = logging.getLogger(__name__)
 
 XLA_STEPS = 1000  # From about this many steps, both models win back the time that XLA compiles.
+PAPERS_BATCH = 128 * 28 * 28
 
 
-def gains_from_xla(config: TrainingConfig, images: int) -> bool:
-    steps = math.ceil(images * config.passes(images) / config.batch_size)
-    return config.epochs * steps >= XLA_STEPS
+def gains_from_xla(config: TrainingConfig, train: Images) -> bool:
+    """Counts a step on more pixels than the papers' batch has as several."""
+    steps = math.ceil(len(train) * config.passes(len(train)) / config.batch_size)
+    weight = max(1, config.batch_size * math.prod(train.shape) / PAPERS_BATCH)
+    return config.epochs * steps * weight >= XLA_STEPS
 
 
 def dataset_of(
@@ -63,7 +66,7 @@ def train(
     """Fits or resumes the run, mirrored on any devices in `mirrors`, and then scores it."""
     config = folder.check(config).resolved(dataset.train.shape)
     if xla is None:
-        gains = gains_from_xla(config, len(dataset.train))
+        gains = gains_from_xla(config, dataset.train)
         xla = not mirrors and folder.provenance().get("xla", gains)
 
     def compute(origin: dict[str, Any]) -> Record:

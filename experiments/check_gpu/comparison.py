@@ -63,7 +63,8 @@ def _flat(arrays: object) -> np.ndarray:
 
 def _trial(case: Case, device: str, weights: list[np.ndarray], steps: int) -> Trial:
     random = np.random.default_rng(0)
-    inputs = random.random((BATCH, *case.shape), np.float32) - (0 if case.has_own_loss else 0.5)
+    inputs = random.random((BATCH, *case.shape), np.float32)
+    inputs = inputs**4 if case.has_own_loss else inputs - 0.5  # Dark images leave much to learn.
     with keras.device(device):
         model = case.build()
 
