@@ -130,14 +130,20 @@ class Blocks:
     def generation(self) -> Table:
         return generation.overview(self._results("generation"))
 
-    def small_sets(self) -> Table:
-        table = Table(["Set", "Trained on", "Held out", "B-Caps", "PCA", "Ratio"])
-        for run in files.read_json(self._recorded / "generation" / "small_sets.json")["runs"]:
+    def _against_pca(self, path: Path) -> Table:
+        table = Table(["Set", "L", "Trained on", "Held out", "B-Caps", "PCA", "Ratio"])
+        for run in files.read_json(path)["runs"]:
             sizes = (f"{run['provenance'][f'{split}_images']:,}" for split in ("train", "test"))
             ours, pca = run["metrics"]["mse_expected"], run["metrics"]["mse_pca"]
-            name = Path(run["config"]["dataset"]).stem
-            table.add(name, *sizes, MSE.show(ours), MSE.show(pca), f"{ours / pca:.2f}")
+            name, size = Path(run["config"]["dataset"]).stem, run["config"]["latent_dim"]
+            table.add(name, size, *sizes, MSE.show(ours), MSE.show(pca), f"{ours / pca:.2f}")
         return table
+
+    def small_sets(self) -> Table:
+        return self._against_pca(self._recorded / "generation" / "small_sets.json")
+
+    def convolutional(self) -> Table:
+        return self._against_pca(self._recorded / "convolutional.json")
 
     def search(self) -> Table:
         columns = {f"accuracy_{rule}": Column(f"By {rule} (%)", 1, 100) for rule in cvl.RULES}

@@ -12,6 +12,8 @@ from experiments.report.verdicts import MARGINS
 from experiments.studies.plan import Run
 from experiments.studies.questions import protocol as study
 
+TITLES = {"em": "EM", "variational": "variational routing", "attention": "self-attention"}
+
 
 class Score(NamedTuple):
     column: Column
@@ -72,8 +74,12 @@ class Answer(NamedTuple):
 def mixers(results: Results) -> Answer:
     gains = _against_first(results, study.MIXERS.panels["CVL"], ACCURACY)
     verdict = _side(gains["CV sampling"], "Yes", "No, it harms", "No gain shows")
-    parts = (f"with {title}, {_words(gain, ACCURACY)}" for title, gain in gains.items())
-    return Answer(verdict, f"Against no mixing, the accuracy is: {'; '.join(parts)}.")
+    cv, mixup, cutmix = (_words(gain, ACCURACY) for gain in gains.values())
+    return Answer(
+        verdict,
+        f"After 1,000 steps, the accuracy with CV sampling is {cv} than with no mixing. "
+        f"With mixup it is {mixup}, and with CutMix {cutmix}.",
+    )
 
 
 def routings(results: Results) -> Answer:
@@ -82,14 +88,14 @@ def routings(results: Results) -> Answer:
         score, name = (ACCURACY, "accuracy") if model == "CVL" else (ERROR, "MSE")
         changes = _against_first(results, rows, score)
         clear = [
-            f"with {title} routing, {_words(change, score)}"
+            f"{_words(change, score)} with {TITLES[title]}"
             for title, change in changes.items()
             if _side(change, "clear", "clear", "")
         ]
         verdicts.append(f"{'yes' if clear else 'no difference shows'} in {model}")
         if clear:
             sentences.append(
-                f"Against dynamic routing, the {name} of {model} is: {'; '.join(clear)}."
+                f"Compared with dynamic routing, the {name} of {model} is {wording.series(clear)}."
             )
     verdict = ", and ".join(verdicts)
     return Answer(verdict[0].upper() + verdict[1:], " ".join(sentences))
@@ -133,7 +139,9 @@ def _in_each_panel(
 def robustness(results: Results) -> Answer:
     words = ("no, less robust", "yes", "no difference shows")
     verdict, changes = _in_each_panel(results, study.ROBUSTNESS, RISE, words, "on")
-    return Answer(verdict, f"Under PGD, the rise of its error is, against the VAE's, {changes}.")
+    return Answer(
+        verdict, f"Compared with the VAE's, the rise of its error under PGD is {changes}."
+    )
 
 
 def normalisation(results: Results) -> Answer:

@@ -89,7 +89,7 @@ def _by_epoch(results: Results, panels: dict[str, Rows]) -> Figure:
         curves.draw(axes, range(1, len(next(iter(lines.values()))[0]) + 1), lines)
         plots.whole_numbers(axes, "Epoch")
         axes.set(title=title, ylabel="Test MSE")
-    grid[0].legend(frameon=False)
+    grid[0].legend(title="Mean and range of the seeds", frameon=False)
     return figure
 
 
@@ -105,7 +105,7 @@ def _by_strength(results: Results, panels: dict[str, Rows]) -> Figure:
         axes.set(title=f"{title}, {curves.DISTURBANCES[disturbance]}")
     figure.supxlabel("Strength", fontsize="medium")
     figure.supylabel("MSE against the clean image", fontsize="medium")
-    grid[0].legend(frameon=False)
+    grid[0].legend(title="Mean and range of the seeds", frameon=False)
     return figure
 
 
