@@ -162,6 +162,15 @@ def _doubled(maps: Tensor, size: tuple[int, int]) -> Tensor:
     return doubled[:, : size[0], : size[1]]
 
 
+def _pixels(x: Tensor) -> Tensor:
+    """Clips outputs to [0, 1], and lets the gradient pass as if it had not.
+
+    Behind a sigmoid, a decoder of mostly black images can turn all black and never recover.
+    """
+    x = 0.5 + x / 4  # The tangent of the sigmoid at 0.
+    return x - ops.stop_gradient(x) + ops.stop_gradient(ops.clip(x, 0.0, 1.0))
+
+
 def decoded(z: Tensor, image_shape: tuple[int, ...], seeds: Iterator[int]) -> Tensor:
     """Maps z [B, L] to images [B, H, W, C].
 
@@ -179,5 +188,5 @@ def decoded(z: Tensor, image_shape: tuple[int, ...], seeds: Iterator[int]) -> Te
     for level in reversed(range(top)):
         channels = grids.channels(level) or image_shape[2]
         maps = _convolution(4 * channels, 1, next(seeds), f"upsampling{level}")(maps)
-        maps = _doubled(_activated(maps) if level else ops.sigmoid(maps), grids.sizes[level])
+        maps = _doubled(_activated(maps) if level else _pixels(maps), grids.sizes[level])
     return maps
