@@ -162,13 +162,13 @@ def _doubled(maps: Tensor, size: tuple[int, int]) -> Tensor:
     return doubled[:, : size[0], : size[1]]
 
 
-def _pixels(x: Tensor) -> Tensor:
-    """Clips outputs to [0, 1], and lets the gradient pass as if it had not.
+def _pixels(logits: Tensor) -> Tensor:
+    """Applies a sigmoid, whose gradient is everywhere the one that it has at 0.
 
-    Behind a sigmoid, a decoder of mostly black images can turn all black and never recover.
+    With the true gradient, a decoder of mostly black images can turn all black and never recover.
+    The squared error then pulls on the logits as a cross-entropy would, towards the same image.
     """
-    x = 0.5 + x / 4  # The tangent of the sigmoid at 0.
-    return x - ops.stop_gradient(x) + ops.stop_gradient(ops.clip(x, 0.0, 1.0))
+    return ops.stop_gradient(ops.sigmoid(logits)) + (logits - ops.stop_gradient(logits)) / 4
 
 
 def decoded(z: Tensor, image_shape: tuple[int, ...], seeds: Iterator[int]) -> Tensor:
