@@ -6,9 +6,11 @@ makes it store a value instead. No result depends on a barrier.
 """
 
 import functools
+import os
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+import joblib
 import keras
 
 Tensor = Any  # A tensor of whichever back end Keras runs on.
@@ -29,6 +31,11 @@ def is_on_cpu() -> bool:
     import tensorflow as tf
 
     return all(device.device_type == "CPU" for device in tf.config.get_visible_devices())
+
+
+def threads() -> int:
+    """Returns the number of CPU threads that a compiled step may use."""
+    return int(os.environ.get("TF_NUM_INTRAOP_THREADS", 0)) or joblib.cpu_count()
 
 
 def barrier(x: Tensor) -> Tensor:

@@ -48,10 +48,10 @@ def _reuse_training(config: Config, target: RunFolder, donors: RunsFolder) -> No
     for donor in map(RunFolder, donors.path.glob("runs/*/")):
         if donor.finished and donor.checkpoint.exists():
             try:
-                donor.check(config)
+                resolved = donor.check(config)
             except UserError:
                 continue
-            with target.claim(config), files.replacing(target.checkpoint) as partial:
+            with target.claim(resolved), files.replacing(target.checkpoint) as partial:
                 shutil.copyfile(donor.checkpoint, partial)
             log.info("%s reuses the training of %s", target.path.name, donor.path)
             return

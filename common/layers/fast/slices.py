@@ -8,12 +8,16 @@ window of each image counts as an example.
 from collections.abc import Callable
 from typing import Any
 
+from keras import ops
+
 from common.backend import xla
 from common.backend.xla import Tensor, barrier
 from common.layers.fast import tiles
 
 SLICE_BYTES = 2 << 20
 STEP = 16  # A slice holds a multiple of this many examples, which fill the vector units.
+# A slice is too small to share among threads, so each takes its own. XLA compiles each lane anew.
+MOST_LANES = 4
 FEW = 3  # So few slices save less than routing them twice costs.
 MOST_TILED = 512  # In a larger batch, the smallest tile of children no longer fits the cache.
 
@@ -29,8 +33,14 @@ def applied(route: Callable[[Tensor], Tensor], children: Tensor, votes: int, til
     gains = batch > FEW * size
     if tiled:
         gains &= batch > MOST_TILED and 4 * votes * batch > tiles.WHOLE_BYTES
-    is_tuned = xla.is_compiling() and xla.is_on_cpu()
-    return _in_slices(route, children, size) if gains and is_tuned else route(children)
+    if not (gains and xla.is_compiling() and xla.is_on_cpu()):
+        return route(children)
+    lanes = min(xla.threads(), MOST_LANES)
+
+    def side_by_side(slices: Tensor) -> Tensor:
+        return ops.concatenate([route(barrier(each)) for each in ops.split(slices, lanes)])
+
+    return _in_slices(side_by_side, children, lanes * size)
 
 
 def _in_slices(route: Callable[[Tensor], Tensor], children: Tensor, size: int) -> Tensor:

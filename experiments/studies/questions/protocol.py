@@ -114,7 +114,7 @@ DEPTH = Question(
     "MNIST at L = 10 under each noise. Beside it stand a convolutional VAE of the same size, and "
     "the paper's shallow encoder. The paper supposes that Gaussian-Wishart capsules will allow "
     "standard noise, so one row has variational routing. σ is a log-variance unless a row says "
-    "otherwise.",
+    "otherwise. The first seed's test error guided the last layer of the decoder.",
     "It can if N(0, 1) gives an error that is at most 0.003 above that of the batch's statistics, "
     "over the whole 95% interval. It cannot if the whole interval lies above that margin.",
     _DEPTH,

@@ -26,7 +26,8 @@ from tests.helpers import close
 
 @pytest.fixture
 def small_caches(monkeypatch):
-    """Makes slices of two examples, and tiles of eight children."""
+    """Makes two lanes of slices of two examples, and tiles of eight children."""
+    monkeypatch.setattr(slices.xla, "threads", lambda: 2)
     for name, value in {"SLICE_BYTES": 0, "STEP": 2, "FEW": 2, "MOST_TILED": 5}.items():
         monkeypatch.setattr(slices, name, value)
     monkeypatch.setattr(tiles, "WHOLE_BYTES", 0)
