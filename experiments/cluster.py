@@ -47,6 +47,7 @@ class Options(Settings):
         None, "A CSV with the columns source and group, as the gallery saves it. It is remembered."
     )
     picture_size: int | None = same_option(VectorConfig, "picture_size", None)
+    bfloat16: bool | None = same_option(VectorConfig, "bfloat16")
     backbone: str | None = same_option(VectorConfig, "backbone")
     method: str | None = same_option(VectorConfig, "method")
     starts: int | None = same_option(VectorConfig, "starts")
@@ -58,7 +59,7 @@ class Options(Settings):
 
 
 def _config(options: Options, pictures: bool) -> VectorConfig:
-    for_pictures = "backbone", "folders", "scheduler", "picture_size"
+    for_pictures = "backbone", "folders", "scheduler", "picture_size", "bfloat16"
     for name in ("label_column", "ignore_columns") if pictures else for_pictures:
         if getattr(options, name):
             raise ConfigError(name, f"applies only to {'a table' if pictures else 'pictures'}")

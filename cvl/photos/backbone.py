@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from numpy._core._multiarray_umath import __cpu_features__
 from PIL import Image
 
 from common import files
@@ -45,6 +46,11 @@ def _downloaded() -> Path:
     return Path(str(path)).parent
 
 
+def has_bfloat16() -> bool:
+    """Tells whether this processor has instructions that multiply in bfloat16."""
+    return __cpu_features__.get("AVX512BF16", False)
+
+
 def batch_size() -> int:
     return GPU_BATCH if devices.gpu_count() else BATCH
 
@@ -60,9 +66,10 @@ def crop(picture: Image.Image, size: int = SIZE) -> np.ndarray:
 class Backbone:
     """DEFAULT, or the folder of a DINOv2 model as `transformers` saves it, at one picture size."""
 
-    def __init__(self, name: str, size: int = SIZE) -> None:
+    def __init__(self, name: str, size: int = SIZE, rounded: bool = False) -> None:
         self.name = name if name == DEFAULT else str(Path(name).expanduser().absolute())
         self.size = size
+        self.rounded = rounded  # It multiplies in bfloat16.
         self._lock = threading.Lock()  # A Dask worker's threads must not each build the network.
         if name != DEFAULT and not all(Path(self.name, x).is_file() for x in (CONFIG, WEIGHTS)):
             problem = f"must be {DEFAULT}, or a folder with {CONFIG} and {WEIGHTS}, not {name!r}"
@@ -95,7 +102,7 @@ class Backbone:
             # A model that was fine-tuned with a head has the backbone's weights under a prefix.
             stored = safetensors.numpy.load_file(self.folder / WEIGHTS)
             weights = {k.removeprefix("dinov2."): np.float32(v) for k, v in stored.items()}
-            model = dinov2.model(config, weights, self.size)  # type: ignore[arg-type]
+            model = dinov2.model(config, weights, self.size, self.rounded)  # type: ignore[arg-type]
         except ConfigError:
             raise
         except KeyError as error:
@@ -120,16 +127,16 @@ _NAMES_BY_DIGEST: dict[str, str] = {}  # The backbones that this process has ope
 
 
 @functools.lru_cache(1)
-def loaded(name: str, size: int = SIZE) -> Backbone:
+def loaded(name: str, size: int = SIZE, rounded: bool = False) -> Backbone:
     """Returns the backbone, which a process builds and compiles only once."""
-    return Backbone(name, size)
+    return Backbone(name, size, rounded)
 
 
-def with_digest(digest: str, name: str, size: int) -> Backbone:
+def with_digest(digest: str, name: str, size: int, rounded: bool) -> Backbone:
     """Returns the backbone `name`, which must have the weights that a model was fitted with."""
     if name == LOCAL_BACKBONE and not (name := _NAMES_BY_DIGEST.get(digest, "")):
         problem = "must name the folder of the weights that this model was fitted with"
         raise ConfigError("backbone", f"{problem}, because a shared model holds no path")
-    if loaded(name, size).digest != digest:
+    if (network := loaded(name, size, rounded)).digest != digest:
         raise ConfigError("backbone", f"{name} has other weights than the model was fitted with")
-    return loaded(name, size)
+    return network

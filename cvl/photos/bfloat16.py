@@ -7,16 +7,10 @@ Only the factors are rounded, and the sums stay in float32. A picture's vector t
 import keras
 import numpy as np
 import tensorflow as tf
-from numpy._core._multiarray_umath import __cpu_features__
 from tensorflow.compiler.tf2xla.python import xla as operations
 from tensorflow.compiler.xla import xla_data_pb2
 
-from common.backend import xla
 from common.backend.xla import Tensor
-
-
-def is_faster() -> bool:
-    return xla.is_on_cpu() and __cpu_features__.get("AVX512BF16", False)
 
 
 class Dense(keras.Layer):

@@ -150,7 +150,11 @@ class EmbeddingCache:
         digests, problems = list(paths), {}
         chunks = [digests[start : start + CHUNK] for start in range(0, len(digests), CHUNK)]
         embed = functools.partial(
-            embedding.of_files, name=backbone.name, size=backbone.size, weights=backbone.digest
+            embedding.of_files,
+            name=backbone.name,
+            size=backbone.size,
+            rounded=backbone.rounded,
+            weights=backbone.digest,
         )
         results = mapper(embed, [[paths[digest] for digest in chunk] for chunk in chunks])
         progress = tqdm(total=len(paths), desc="Embedding", unit=" pictures", smoothing=0, delay=1)

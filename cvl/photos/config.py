@@ -48,6 +48,11 @@ class VectorConfig(PaperConfig):
         "The side in pixels at which the backbone sees a picture. 154 is about twice as fast.",
         Rule(lambda side: 28 <= side <= 1036, "from 28 to 1036"),
     )
+    bfloat16: bool | None = option(
+        None,
+        "Let the backbone multiply in bfloat16, and remember that in the model. "
+        "Unset: if the processor has instructions for it.",
+    )
     ignore_columns: tuple[str, ...] | None = option(None, "Columns of a table to leave out.")
     method: str = option(
         None,

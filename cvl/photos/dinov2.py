@@ -3,6 +3,7 @@
 Sizes: B pictures, T tokens of width F, h heads.
 """
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -38,16 +39,15 @@ def _positions(stored: np.ndarray, side: int) -> np.ndarray:
 
 
 def _dense(x: Tensor, kernel: np.ndarray, bias: np.ndarray) -> Tensor:
-    if bfloat16.is_faster():
-        return bfloat16.Dense(kernel, bias)(x)
     layer = layers.Dense(len(bias), kernel_initializer="zeros")
     outputs = layer(x)
     layer.set_weights([kernel, bias])
     return outputs
 
 
-def _linear(x: Tensor, weights: Weights, name: str, scale: Any = 1.0) -> Tensor:
-    return _dense(x, weights[f"{name}.weight"].T * scale, weights[f"{name}.bias"] * scale)
+def _linear(x: Tensor, weights: Weights, name: str, scale: Any = 1.0, *, rounded: bool) -> Tensor:
+    kernel, bias = weights[f"{name}.weight"].T * scale, weights[f"{name}.bias"] * scale
+    return bfloat16.Dense(kernel, bias)(x) if rounded else _dense(x, kernel, bias)
 
 
 def _norm(x: Tensor, weights: Weights, name: str, epsilon: float) -> Tensor:
@@ -74,12 +74,15 @@ def _tokens(pictures: Tensor, weights: Weights) -> Tensor:
     return ops.pad(x, ((0, 0), (1, 0), (0, 0))) + added[None]
 
 
-def _block(x: Tensor, weights: Weights, config: Mapping[str, Any], kept: int) -> Tensor:
+def _block(
+    x: Tensor, weights: Weights, config: Mapping[str, Any], kept: int, rounded: bool
+) -> Tensor:
     """Applies attention and a perceptron, for the first `kept` of the tokens [B, T, F]."""
     heads, width, epsilon = config["num_attention_heads"], x.shape[-1], config["layer_norm_eps"]
+    linear = functools.partial(_linear, rounded=rounded)
 
     def by_head(tokens: Tensor, name: str, scale: float = 1.0) -> Tensor:
-        tokens = _linear(tokens, weights, f"attention.attention.{name}", scale)
+        tokens = linear(tokens, weights, f"attention.attention.{name}", scale)
         tokens = ops.reshape(tokens, (-1, tokens.shape[1], heads, width // heads))
         return ops.transpose(tokens, (0, 2, 1, 3))  # [B, h, T, F/h]
 
@@ -88,19 +91,22 @@ def _block(x: Tensor, weights: Weights, config: Mapping[str, Any], kept: int) ->
     attention = ops.softmax(ops.matmul(queries, ops.swapaxes(by_head(y, "key"), 2, 3)))
     y = ops.transpose(ops.matmul(attention, by_head(y, "value")), (0, 2, 1, 3))
     y = ops.reshape(y, (-1, kept, width))
-    x = x[:, :kept] + _linear(y, weights, "attention.output.dense", weights["layer_scale1.lambda1"])
-    y = _linear(_norm(x, weights, "norm2", epsilon), weights, "mlp.fc1")
+    x = x[:, :kept] + linear(y, weights, "attention.output.dense", weights["layer_scale1.lambda1"])
+    y = linear(_norm(x, weights, "norm2", epsilon), weights, "mlp.fc1")
     y = ops.gelu(y, approximate=False)
-    return x + _linear(y, weights, "mlp.fc2", weights["layer_scale2.lambda1"])
+    return x + linear(y, weights, "mlp.fc2", weights["layer_scale2.lambda1"])
 
 
-def model(config: Mapping[str, Any], weights: Weights, size: int) -> keras.Model:
-    """Maps pictures [B, size, size, 3] in [0, 1] to their class tokens [B, F]."""
+def model(config: Mapping[str, Any], weights: Weights, size: int, rounded: bool) -> keras.Model:
+    """Maps pictures [B, size, size, 3] in [0, 1] to their class tokens [B, F].
+
+    If it is `rounded`, its blocks multiply in bfloat16.
+    """
     pictures, count = keras.Input((size, size, 3)), config["num_hidden_layers"]
     x = _tokens(pictures, weights)
     for index in range(count):
         prefix = f"encoder.layer.{index}."
         own = {name.removeprefix(prefix): array for name, array in weights.items()}
-        x = _block(x, own, config, kept=x.shape[1] if index < count - 1 else 1)
+        x = _block(x, own, config, x.shape[1] if index < count - 1 else 1, rounded)
     token = _norm(x[:, 0], weights, "layernorm", config["layer_norm_eps"])
     return keras.Model(pictures, token, name="dinov2")

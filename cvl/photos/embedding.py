@@ -40,9 +40,11 @@ def decoded(path: str, size: int) -> tuple[Embedded, np.ndarray | None]:
     return Embedded(digest, None, viewing.thumbnail(picture, THUMBNAIL)), crop
 
 
-def of_files(paths: Sequence[str], name: str, size: int, weights: str) -> list[Embedded]:
+def of_files(
+    paths: Sequence[str], name: str, size: int, rounded: bool, weights: str
+) -> list[Embedded]:
     """Embeds a few files, here or on a Dask worker, with the backbone whose hash is `weights`."""
-    network = backbone.loaded(name, size)
+    network = backbone.loaded(name, size, rounded)
     if network.digest != weights:
         raise UserError(f"a worker has other weights in {name} than this machine has")
     results = list[Embedded]()

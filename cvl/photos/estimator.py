@@ -61,8 +61,11 @@ class VectorClusterer:
         """
         origin, config = sources.path_of(X), self.config
         new_rows = corrections.read_rows(corrections_file) if corrections_file else []
-        network = backbone.loaded(config.backbone, config.picture_size) if config.backbone else None
-        config = dataclasses.replace(config, backbone=network.name if network else None)
+        network = None
+        if config.backbone:
+            config = config.filled({"bfloat16": backbone.has_bfloat16()})
+            network = backbone.loaded(str(config.backbone), config.picture_size, config.bfloat16)
+            config = dataclasses.replace(config, backbone=network.name)
         with contextlib.ExitStack() as stack:
             if out:
                 stack.enter_context(folder.claimed(out, origin, [labels, corrections_file]))
@@ -110,7 +113,9 @@ class VectorClusterer:
         config, preparation = self.model_.config, self.model_.preparation
         if config.backbone:
             name = os.fspath(self.backbone_name or config.backbone)
-            network = backbone.with_digest(preparation.backbone_digest, name, config.picture_size)
+            network = backbone.with_digest(
+                preparation.backbone_digest, name, config.picture_size, bool(config.bfloat16)
+            )
             with EmbeddingCache.opened(None) as cache:
                 source = sources.of_pictures(X, config, network, cache)
         else:

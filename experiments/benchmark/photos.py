@@ -25,9 +25,13 @@ from experiments.benchmark.timing import Measure
 LARGE_FILES = 32
 
 
+def _default_backbone() -> backbone.Backbone:
+    return backbone.loaded(backbone.DEFAULT, backbone.SIZE, backbone.has_bfloat16())
+
+
 def backbones(threads: int) -> dict[str, Callable]:
     """Ours and that of `transformers`, on one batch. They must agree."""
-    ours = backbone.Backbone(backbone.DEFAULT)
+    ours = _default_backbone()
     crops = np.random.default_rng(0).integers(
         0, 256, (backbone.BATCH, *[backbone.SIZE] * 2, 3), "B"
     )
@@ -73,7 +77,7 @@ def on_vectors(count: int) -> Measure:
 
 def large_files(folder: Path) -> dict[str, dict[str, Callable]]:
     """Returns, for each suffix in the folder, two calls that each embed LARGE_FILES such files."""
-    network = backbone.loaded(backbone.DEFAULT)
+    network = _default_backbone()
 
     def plainly(paths: list[str]) -> np.ndarray:
         return network(np.stack([backbone.crop(Image.open(path).convert("RGB")) for path in paths]))
@@ -83,7 +87,7 @@ def large_files(folder: Path) -> dict[str, dict[str, Callable]]:
         same = (str(path) for path in sorted(folder.iterdir()) if path.suffix.lower() == suffix)
         paths = list(itertools.islice(itertools.cycle(same), LARGE_FILES))
         ours = functools.partial(
-            embedding.of_files, paths, network.name, network.size, network.digest
+            embedding.of_files, paths, network.name, network.size, network.rounded, network.digest
         )
         calls[suffix] = {"ours": ours, "plain": functools.partial(plainly, paths)}
     return calls
@@ -107,7 +111,7 @@ def write_cached_pictures(count: int, pictures: Path, out: Path) -> None:
         return (list(map(embedded, chunk)) for chunk in chunks)
 
     with grouping_folder.claimed(out, pictures), cache.EmbeddingCache.opened(out) as opened:
-        network = backbone.loaded(backbone.DEFAULT)
+        network = _default_backbone()
         opened.embeddings(list(map(str, paths)), network, in_place_of_the_backbone)
 
 

@@ -3,15 +3,19 @@
 import pytest
 
 from common.runs import provenance
+from common.runs.folder import RunFolder
 from common.runs.record import Record
+from common.training import run as training
+from cvl import CVLConfig
 from experiments.report.results import Results
-from experiments.studies import reports
-from experiments.studies.folder import StudyFolder
+from experiments.run import method_of
+from experiments.studies import jobs, reports
+from experiments.studies.folder import RunsFolder, StudyFolder
 from experiments.studies.plan import Plan
 from experiments.studies.questions import answers
 from experiments.studies.questions.protocol import QUESTIONS
 from tests.experiments.records import ORIGIN
-from tests.helpers import command, refuses
+from tests.helpers import command, dataset, refuses
 
 # Which runs differ from their baseline, in each study.
 IS_TREATED = {
@@ -81,3 +85,11 @@ def test_a_reused_training_names_its_own_commit(monkeypatch, is_dirty):
     monkeypatch.setattr(provenance, "source", lambda: {"commit": "new", "dirty": False})
     origin = provenance.of_scoring_alone({"commit": "old", "dirty": is_dirty})
     assert origin == {"commit": "new", "training_commit": "old", "dirty": is_dirty}
+
+
+def test_a_cvl_run_reuses_a_finished_training_whose_strides_were_fitted_to_the_images(tmp_path):
+    config = CVLConfig(num_clusters=3, epochs=1, tsne_images=0, decoder_units=4).resolved()
+    donors, target = RunsFolder(tmp_path / "donors"), RunFolder(tmp_path / "target")
+    training.train(method_of(config), config, dataset(), donors.run("first"), threads=1)
+    jobs._reuse_training(config, target, donors)
+    assert target.begun and target.check(config).strides

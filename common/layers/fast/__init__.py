@@ -49,7 +49,9 @@ def attend(inputs: Tensor, kernel: Tensor, bias: Tensor, attention: Any) -> Tens
     """Routes children [B, N, d] to parents [B, M, D] as this `AttentionRouting` does."""
     if not xla.is_compiling():
         return attention(votes(inputs, kernel, bias))
-    sums = fused.attended_sums(*_operands(inputs, kernel, bias), attention.priors)
+    sums = fused.attended_sums(
+        *_operands(inputs, kernel, bias), ops.convert_to_tensor(attention.priors)
+    )
     return ops.transpose(attention.squash(sums)[0], (2, 1, 0))
 
 

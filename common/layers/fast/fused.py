@@ -178,5 +178,5 @@ def attended_sums(inputs: Tensor, kernel: Tensor, priors: Tensor) -> Tensor:
 
         return s, gradient
 
-    u, w, priors = (tiles.padded(ops.convert_to_tensor(x), size) for x in (inputs, kernel, priors))
+    u, w, priors = (tiles.padded(x, size) for x in (inputs, kernel, priors))
     return summed(u, barrier(w), priors)

@@ -22,7 +22,9 @@ class AttentionRouting(Routing):
 
     def build(self, votes_shape: tuple) -> None:
         _, parents, children, _ = votes_shape
-        self.priors = self.add_weight((children, 1, parents, 1), "zeros", name="priors")  # B
+        self.priors = self.add_weight(
+            (children, 1, parents, 1), "zeros", name="priors", autocast=False
+        )  # B
 
     def route(self, votes: Tensor, activations: Tensor) -> tuple[Tensor, Tensor]:
         # The attention is A = Û·Ûᵀ / √d, of shape [N, N] for each parent. Only the sums of its rows

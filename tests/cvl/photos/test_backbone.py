@@ -36,9 +36,8 @@ def paths(tmp_path):
 
 
 @pytest.mark.parametrize(("is_rounded", "tolerance"), [(False, 1e-4), (True, 3e-2)])
-def test_a_tiny_model_gives_what_transformers_does(tiny, monkeypatch, is_rounded, tolerance):
-    monkeypatch.setattr(bfloat16, "is_faster", lambda: is_rounded)
-    vector = backbone.Backbone(tiny.name)(photos.waves())[0]
+def test_a_tiny_model_gives_what_transformers_does(tiny, is_rounded, tolerance):
+    vector = backbone.Backbone(tiny.name, rounded=is_rounded)(photos.waves())[0]
     close(vector, EXPECTED["tiny"] / np.linalg.norm(EXPECTED["tiny"]), tolerance)
 
 
@@ -78,7 +77,7 @@ def test_a_picture_gives_one_vector_however_it_was_saved(tiny, tmp_path):
     grey.transpose(Image.Transpose.ROTATE_90).save(tmp_path / "turned.png", exif=exif)
     Image.fromarray(np.asarray(grey) * np.uint16(257)).save(tmp_path / "deep.tif")
     first, *others = embedding.of_files(
-        list(map(str, tmp_path.iterdir())), tiny.name, tiny.size, tiny.digest
+        list(map(str, tmp_path.iterdir())), tiny.name, tiny.size, False, tiny.digest
     )
     for other in others:
         close(other.vector, first.vector)
