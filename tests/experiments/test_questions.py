@@ -55,7 +55,7 @@ def made_up(path, name, effect, **options):
         ("routings", "Yes in CVL, and yes", "No difference shows in CVL, and no", "Yes in CVL"),
         ("depth", "No", "Yes", "Yes"),
         ("robustness", "No, less robust", "No difference shows", "Yes"),
-        ("normalisation", "No, it slows it", "No difference shows", "Yes"),
+        ("normalisation", "It slows learning", "No difference shows", "It speeds"),
     ],
 )
 def test_each_rule_follows_the_sign_of_the_paired_difference(

@@ -145,7 +145,7 @@ def robustness(results: Results) -> Answer:
 
 
 def normalisation(results: Results) -> Answer:
-    words = ("no, it slows it", "yes", "no difference shows")
+    words = ("it slows learning", "it speeds learning up", "no difference shows")
     verdict, changes = _in_each_panel(results, study.BATCH_NORM, MEAN_ERROR, words, "at")
     return Answer(verdict, f"With it, the MSE over the first epochs is {changes}.")
 

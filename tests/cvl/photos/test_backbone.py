@@ -9,7 +9,7 @@ from PIL import Image
 from safetensors.numpy import load_file, save_file
 
 from common.errors import ConfigError, UserError
-from cvl.photos import backbone, bfloat16, cache, embedding
+from cvl.photos import backbone, cache, embedding
 from tests import photos
 from tests.helpers import close
 
@@ -49,9 +49,7 @@ def test_the_real_model_gives_what_transformers_does():
     except ConfigError as error:  # Only a failed download skips. A broken loader fails below.
         pytest.skip(str(error))
     found = real(photos.waves())[0]
-    assert found @ EXPECTED["dinov2-small"] / np.linalg.norm(EXPECTED["dinov2-small"]) > (
-        0.999 if bfloat16.is_faster() else 0.99999
-    )
+    assert found @ EXPECTED["dinov2-small"] / np.linalg.norm(EXPECTED["dinov2-small"]) > 0.99999
 
 
 def test_offline_and_without_weights_one_message_says_what_to_fetch(monkeypatch, tmp_path):
