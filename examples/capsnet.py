@@ -9,14 +9,14 @@ import keras
 import numpy as np
 from keras import layers
 
-from common.layers import DigitCaps, Length, Mask, PrimaryCaps, margin_loss
+from common.layers import Convolution, DigitCaps, Length, Mask, PrimaryCaps, margin_loss
 from examples import command_line
 
 
 def networks() -> tuple[keras.Model, keras.Model]:
     """The classifier of their Fig. 1, and the same with the decoder of Fig. 2 for training."""
     images, labels = keras.Input((28, 28, 1)), keras.Input((), dtype="int32")
-    maps = layers.Conv2D(256, 9, activation="relu")(images)  # [B, 20, 20, 256]
+    maps = Convolution(256, 9, activation="relu")(images)  # [B, 20, 20, 256]
     primary = PrimaryCaps(32, 8, 9, 2, "valid", activation=None)(maps)  # [B, 1152, 8]
     capsules = DigitCaps(10, 16)(primary)  # [B, 10, 16]
     lengths = Length(name="lengths")(capsules)
