@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from common import files
+from common.runs.record import Record
 from experiments.benchmark import output
 from experiments.report import verdicts
 from experiments.report.results import Results
@@ -24,7 +25,7 @@ from experiments.studies.bcaps.report import MSE, SSIM
 from experiments.studies.cvl import claims as cvl_claims
 from experiments.studies.cvl import protocol as cvl
 from experiments.studies.cvl.report import ROUNDED, alpha_title
-from experiments.studies.folder import StudyFolder
+from experiments.studies.folder import RunsFolder, StudyFolder
 from experiments.studies.generation import report as generation
 from experiments.studies.guided import protocol as guided
 from experiments.studies.photos import report as photos
@@ -33,6 +34,7 @@ from experiments.studies.questions import answers
 from experiments.studies.questions.protocol import QUESTIONS
 
 BLOCK = re.compile(r"(<!-- make report: ([\w ]+) -->\n).*?(<!-- end -->)", re.DOTALL)
+STUCK = 0.09  # The fall in accuracy by which an epoch counts as one with a stuck capsule.
 TITLES = {"cvl": "CVL", "bcaps": "B-Caps", "guided": "Guided clustering (ours)"}
 TITLES["generation"] = "Samples from B-Caps (ours)"
 
@@ -161,6 +163,20 @@ class Blocks:
             table.add(
                 link(name, f"runs/{name}/result.json"), run["config"]["epochs"], *cells, in_use
             )
+        return table
+
+    def floor(self) -> Table:
+        """Sets CVL's runs with the floor under its prototypes beside the recorded ones without."""
+        table = Table(["α", "Floor", "Runs", "Stuck epochs", "Final accuracy (%)"], labels=2)
+        results, folder = self._results("cvl"), RunsFolder(self._recorded / "floor")
+        for alpha in cvl.TABLE_2:
+            names = [x for x in results.names(cvl.table_2_runs(alpha)) if folder.run(x).finished]
+            for source in (results.folder, folder) if names else ():
+                runs = [Record.read(source.run(name).path) for name in names]
+                curves = np.array([run.curve("test_accuracy_activation") for run in runs])
+                stuck = np.sum(np.maximum.accumulate(curves, axis=1) - curves > STUCK)
+                cells = len(runs), f"{stuck} of {curves.size}", ROUNDED.show(spread(curves[:, -1]))
+                table.add(alpha_title(alpha), runs[0].config["prototype_floor"], *cells)
         return table
 
     def capsnet(self) -> str:
