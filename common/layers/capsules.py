@@ -12,7 +12,14 @@ from common.backend.xla import Tensor
 from common.layers import fast
 from common.layers.fast import slices
 from common.layers.fast.convolution import Convolution
-from common.layers.routing import AttentionRouting, by_name, dynamic_routing, takes
+from common.layers.routing import (
+    AttentionRouting,
+    EMRouting,
+    VariationalRouting,
+    by_name,
+    dynamic_routing,
+    takes,
+)
 from common.layers.routing.base import Routing
 from common.layers.vectors import length, register
 
@@ -25,6 +32,7 @@ WEIGHT_OPTIONS = {
 }
 # The transforms are given as [parents, children, parent_dim, child_dim], and stored for `fast`.
 TO_KERNEL, FROM_KERNEL = (1, 2, 0, 3), (2, 0, 1, 3)
+USUAL_BATCH, USUAL_SIDE = 128, 8
 
 
 def require_positive(**values: int) -> None:
@@ -267,16 +275,23 @@ class DigitCaps(keras.layers.Layer):
         is_ours = isinstance(routing, Routing)
         return routing(fast.votes(*operands) if is_ours else self._votes(children), **asked)
 
-    def _capsules(self, children: Tensor) -> Tensor:
+    def _capsules(self, inputs: Tensor) -> Tensor:
         """Routes a large batch in slices, unless a user's routing might need it whole."""
-        if self.routing is None or isinstance(self.routing, Routing):
-            is_tiled = self.routing is None or type(self.routing) is AttentionRouting
-            return slices.applied(self._route, children, math.prod(self.kernel.shape[:3]), is_tiled)
-        return self._route(children)
+        children, kind = self._children(inputs), self.routing and type(self.routing)
+        if kind not in (None, AttentionRouting, EMRouting, VariationalRouting):
+            return self._route(children)
+        # Keras's `fit` often leaves the batch's size unknown. It then counts as a usual one.
+        grid = self.compute_output_shape(tuple(inputs.shape))[1:-2]
+        batch = children.shape[0] or USUAL_BATCH * math.prod(side or USUAL_SIDE for side in grid)
+        votes, is_tiled = math.prod(self.kernel.shape[:3]), kind in (None, AttentionRouting)
+        return slices.applied(self._route, children, batch, votes, is_tiled)
 
     def call(self, inputs: Tensor, return_couplings: bool = False) -> Tensor:
-        children = self._children(inputs)
-        outputs = self._route(children, True) if return_couplings else self._capsules(children)
+        outputs = (
+            self._route(self._children(inputs), True)
+            if return_couplings
+            else self._capsules(inputs)
+        )
         return keras.tree.map_structure(lambda x: ops.cast(x, self.compute_dtype), outputs)
 
     def _bias(self) -> Tensor:
@@ -311,10 +326,10 @@ class CapsuleLengths(DigitCaps):
     """
 
     def call(self, inputs: Tensor) -> Tensor:  # type: ignore[override]
-        children = self._children(inputs)
         if self.routing:
-            lengths = length(self._capsules(children))
+            lengths = length(self._capsules(inputs))
         else:
+            children = self._children(inputs)
             lengths = fast.route_lengths(children, self.kernel, self._bias(), self.routings)
         return ops.cast(lengths, self.compute_dtype)
 

@@ -175,7 +175,11 @@ class Blocks:
                 runs = [Record.read(source.run(name).path) for name in names]
                 curves = np.array([run.curve("test_accuracy_activation") for run in runs])
                 stuck = np.sum(np.maximum.accumulate(curves, axis=1) - curves > STUCK)
-                cells = len(runs), f"{stuck} of {curves.size}", ROUNDED.show(spread(curves[:, -1]))
+                cells = (
+                    len(runs),
+                    f"{stuck} of {curves.size}",
+                    ROUNDED.show(spread([*curves[:, -1]])),
+                )
                 table.add(alpha_title(alpha), runs[0].config["prototype_floor"], *cells)
         return table
 

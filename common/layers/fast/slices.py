@@ -22,14 +22,16 @@ FEW = 3  # So few slices save less than routing them twice costs.
 MOST_TILED = 512  # In a larger batch, the smallest tile of children no longer fits the cache.
 
 
-def applied(route: Callable[[Tensor], Tensor], children: Tensor, votes: int, tiled: bool) -> Tensor:
+def applied(
+    route: Callable[[Tensor], Tensor], children: Tensor, batch: int, votes: int, tiled: bool
+) -> Tensor:
     """Applies `route`, which must treat each example alone, to children [B, N, d].
 
-    Each example has this many votes. A form that is `tiled` takes its children a few at a time,
-    which is quicker, until the batch is too large for even a few. A GPU takes all at once.
+    B is about `batch`, and each example has this many votes. A form that is `tiled` takes its
+    children a few at a time, which is quicker, until the batch is too large for even a few. A GPU
+    takes all at once.
     """
     size = STEP * max(1, round(SLICE_BYTES / (4 * votes * STEP)))
-    batch = children.shape[0] or 128
     gains = batch > FEW * size
     if tiled:
         gains &= batch > MOST_TILED and 4 * votes * batch > tiles.WHOLE_BYTES

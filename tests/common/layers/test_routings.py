@@ -12,6 +12,7 @@ from common.layers import (
     CapsuleLengths,
     ConvCaps,
     DigitCaps,
+    EMRouting,
     Length,
     PrimaryCaps,
     couplings,
@@ -124,6 +125,17 @@ def test_windows_in_slices_give_the_same_values_and_gradients(random, is_frozen)
     )
     assert "TensorListStack" in str(any_batch.get_concrete_function().graph.as_graph_def())
     close(any_batch(grid), whole[0])
+
+
+@pytest.mark.usefixtures("small_caches")
+def test_a_users_subclass_of_a_routing_sees_the_whole_batch(random):
+    class Centred(EMRouting):
+        def route(self, votes, activations):
+            return super().route(votes - keras.ops.mean(votes, -1, keepdims=True), activations)
+
+    inputs, layer = normal(random, 9, 4, 3), DigitCaps(2, 3, routing=Centred(1))
+    eager = layer(inputs)
+    close(tf.function(layer.call, jit_compile=True)(inputs), eager, 1e-4)
 
 
 def stack(routing, size=8):
