@@ -93,7 +93,8 @@ def _write(rows: list[dict], out: Path) -> None:
         scaled = {title: [[column.scale * y for y in line]] for title, line in lines.items()}
         curves.draw(axes, strengths, scaled)
         axes.set(xlabel="Strength", ylabel=column.title, ylim=(0, None))
-    panels[0].legend(frameon=False)
+    marks = panels[0].get_legend_handles_labels()
+    figure.legend(*marks, loc="outside upper center", ncols=3, frameon=False)
     out.mkdir(parents=True, exist_ok=True)
     files.write_text(out / "robustness.csv", spreadsheets.to_csv(rows))
     files.write_bytes(out / "robustness.png", plots.to_png(figure))
