@@ -55,14 +55,17 @@ def _trimmed(run: record.Record, headline: bool) -> record.Record:
     dropped: list[str] = [] if headline else [*HEADLINE_ONLY]
     if run.config["seed"] > 0:
         dropped += FIRST_SEED_ONLY
-    if run.config.get("latent_dim", 2) > 2:  # Only maps of two dimensions are drawn or scored.
+    if run.model == "bcaps" and not headline:
         dropped += ["latent_map", "labels"]
     arrays = {name: array for name, array in run.arrays.items() if name not in dropped}
     return dataclasses.replace(run, arrays=arrays)
 
 
 def _copy_records(results: Results, target: StudyFolder) -> None:
-    headline = set(map(results.plan.name, cvl_study.table_2_runs(cvl_study.HEADLINE)))
+    mapped = (*bcaps_study.VAE.seeds(), *bcaps_study.BCAPS_16.seeds())  # The runs behind Fig. 3.
+    is_bcaps = results.plan.study.name == "bcaps"
+    runs = mapped if is_bcaps else cvl_study.table_2_runs(cvl_study.HEADLINE)
+    headline = set(map(results.plan.name, runs))
     for name, run in results.records.items():
         if target.run(name).finished:
             continue
