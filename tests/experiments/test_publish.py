@@ -17,12 +17,13 @@ PLAN = Plan(dataclasses.replace(study.STUDY, runs=tuple(RUNS)))
 PICTURES = {"originals", "reconstructions"}
 
 
-def test_later_seeds_lose_their_pictures_and_nothing_else(tmp_path):
+def test_records_lose_the_arrays_that_no_figure_draws_and_nothing_else(tmp_path):
     source = fill(tmp_path / "study", PLAN)
     target = StudyFolder(publish.publish(source, tmp_path).parent)
     before, after = (Results(folder).finished(RUNS) for folder in (source, target))
     lost = [a.arrays.keys() - b.arrays.keys() for a, b in zip(before, after, strict=True)]
-    assert lost == [set(), PICTURES, PICTURES]
+    unmapped = {"latent_map", "labels"}  # Fig. 3 shows two other models.
+    assert lost == [unmapped, unmapped | PICTURES, unmapped | PICTURES]
     assert [(r.metrics, r.history) for r in after] == [(r.metrics, r.history) for r in before]
     assert (target.path / "figures" / "fig_4.png").exists()
 
