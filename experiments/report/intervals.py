@@ -1,8 +1,8 @@
 """95% intervals over seeds, by Student's t."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
@@ -48,6 +48,13 @@ def mean(values: Values | Sample) -> Interval:
     """Returns the interval of a mean. Give it the differences for paired runs."""
     sample = values if isinstance(values, Sample) else Sample.of(values)
     return _around(sample.mean, [sample])
+
+
+def paired(a: Mapping[Any, float | None], b: Mapping[Any, float | None]) -> Interval | None:
+    """Returns the interval of a − b over the seeds for which both have a score, if any."""
+    pairs = ((score, b.get(seed)) for seed, score in a.items())
+    differences = [x - y for x, y in pairs if x is not None and y is not None]
+    return mean(differences) if differences else None
 
 
 def difference(a: Values, b: Values | Sample) -> Interval:

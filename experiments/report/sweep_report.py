@@ -80,9 +80,7 @@ class Row(NamedTuple):
             {name.rpartition("-seed")[2]: run.metrics.get(metric) for name, run in row.runs.items()}
             for row in (self, other)
         )
-        pairs = [(score, theirs.get(seed)) for seed, score in ours.items()]
-        differences = [a - b for a, b in pairs if a is not None and b is not None]
-        return intervals.mean(differences) if differences else None
+        return intervals.paired(ours, theirs)
 
 
 def _column(rows: Sequence[Row], metric: str) -> list[str]:

@@ -42,14 +42,13 @@ def difference(
     results: Results, runs: Sequence[Run], baseline: Sequence[Run], score: Score
 ) -> Interval:
     """Returns the interval of a row minus its baseline, paired by seed."""
-    by_seed = [
+    ours, theirs = [
         {run.config["seed"]: score.of(run) for run in results.finished(each)}
         for each in (runs, baseline)
     ]
-    differences = [x - by_seed[1][seed] for seed, x in by_seed[0].items() if seed in by_seed[1]]
-    if len(differences) < 2:
+    if not (interval := intervals.paired(ours, theirs)) or interval.half is None:
         raise Missing
-    return intervals.mean(differences)
+    return interval
 
 
 def _side(interval: Interval, above: str, below: str, neither: str, mark: float = 0.0) -> str:
