@@ -1,7 +1,6 @@
 """CVL for the trainer: its CV data set, its schedule and its scores (Section IV-A and IV-B)."""
 
 import functools
-import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -20,20 +19,7 @@ from cvl.config import PaperConfig
 from cvl.evaluation import metrics, scores
 from cvl.model import CVL
 from cvl.prototypes import Assignment
-
-
-def plateau_rate(config: PaperConfig, losses: list[float]) -> float:
-    """Returns the rate after epochs with these mean losses, by `ReduceLROnPlateau`'s rule.
-
-    Replaying the losses leaves no state to store for a resumed run.
-    """
-    rate, best, waited = config.learning_rate, math.inf, 0
-    for loss in losses if config.plateau else ():
-        if loss < best - config.plateau_min_delta:
-            best, waited = loss, 0
-        elif (waited := waited + 1) >= config.plateau_patience:
-            rate, waited = rate * config.plateau_factor, 0
-    return rate
+from cvl.schedule import plateau_rate
 
 
 class CVLTask(ImageTask):

@@ -22,7 +22,8 @@ class Pin(NamedTuple):
     """Settings that replace the defaults in a row, but only on the paper's own data and task."""
 
     name: str
-    settings: Mapping[str, Any]
+    settings: Mapping[str, Any]  # A flag that sets one of these takes the row out of the study.
+    defaults: Mapping[str, Any]  # A flag may replace these.
 
 
 class Run(NamedTuple):
@@ -103,7 +104,8 @@ class Plan:
         return run.pin if on_task and is_free else None
 
     def config(self, run: Run) -> Config:
-        changes = {**(pin.settings if (pin := self.pin(run)) else {}), **self._changes(run)}
+        pinned = {**pin.defaults, **pin.settings} if (pin := self.pin(run)) else {}
+        changes = pinned | self._changes(run)
         return as_of_format(dataclasses.replace(run.config, **changes), self.version).resolved()
 
     @functools.cached_property

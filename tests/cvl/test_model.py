@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from cvl import CVL, CVLConfig, boosting, losses, sampling, training
+from cvl import CVL, CVLConfig, boosting, losses, sampling, schedule
 from tests import reference
 from tests.gradients import check_gradients, randomised, steps_taken
 from tests.helpers import MODES, TINY_CVL, close, in_mode
@@ -89,9 +89,9 @@ def test_the_schedule_is_that_of_keras(random):
     callback.set_model(model)
     for epoch, loss in enumerate(losses):
         callback.on_epoch_end(epoch, {"loss": loss})
-        rate = training.plateau_rate(CVLConfig().resolved(), losses[: epoch + 1])
+        rate = schedule.plateau_rate(CVLConfig().resolved(), losses[: epoch + 1])
         assert rate == pytest.approx(float(model.optimizer.learning_rate), rel=1e-5)
-    assert rate < 1e-3 == training.plateau_rate(CVLConfig(plateau=False).resolved(), losses)
+    assert rate < 1e-3 == schedule.plateau_rate(CVLConfig(plateau=False).resolved(), losses)
 
 
 def test_keras_fit_takes_plain_images_and_a_last_batch_of_one(random):

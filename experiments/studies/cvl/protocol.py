@@ -43,11 +43,13 @@ TABLE_3 = {
     "MMDC (Shiran et al., 2020)": 0.9910,
 }
 
+NO_FLOOR = {"prototype_floor": 0.0}  # Eq. 20 as it is printed.
+
 ABLATION_EPOCHS = 20
 ABLATIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "no_activation": ("without the activation loss", {"lambda_activation": 0.0}),
     "no_clustering": ("without the clustering loss", {"lambda_clustering": 0.0}),
-    "no_similarity": ("without the similarity loss", {"lambda_similarity": 0.0}),
+    "no_similarity": ("without the similarity loss", {"lambda_similarity": 0.0, **NO_FLOOR}),
     "no_boosting": ("without boosting", {"boosting": False}),
     "no_sampling": ("without CV sampling", {"alpha": (1.0,)}),
     "summed_clustering": ("Eq. 14 summed", {"clustering_reduction": "sum"}),
@@ -55,7 +57,9 @@ ABLATIONS: dict[str, tuple[str, dict[str, Any]]] = {
 
 # The state of the paper's worst run, in which one capsule wins every source. The start below enters
 # it within the first epoch, unless boosting acts. No rank can leave a tolerance of ten targets.
-PRONE = Pin("prone", {"transform_std": 0.1, "decoder_start": "grey", "capsule_reduction": "sum"})
+PRONE = Pin(
+    "prone", {"transform_std": 0.1, "decoder_start": "grey", "capsule_reduction": "sum"}, NO_FLOOR
+)
 COLLAPSE_EPOCHS, COLLAPSE_SEEDS = 3, range(3)
 COLLAPSE: dict[str, tuple[str, dict[str, Any]]] = {
     "collapse_still": ("The boost logits are held still", {"boost_tolerance": 10.0}),
@@ -64,7 +68,9 @@ COLLAPSE: dict[str, tuple[str, dict[str, Any]]] = {
 
 KMEANS = Run("kmeans", KMeansConfig())
 # The reading that the rule of docs/protocol.md picks: Eq. 11 and 14 summed, from a random start.
-DRAWN = Pin("drawn", {"capsule_reduction": "sum", "encoder_start": "drawn", "transform_std": 0.1})
+DRAWN = Pin(
+    "drawn", {"capsule_reduction": "sum", "encoder_start": "drawn", "transform_std": 0.1}, NO_FLOOR
+)
 
 
 def table_2_runs(alpha: tuple[float, ...]) -> list[Run]:

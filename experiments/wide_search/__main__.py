@@ -1,0 +1,4 @@
+from experiments.wide_search import main
+
+if __name__ == "__main__":
+    main()
