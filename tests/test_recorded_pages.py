@@ -28,7 +28,9 @@ def test_each_record_was_trained_as_its_row_of_the_protocol_says(study):
         # `reading` only fills other fields. The initial values that `statistics_debias` removes
         # have vanished after 100 epochs. Public data has no colour profiles and no JPEGs.
         ignored = {"reading", "statistics_debias", "reader_omits"}
-        ignored |= {"sigma"} if run.config.get("sampling") == "none" else set()  # Nothing reads it.
+        # The next two have no effect without the noise and the loss that they belong to.
+        ignored |= {"sigma"} if run.config.get("sampling") == "none" else set()
+        ignored |= {"prototype_floor"} if run.config.get("lambda_similarity") == 0 else set()
         recorded = type(planned[name]).from_dict(run.config).resolved().to_dict()
         expected = planned[name].resolved(run.provenance.get("image_shape")).to_dict()
         assert [k for k in expected.keys() - ignored if expected[k] != recorded[k]] == [], name

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from common import files
-from common.runs.record import Record
+from common.runs import record
 from experiments.benchmark import output
 from experiments.report import verdicts
 from experiments.report.results import Results
@@ -37,6 +37,10 @@ BLOCK = re.compile(r"(<!-- make report: ([\w ]+) -->\n).*?(<!-- end -->)", re.DO
 STUCK = 0.09  # The fall in accuracy by which an epoch counts as one with a stuck capsule.
 TITLES = {"cvl": "CVL", "bcaps": "B-Caps", "guided": "Guided clustering (ours)"}
 TITLES["generation"] = "Samples from B-Caps (ours)"
+
+
+def _accuracy_curve(run: Path) -> list[float]:
+    return [epoch["test_accuracy_activation"] for epoch in record.read_history(run)]
 
 
 class Blocks:
@@ -166,21 +170,21 @@ class Blocks:
         return table
 
     def floor(self) -> Table:
-        """Sets CVL's runs with the floor under its prototypes beside the recorded ones without."""
-        table = Table(["α", "Floor", "Runs", "Stuck epochs", "Final accuracy (%)"], labels=2)
-        results, folder = self._results("cvl"), RunsFolder(self._recorded / "floor")
+        """Sets the runs of CVL's Table 2 beside the same seeds without the floor of Eq. 20."""
+        header = ["Stuck epochs", "Without the floor", "Final accuracy (%)", "Without the floor"]
+        table, results = Table(["α", *header]), self._results("cvl")
+        folders = results.folder, RunsFolder(self._recorded / "no_floor")
         for alpha in cvl.TABLE_2:
-            names = [x for x in results.names(cvl.table_2_runs(alpha)) if folder.run(x).finished]
-            for source in (results.folder, folder) if names else ():
-                runs = [Record.read(source.run(name).path) for name in names]
-                curves = np.array([run.curve("test_accuracy_activation") for run in runs])
-                stuck = np.sum(np.maximum.accumulate(curves, axis=1) - curves > STUCK)
-                cells = (
-                    len(runs),
-                    f"{stuck} of {curves.size}",
-                    ROUNDED.show(spread([*curves[:, -1]])),
-                )
-                table.add(alpha_title(alpha), runs[0].config["prototype_floor"], *cells)
+            names = results.names(cvl.table_2_runs(alpha))
+            both = [
+                np.array([_accuracy_curve(each.run(x).path) for x in names]) for each in folders
+            ]
+            falls = (np.maximum.accumulate(curves, axis=1) - curves for curves in both)
+            table.add(
+                alpha_title(alpha),
+                *(f"{np.sum(fall > STUCK)} of {fall.size}" for fall in falls),
+                *(ROUNDED.show(spread([*curves[:, -1]])) for curves in both),
+            )
         return table
 
     def capsnet(self) -> str:

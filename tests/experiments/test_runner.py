@@ -59,6 +59,13 @@ def test_a_pin_holds_on_the_papers_task_alone(choices, pinned):
     assert len(set(configs.values())) == len(configs)
 
 
+@pytest.mark.parametrize(("overrides", "floor"), [({}, 0), ({"prototype_floor": 0.2}, 0.2)])
+def test_a_flag_replaces_a_default_of_a_pin_and_keeps_its_rows(overrides, floor):
+    configs = Plan(STUDIES["cvl"], overrides=overrides).configs(extras=True)
+    floors = [config.prototype_floor for name, config in configs.items() if "_drawn-" in name]
+    assert floors == [floor] * 25
+
+
 @pytest.mark.slow
 def test_a_study_survives_a_kill_and_a_failure_and_repeats_nothing(tmp_path):
     folder = StudyFolder(tmp_path / "my study")

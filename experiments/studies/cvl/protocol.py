@@ -43,17 +43,17 @@ TABLE_3 = {
     "MMDC (Shiran et al., 2020)": 0.9910,
 }
 
-NO_FLOOR = {"prototype_floor": 0.0}  # Eq. 20 as it is printed.
-
 ABLATION_EPOCHS = 20
 ABLATIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "no_activation": ("without the activation loss", {"lambda_activation": 0.0}),
     "no_clustering": ("without the clustering loss", {"lambda_clustering": 0.0}),
-    "no_similarity": ("without the similarity loss", {"lambda_similarity": 0.0, **NO_FLOOR}),
+    "no_similarity": ("without the similarity loss", {"lambda_similarity": 0.0}),
     "no_boosting": ("without boosting", {"boosting": False}),
     "no_sampling": ("without CV sampling", {"alpha": (1.0,)}),
     "summed_clustering": ("Eq. 14 summed", {"clustering_reduction": "sum"}),
 }
+
+NO_FLOOR = {"prototype_floor": 0.0}  # Eq. 20 as it is printed.
 
 # The state of the paper's worst run, in which one capsule wins every source. The start below enters
 # it within the first epoch, unless boosting acts. No rank can leave a tolerance of ten targets.

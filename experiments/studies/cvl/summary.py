@@ -14,7 +14,9 @@ COLLAPSED = 0.9  # A run has collapsed if one capsule is the longest on this sha
 
 
 def _row(results: Results, alpha: tuple[float, ...]) -> str:
-    words = f"the paper's accuracy at α = {alpha_title(alpha)}"
+    words = (
+        f"the paper's accuracy to within {100 * claims.MARGIN:g} points at α = {alpha_title(alpha)}"
+    )
     if not (runs := results.finished(study.table_2_runs(alpha))):
         return words
     gap = claims.gap_to_paper(runs, alpha, "activation")
