@@ -18,7 +18,7 @@ from common.runs import record
 from experiments.benchmark import output
 from experiments.report import verdicts
 from experiments.report.results import Results
-from experiments.report.tables import Column, Markdown, Table, link, spread
+from experiments.report.tables import ABSENT, Column, Markdown, Table, link, spread
 from experiments.studies import reports
 from experiments.studies.bcaps import protocol as bcaps
 from experiments.studies.bcaps.report import MSE, SSIM
@@ -167,6 +167,22 @@ class Blocks:
             table.add(
                 link(name, f"runs/{name}/result.json"), run["config"]["epochs"], *cells, in_use
             )
+        return table
+
+    def wide(self) -> Table:
+        rules = (f"By {rule} (%)" for rule in cvl.RULES)
+        table = Table(
+            ["α", "Source", "Runs", *rules, "Runs with half the images in one cluster"], labels=2
+        )
+        runs = files.read_json(self._recorded / "search" / "wide.json")["runs"]
+        for alpha in (cvl.HEADLINE, cvl.THIRDS):
+            printed = (ROUNDED.show((rule.mean, rule.sd)) for rule in cvl.TABLE_2[alpha])
+            table.add(alpha_title(alpha), "the paper", len(cvl.SEEDS), *printed, ABSENT)
+            scores = [run["metrics"] for run in runs if tuple(run["alpha"]) == alpha]
+            means = (spread([each[f"accuracy_{rule}"] for each in scores]) for rule in cvl.RULES)
+            sizes = np.array([each["cluster_sizes"] for each in scores])
+            lopsided = np.sum(2 * sizes.max(axis=1) >= sizes.sum(axis=1))
+            table.add("", "the wide network", len(scores), *map(ROUNDED.show, means), lopsided)
         return table
 
     def floor(self) -> Table:

@@ -64,8 +64,7 @@ class Trainer:
         prototypes = losses.batch_prototypes(capsules, activations, config.epsilon)
         q = losses.soft_assignments(capsules, prototypes, config.epsilon)
         p = losses.sharpened(jax.lax.stop_gradient(q))
-        pixels = math.prod(sources.shape[2:]) if config.pixel_reduction == "mean" else 1
-        count = config.num_clusters if config.capsule_reduction == "mean" else 1
+        pixels, count = math.prod(sources.shape[2:]), config.num_clusters
         total = (
             losses.reconstruction_loss(jnp.sum(wins * errors, axis=-1), alpha) / pixels
             + losses.activation_loss(activations, targets) / count

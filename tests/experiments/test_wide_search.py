@@ -25,15 +25,8 @@ np.savez(sys.argv[2], *gradients, loss=loss, logits=logits)
 """
 
 
-@pytest.mark.parametrize("reduction", ["mean", "sum"])
-def test_its_step_is_that_of_the_model(tmp_path, reduction):
-    config = PaperConfig(
-        dataset="digits",
-        alpha=(0.5, 0.3, 0.2),
-        pixel_reduction=reduction,
-        capsule_reduction=reduction,
-        **wide_search.AS_DRAWN,
-    )
+def test_its_step_is_that_of_the_model(tmp_path):
+    config = PaperConfig(dataset="digits", alpha=(0.5, 0.3, 0.2), **wide_search.SETTINGS)
     model, random = CVL(config, (8, 8, 1)), np.random.default_rng(0)
     batch = {
         "sources": random.random((16, 3, 8, 8, 1), "f"),
@@ -57,7 +50,7 @@ def test_its_step_is_that_of_the_model(tmp_path, reduction):
 
 
 def test_it_records_each_run_and_overwrites_nothing(tmp_path):
-    flags = "--dataset=digits", "--epochs=3", "--seeds=1", "--candidates=narrow_means"
+    flags = "--dataset=digits", "--epochs=3", "--seeds=1"
     refuses(command("wide_search", *flags, cwd=tmp_path), "KERAS_BACKEND=jax")
     succeeds(command("wide_search", *flags, cwd=tmp_path, env=ON_JAX))
     runs = json.loads((tmp_path / "wide.json").read_text())["runs"]
