@@ -7,6 +7,7 @@ python -m experiments.publish --studies=runs/cvl,runs/bcaps
 
 import dataclasses
 import logging
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -78,6 +79,17 @@ def _copy_records(results: Results, target: StudyFolder) -> None:
         log.info("Added %s", name)
 
 
+def _copy_compressed(source: Path, target: Path) -> None:
+    """Copies a .keras file. That is a zip archive, which Keras writes without compression."""
+    with (
+        zipfile.ZipFile(source) as stored,
+        files.replacing(target) as partial,
+        zipfile.ZipFile(partial, "w") as compressed,
+    ):
+        for member in stored.infolist():
+            compressed.writestr(member, stored.read(member), zipfile.ZIP_DEFLATED)
+
+
 def _copy_models(source: StudyFolder, finished: Results, recorded: Results, root: Path) -> None:
     """Copies each shipped model, but only with the very record that its run wrote."""
     for title, shipped in shipped_runs(recorded).items():
@@ -85,9 +97,9 @@ def _copy_models(source: StudyFolder, finished: Results, recorded: Results, root
             if shipped and run.metrics == shipped.metrics and source.run(name).model.exists():
                 target = RunFolder(root / run.model / "pretrained" / title)
                 target.path.mkdir(parents=True, exist_ok=True)
-                for file in (target.model.name, record.RESULT):
-                    content = (source.run(name).path / file).read_bytes()
-                    files.write_bytes(target.path / file, content)
+                _copy_compressed(source.run(name).model, target.model)
+                content = (source.run(name).path / record.RESULT).read_bytes()
+                files.write_bytes(target.path / record.RESULT, content)
 
 
 def publish(source: StudyFolder, root: Path) -> Path:
