@@ -83,7 +83,8 @@ def test_the_cvl_report_picks_by_loss_and_judges_by_the_rules(tmp_path):
     assert sum("mixes commits" in row[0] for row in table) == 2  # Both with all of Table 2.
 
     for words in (
-        "**What does not:** CVL beats k-means; the paper's accuracy to within 5 points at α = (0.33",
+        "**What does not:** CVL beats k-means; "
+        "the paper's accuracy to within 5 points at α = (0.33, 0.33, 0.33)",
         "where ours is 24.1 points higher",
         "Undecided: ",
         "(0.7, 0.3), where ours is 7.0 points lower (95% interval: −11.4 to −2.6)",
