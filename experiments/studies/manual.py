@@ -34,7 +34,7 @@ from experiments.studies.questions import answers
 from experiments.studies.questions.protocol import QUESTIONS
 
 BLOCK = re.compile(r"(<!-- make report: ([\w ]+) -->\n).*?(<!-- end -->)", re.DOTALL)
-STUCK = 0.09  # The fall in accuracy by which an epoch counts as one with a stuck capsule.
+FALL = 0.09  # A stuck capsule shows as a fall in accuracy of at least this much.
 TITLES = {"cvl": "CVL", "bcaps": "B-Caps", "guided": "Guided clustering (ours)"}
 TITLES["generation"] = "Samples from B-Caps (ours)"
 
@@ -186,19 +186,21 @@ class Blocks:
         return table
 
     def floor(self) -> Table:
-        """Sets the runs of CVL's Table 2 beside the same seeds without the floor of Eq. 20."""
-        header = ["Stuck epochs", "Without the floor", "Final accuracy (%)", "Without the floor"]
-        table, results = Table(["α", *header]), self._results("cvl")
+        """Sets recorded runs of CVL beside the same seeds without the floor of Eq. 20."""
+        header = ["Fallen epochs", "Without the floor", "Final accuracy (%)", "Without the floor"]
+        table, results = Table(["Runs", *header]), self._results("cvl")
         folders = results.folder, RunsFolder(self._recorded / "no_floor")
-        for alpha in cvl.TABLE_2:
-            names = results.names(cvl.table_2_runs(alpha))
+        rows = {f"α = {alpha_title(alpha)}": cvl.table_2_runs(alpha) for alpha in cvl.TABLE_2}
+        rows["The ablation without boosting"] = cvl.ablation_runs("no_boosting")
+        for title, runs in rows.items():
+            names = results.names(runs)
             both = [
                 np.array([_accuracy_curve(each.run(x).path) for x in names]) for each in folders
             ]
             falls = (np.maximum.accumulate(curves, axis=1) - curves for curves in both)
             table.add(
-                alpha_title(alpha),
-                *(f"{np.sum(fall > STUCK)} of {fall.size}" for fall in falls),
+                title,
+                *(f"{np.sum(fall > FALL)} of {fall.size}" for fall in falls),
                 *(ROUNDED.show(spread([*curves[:, -1]])) for curves in both),
             )
         return table
