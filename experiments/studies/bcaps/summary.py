@@ -17,6 +17,15 @@ def _lead(results: Results, first: Sequence[Run], second: Sequence[Run]) -> str 
     return wording.difference(intervals.difference(*sides), SSIM) if all(sides) else None
 
 
+def _at_low_sizes(results: Results) -> str:
+    """Words the VAE's lead at both ends of the sizes that the claim covers."""
+    ends = study.LOW[0], study.LOW[-1]
+    words = "the VAE's lead on Fashion-MNIST from L = {} to {}".format(*ends)
+    leads = {n: _lead(results, VAE.seeds(n, FASHION), BCAPS.seeds(n, FASHION)) for n in ends}
+    known = [f"{lead} at L = {size}" for size, lead in leads.items() if lead]
+    return f"{words}, where its SSIM is {wording.series(known)}" if known else words
+
+
 def _controls(results: Results) -> Iterator[str]:
     if lead := _lead(results, study.DENSE_CODE.seeds(10), BCAPS.seeds(10)):
         yield (
@@ -45,10 +54,6 @@ def statements(results: Results) -> str:
         "B-Caps {16, 64} beats the VAE at L = 2": with_lead(
             "B-Caps with 16 capsules beats the VAE at L = 2", BCAPS_16.seeds(), VAE.seeds()
         ),
-        "On Fashion-MNIST, the VAE is slightly ahead at low L": with_lead(
-            "the VAE's lead on Fashion-MNIST at low L",
-            VAE.seeds(2, FASHION),
-            BCAPS.seeds(2, FASHION),
-        ),
+        "On Fashion-MNIST, the VAE is slightly ahead at low L": _at_low_sizes(results),
     }
     return wording.statements(claims.table(results), findings, _controls(results))
