@@ -24,7 +24,7 @@ from experiments.studies.bcaps import protocol as bcaps
 from experiments.studies.bcaps.report import MSE, SSIM
 from experiments.studies.cvl import claims as cvl_claims
 from experiments.studies.cvl import protocol as cvl
-from experiments.studies.cvl.report import ROUNDED, alpha_title
+from experiments.studies.cvl.report import ROUNDED, alpha_title, printed_means
 from experiments.studies.folder import RunsFolder, StudyFolder
 from experiments.studies.generation import report as generation
 from experiments.studies.guided import protocol as guided
@@ -74,10 +74,9 @@ class Blocks:
     def headline(self) -> Table:
         table = Table(["MNIST test set", "Paper", "Ours"])
         for alpha in (cvl.HEADLINE, cvl.THIRDS):
-            paper = cvl.TABLE_2[alpha][0]
             ours = self._mean("cvl", cvl.table_2_runs(alpha), "accuracy_activation", ROUNDED)
             title = f"CVL, α = {alpha_title(alpha)}: accuracy (%)"
-            table.add(title, ROUNDED.show((paper.mean, paper.sd)), ours)
+            table.add(title, printed_means(alpha)[0], ours)
         for size in (2, 10):
             for title, model in (("B-Caps", bcaps.BCAPS), ("The plain VAE", bcaps.VAE)):
                 printed = bcaps.TABLE_I[model].ssim_paper if size == 2 else None
@@ -91,11 +90,11 @@ class Blocks:
     def cvl_table(self) -> Table:
         header = [title for rule in cvl.RULES for title in (f"By {rule}: paper", "Ours")]
         table, judged = Table(["α", *header, "We match"]), self._verdicts("cvl")
-        for alpha, printed in cvl.TABLE_2.items():
+        for alpha in cvl.TABLE_2:
             cells = []
-            for rule, paper in zip(cvl.RULES, printed, strict=True):
+            for rule, paper in zip(cvl.RULES, printed_means(alpha), strict=True):
                 ours = self._mean("cvl", cvl.table_2_runs(alpha), f"accuracy_{rule}", ROUNDED)
-                cells += [ROUNDED.show((paper.mean, paper.sd)), ours]
+                cells += [paper, ours]
             table.add(alpha_title(alpha), *cells, judged.verdict(cvl_claims.match_title(alpha)))
         return table
 
@@ -176,8 +175,9 @@ class Blocks:
         )
         runs = files.read_json(self._recorded / "search" / "wide.json")["runs"]
         for alpha in (cvl.HEADLINE, cvl.THIRDS):
-            printed = (ROUNDED.show((rule.mean, rule.sd)) for rule in cvl.TABLE_2[alpha])
-            table.add(alpha_title(alpha), "the paper", len(cvl.SEEDS), *printed, ABSENT)
+            table.add(
+                alpha_title(alpha), "the paper", len(cvl.SEEDS), *printed_means(alpha), ABSENT
+            )
             scores = [run["metrics"] for run in runs if tuple(run["alpha"]) == alpha]
             means = (spread([each[f"accuracy_{rule}"] for each in scores]) for rule in cvl.RULES)
             sizes = np.array([each["cluster_sizes"] for each in scores])

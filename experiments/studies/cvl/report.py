@@ -96,7 +96,7 @@ def _means(runs: Sequence[Record]) -> list[str]:
     return [ROUNDED.show(spread(accuracies(runs, rule))) for rule in RULES]
 
 
-def _printed_means(alpha: tuple[float, ...]) -> list[str]:
+def printed_means(alpha: tuple[float, ...]) -> list[str]:
     return [ROUNDED.show((rule.mean, rule.sd)) for rule in study.TABLE_2[alpha]]
 
 
@@ -110,7 +110,7 @@ def _readings(results: Results) -> Table | None:
         return None
     table = Table(["α", "Reading", *(f"By {rule} (%)" for rule in RULES), "Runs"], labels=2)
     for alpha in study.TABLE_2:
-        table.add(alpha_title(alpha), "the paper", *_printed_means(alpha), "")
+        table.add(alpha_title(alpha), "the paper", *printed_means(alpha), "")
         for reading, runs_at in study.READINGS.items():
             records = results.finished(runs := runs_at(alpha))
             cells = [*_means(records), run_links(results.names(runs))] if records else []
@@ -156,8 +156,7 @@ def ablation_change(
         _by_seed(results.finished(runs), rule, _ablation_epoch(results))
         for runs in (study.ablation_runs(label), table_2_runs(HEADLINE))
     )
-    changes = [accuracy - full[seed] for seed, accuracy in ablated.items() if seed in full]
-    return intervals.mean(changes) if changes else None
+    return intervals.paired(ablated, full)
 
 
 def _ablation(results: Results, label: str) -> Iterator[str]:
@@ -257,7 +256,7 @@ def _answer(results: Results) -> str:
             return "These images have no labels, so no accuracy stands beside the paper's."
         return "No run of CVL is finished."
     alpha = HEADLINE if HEADLINE in rows else next(iter(rows))
-    ours, paper = _means(rows[alpha]), _printed_means(alpha)
+    ours, paper = _means(rows[alpha]), printed_means(alpha)
     sentences = [
         f"At α = {alpha_title(alpha)}, over {wording.count(len(rows[alpha]), 'seed')}, accuracy is "
         f"{ours[0]}% by activation and {ours[1]}% by reconstruction.",
