@@ -15,6 +15,7 @@ import pytest
 from sklearn.datasets import load_digits
 
 import bcaps
+import common.layers  # noqa: F401
 import cvl
 from common.config import Execution
 from common.errors import UserError
@@ -30,6 +31,7 @@ from tests import photos
 from tests.helpers import FIXTURES, close, untimed
 
 STORED = sorted(path.with_suffix("") for path in FIXTURES.glob("format-*/*.pickle"))
+NETWORKS = sorted(FIXTURES.glob("format-*/networks/*.keras"))
 every_run = pytest.mark.parametrize("stored", STORED, ids=lambda p: f"{p.parent.name}/{p.name}")
 
 
@@ -70,6 +72,12 @@ def test_keras_opens_a_stored_model(stored):
     close(model(images), ours(images))
 
 
+@pytest.mark.parametrize("path", NETWORKS, ids=lambda p: f"{p.parents[1].name}/{p.stem}")
+def test_a_saved_network_gives_the_outputs_that_it_gave(path):
+    outputs = keras.models.load_model(path)(load_digits().images[:5, ..., None] / 16)
+    close(np.reshape(outputs, (5, -1)), np.loadtxt(path.with_suffix(".txt")))
+
+
 @pytest.fixture
 def groupings(tmp_path, monkeypatch, request):
     """A copy of a format's groupings, with the backbone that embedded its pictures."""
@@ -92,6 +100,16 @@ def test_a_stored_grouping_and_its_pickle_predict_as_they_did(groupings, name):
         assert estimator.predict(new).tolist() == expected["predict"]
         close(estimator.transform(new), expected["transform"], 1e-4)
     assert keras.models.load_model(f"{name}/model.keras").config.num_clusters == 3
+
+
+@pytest.mark.parametrize("groupings", ["format-3"], indirect=True)
+@pytest.mark.parametrize("name", ["table-corrected", "photos-corrected"])
+def test_a_corrected_grouping_predicts_its_named_groups(groupings, name):
+    expected, is_photos = json.loads(Path(f"{name}.json").read_text()), "photos" in name
+    estimator = cvl.load(name).set_params(backbone="backbone" if is_photos else None)
+    new = "pictures" if is_photos else "new.csv"
+    assert estimator.tabulate(new)["group"].tolist() == expected["groups"]
+    close(estimator.transform(new), expected["transform"], 1e-4)
 
 
 @every_format
