@@ -16,7 +16,7 @@ import numpy as np
 
 from common.errors import UserError
 
-FORMAT = 3  # The version that every stored file carries.
+FORMAT = 4  # The version that every stored file carries.
 LOCK = ".lock"
 PARTIAL = ".partial-"
 REPLACE_TRIES = 40

@@ -22,7 +22,7 @@ HELP = {"-h", "-help", "--help", "--helpfull", "--helpshort"}
 def log_to_stderr() -> None:
     """Shows our own progress, and only the errors of other libraries."""
     logging.basicConfig(level=logging.ERROR, format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
-    for package in ("bcaps", "common", "cvl", "experiments"):
+    for package in ("bcaps", "common", "cvl", "experiments", "grouping"):
         logging.getLogger(package).setLevel(logging.INFO)
 
 

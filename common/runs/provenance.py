@@ -14,6 +14,7 @@ from common.data.images import Dataset
 
 DISTRIBUTION = "variational-capsules"
 ROOT = Path(__file__).resolve().parents[2]
+PACKAGES = ("bcaps", "common", "cvl", "experiments", "grouping")
 
 
 def _git(*arguments: str) -> str:
@@ -28,7 +29,7 @@ def source() -> dict[str, Any]:
     """
     with contextlib.suppress(OSError, subprocess.CalledProcessError):
         if (ROOT / ".git").exists():
-            changed = _git("status", "--porcelain", "--", "common", "cvl", "bcaps", "experiments")
+            changed = _git("status", "--porcelain", "--", *PACKAGES)
             return {"commit": _git("rev-parse", "HEAD"), "dirty": bool(changed)}
     with contextlib.suppress(importlib.metadata.PackageNotFoundError, KeyError):
         origin = importlib.metadata.distribution(DISTRIBUTION).read_text("direct_url.json")
