@@ -1,5 +1,6 @@
 """Opens one of our pages in Chromium, with no network, and runs a script in it."""
 
+import contextlib
 import html
 import json
 import os
@@ -8,6 +9,7 @@ import shutil
 import subprocess
 
 import pytest
+from playwright.sync_api import sync_playwright
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 needed = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
@@ -27,3 +29,17 @@ def visit(page, script, scratch, *more_flags):
     command = [CHROMIUM, *flags, *more_flags, "--dump-dom", visited.as_uri()]
     dumped = subprocess.run(command, capture_output=True, text=True, timeout=240).stdout
     return json.loads(html.unescape(re.search(r"<pre>(.*)</pre>", dumped)[1]))
+
+
+@contextlib.contextmanager
+def opened(page, profile, **options):
+    """Yields a tab that shows the page, for real keys and clicks. `tab.context` opens more tabs."""
+    flags = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch_persistent_context(
+            profile, executable_path=CHROMIUM, args=flags, **options
+        )
+        with contextlib.closing(browser):
+            tab = browser.new_page()
+            tab.goto(page.as_uri())
+            yield tab
