@@ -35,6 +35,8 @@ DEFAULTS: dict[str, Any] = {
     "lambda_similarity": 1.0,
     "pixel_reduction": "mean",
     "capsule_reduction": "mean",
+    "clustering_reduction": "mean",
+    "similarity_reduction": "mean",
     "prototype_floor": 0.5,
     "boosting": True,
     "plateau": True,
@@ -47,13 +49,26 @@ FOR_MANY: dict[str, Any] = {
     "encoder_start": "seeded",
     "capsule_reduction": "sum",
 }
+# The equations as the paper prints them, with none of our choices for the start or for small sets.
+PRINTED: dict[str, Any] = {
+    "min_epoch_size": 0,
+    "transform_std": None,  # The transforms are then drawn as Keras draws any kernel.
+    "encoder_start": "drawn",
+    "decoder_start": "grey",
+    "pixel_reduction": "sum",
+    "capsule_reduction": "sum",
+    "clustering_reduction": "sum",
+    "similarity_reduction": "sum",
+    "prototype_floor": 0.0,
+}
 MAP_SIDE = 4  # The most positions of primary capsules along a side.
 
 
 def _unset(name: str, description: str, rule: Rule | None = None) -> Any:
     shown = str(DEFAULTS[name]).strip("(,)").replace(" ", "").lower()
     many = f"; {FOR_MANY[name]} for over {FEW} clusters;" if name in FOR_MANY else ","
-    return option(None, f"{description} Unset: {shown}{many} or the preset's.", rule)
+    source = "reading's or the preset's" if name in PRINTED else "preset's"
+    return option(None, f"{description} Unset: {shown}{many} or the {source}.", rule)
 
 
 def fitting_strides(side: int, kernels: Sequence[int]) -> tuple[int, ...]:
@@ -97,6 +112,12 @@ class PaperConfig(ClusteringConfig, TrainingConfig):
     model = "cvl"
 
     preset: str = option("paper", "The method, which is that of Section III.", one_of("paper"))
+    reading: str = option(
+        "default",
+        "How the unset fields settle what the paper leaves open. printed takes the equations as "
+        "they stand, with Keras's default initialisation and no floor in Eq. 20.",
+        one_of("default", "printed"),
+    )
     epochs: int = _unset("epochs", "Passes over the CV data set (Section IV-B).", POSITIVE)
     min_epoch_size: int = _unset(
         "min_epoch_size",
@@ -171,8 +192,10 @@ class PaperConfig(ClusteringConfig, TrainingConfig):
         "Sum Eq. 11 and 14 over the capsules as printed, or average them.",
         one_of("sum", "mean"),
     )
-    clustering_reduction: str = option(
-        "mean", "Average Eq. 14 over the batch, or sum it as printed.", one_of("mean", "sum")
+    clustering_reduction: str = _unset(
+        "clustering_reduction",
+        "Average Eq. 14 over the batch, or sum it as printed.",
+        one_of("mean", "sum"),
     )
     target_gradient: bool = option(False, "Let the gradient flow through P (Eq. 16).")
     prototype_weights: str = option(
@@ -181,8 +204,8 @@ class PaperConfig(ClusteringConfig, TrainingConfig):
         one_of("activation", "uniform"),
     )
     prototype_gradient: bool = option(True, "Let the gradient flow through prototypes (Eq. 17).")
-    similarity_reduction: str = option(
-        "mean",
+    similarity_reduction: str = _unset(
+        "similarity_reduction",
         "Average the whole similarity matrix (the prose), or sum its pairs i ≠ j (Eq. 20).",
         one_of("mean", "sum"),
     )
@@ -206,6 +229,8 @@ class PaperConfig(ClusteringConfig, TrainingConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.reading == "printed" and self.preset != "paper":
+            raise ConfigError("reading", "can be printed only with the preset paper")
         if self.mixer != "cv" and (self.cv_set == "fixed" or self.mix_channels):
             raise ConfigError("mixer", "must be cv with a fixed CV data set or mixed channels")
         if self.mixer != "cv" and len(self.alpha or self.defaults(None)["alpha"]) < 2:
@@ -223,7 +248,11 @@ class PaperConfig(ClusteringConfig, TrainingConfig):
             raise ConfigError("filters", f"must end in a multiple of {self.primary_dim=}")
 
     def defaults(self, image_shape: Sequence[int] | None) -> dict[str, Any]:
-        values = DEFAULTS | (FOR_MANY if self.num_clusters > FEW else {})
+        values = dict(DEFAULTS)
+        if self.reading == "printed":
+            values |= PRINTED
+        elif self.num_clusters > FEW:
+            values |= FOR_MANY
         if self.routing == "attention":  # It does not iterate.
             values["routings"] = DEFAULTS["routings"]
         if self.epochs:

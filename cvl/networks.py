@@ -26,6 +26,13 @@ def stem(config: PaperConfig, seeds: Iterator[int]) -> list[layers.Layer]:
     ]
 
 
+def transform_initializer(config: PaperConfig, seed: int) -> initializers.Initializer:
+    """Returns what draws the transforms W [m, N, v, d] of Eq. 4."""
+    if config.transform_std is None:  # The printed reading takes Keras's default.
+        return initializers.GlorotUniform(seed)
+    return initializers.RandomNormal(0.0, config.transform_std, seed)
+
+
 def encoder(config: PaperConfig, image_shape: tuple[int, ...], seeds: Iterator[int]) -> keras.Model:
     """Eq. 6: images [B, H, W, C] to class capsules [B, m, v]."""
     stack = [
@@ -45,7 +52,7 @@ def encoder(config: PaperConfig, image_shape: tuple[int, ...], seeds: Iterator[i
             config.capsule_dim,
             config.routings,
             use_bias=config.routing_bias,
-            kernel_initializer=initializers.RandomNormal(0.0, config.transform_std, next(seeds)),
+            kernel_initializer=transform_initializer(config, next(seeds)),
             routing=config.routing,
             name="class_caps",
         ),

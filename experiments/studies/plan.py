@@ -63,6 +63,10 @@ def as_of_format(config: Config, version: int) -> Config:
     return config.filled(migrate.defaults(version, config.model, config.to_dict()))
 
 
+def _accepts(kind: type[Config], name: str, value: Any) -> bool:
+    return any(f.name == name and f.metadata["rule"].holds(value) for f in kind.fields())
+
+
 @dataclasses.dataclass(frozen=True)
 class Study:
     name: str
@@ -91,7 +95,18 @@ class Plan:
         if run.config.train_size and "train_size" in changes:
             changes["train_size"] = min(changes["train_size"], run.config.train_size)
         changes |= self.overrides
-        return {name: changes[name] for name in run.config.names() & changes.keys()}
+        return {
+            name: changes[name]
+            for name in run.config.names() & changes.keys()
+            if self._is_meant_for(type(run.config), name, changes[name])
+        }
+
+    def _is_meant_for(self, kind: type[Config], name: str, value: Any) -> bool:
+        """Tells whether a flag reaches a model. Each paper has its own values for --reading."""
+        if name != "reading":
+            return True
+        owners = [each for each in self.study.kinds if _accepts(each, name, value)]
+        return kind in owners or not owners  # With no owner, the config refuses it.
 
     def pin(self, run: Run) -> Pin | None:
         """Returns the run's pin, unless a flag or an old default sets one of its fields."""

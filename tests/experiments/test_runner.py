@@ -13,7 +13,7 @@ SETTINGS = TINY_CVL | {"dataset": "digits", "train_size": 64, "epochs": 2, "tsne
 FLAGS = ["--quick", "--jobs=2", *as_flags(SETTINGS)]
 
 
-@pytest.mark.parametrize(("study", "paper", "in_all"), [("cvl", 26, 87), ("bcaps", 55, 173)])
+@pytest.mark.parametrize(("study", "paper", "in_all"), [("cvl", 26, 112), ("bcaps", 55, 173)])
 def test_the_protocols_have_their_runs(study, paper, in_all):
     plan = Plan(STUDIES[study])
     assert [len(plan.configs(extras)) for extras in (False, True)] == [paper, in_all]

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from cvl import CVLConfig
-from cvl.config import KMeansConfig
+from cvl.config import PRINTED, KMeansConfig
 from experiments.studies.plan import Pin, Run, Study
 
 SEEDS = range(5)
@@ -57,9 +57,8 @@ NO_FLOOR = {"prototype_floor": 0.0}  # Eq. 20 as it is printed.
 
 # The state of the paper's worst run, in which one capsule wins every source. The start below enters
 # it within the first epoch, unless boosting acts. No rank can leave a tolerance of ten targets.
-PRONE = Pin(
-    "prone", {"transform_std": 0.1, "decoder_start": "grey", "capsule_reduction": "sum"}, NO_FLOOR
-)
+RANDOM_START = {"reading": "default", "transform_std": 0.1, "capsule_reduction": "sum"}
+PRONE = Pin("prone", RANDOM_START | {"decoder_start": "grey"}, NO_FLOOR)
 COLLAPSE_EPOCHS, COLLAPSE_SEEDS = 3, range(3)
 COLLAPSE: dict[str, tuple[str, dict[str, Any]]] = {
     "collapse_still": ("The boost logits are held still", {"boost_tolerance": 10.0}),
@@ -68,9 +67,8 @@ COLLAPSE: dict[str, tuple[str, dict[str, Any]]] = {
 
 KMEANS = Run("kmeans", KMeansConfig())
 # The reading that the rule of docs/protocol.md picks: Eq. 11 and 14 summed, from a random start.
-DRAWN = Pin(
-    "drawn", {"capsule_reduction": "sum", "encoder_start": "drawn", "transform_std": 0.1}, NO_FLOOR
-)
+DRAWN = Pin("drawn", RANDOM_START | {"encoder_start": "drawn"}, NO_FLOOR)
+AS_PRINTED = Pin("printed", {"reading": "printed", **PRINTED}, {"tsne_images": 0})
 
 
 def table_2_runs(alpha: tuple[float, ...]) -> list[Run]:
@@ -81,6 +79,10 @@ def table_2_runs(alpha: tuple[float, ...]) -> list[Run]:
 
 def drawn_runs(alpha: tuple[float, ...]) -> list[Run]:
     return [run._replace(extra=True, pin=DRAWN) for run in table_2_runs(alpha)]
+
+
+def printed_runs(alpha: tuple[float, ...]) -> list[Run]:
+    return [run._replace(extra=True, pin=AS_PRINTED) for run in table_2_runs(alpha)]
 
 
 READINGS = {"the defaults": table_2_runs, "random initialisation": drawn_runs}
@@ -110,6 +112,8 @@ STUDY = Study(
         KMEANS,
         *(run for alpha in TABLE_2 if alpha != HEADLINE for run in table_2_runs(alpha)),
         *(run for alpha in TABLE_2 for run in drawn_runs(alpha)),
+        # Seed by seed, so that a study that is stopped early has some of every row.
+        *(printed_runs(alpha)[seed] for seed in SEEDS for alpha in TABLE_2),
         *(run for label in ABLATIONS for run in ablation_runs(label)),
         *(run for label in COLLAPSE for run in collapse_runs(label)),
     ),
