@@ -1,6 +1,6 @@
 """CVL as a scikit-learn clusterer."""
 
-import functools
+import logging
 import math
 import os
 import warnings
@@ -14,50 +14,35 @@ from scipy.special import softmax
 from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 
+from common.backend import devices
 from common.backend.xla import Tensor
 from common.config import IN_MEMORY
-from common.data.images import Images
+from common.data import vectors
 from common.errors import ConfigError
 from common.estimator import ImageEstimator
 from common.layers import length
 from common.method import Method
-from common.runs import migrate, model_file
-from cvl import methods
+from common.model import CapsuleModel
+from common.runs import model_file
+from cvl import methods, photos
 from cvl.evaluation import scores
-from cvl.photos import folder as grouping_folder
-from cvl.photos import grouping, handover, sources
-from cvl.photos.config import DEFAULT_BACKBONE, VectorConfig
-from cvl.photos.estimator import VectorClusterer
 from cvl.presets import CVLConfig
+from cvl.vectors import detection, network, storage
+from cvl.vectors.config import VectorConfig
+from cvl.vectors.network import VectorCVL
 
-FITTED = ("_vectors", "_traced", "_layout")  # A fit sets these beside its public attributes.
-
-
-def _or_on_vectors(method: Callable) -> Callable:
-    """Hands a method's call over to the `VectorClusterer`, if the fit was on vectors."""
-
-    @functools.wraps(method)
-    def dispatch(self: "CVLClusterer", X: Any, *args: Any, **kwargs: Any) -> Any:
-        if not self._vectors:
-            return method(self, X, *args, **kwargs)
-        self._vectors.limits = self.limits
-        self._vectors.backbone_name = self.backbone or self._vectors.backbone_name  # type: ignore[assignment]
-        return getattr(self._vectors, method.__name__)(X, *args, **kwargs)
-
-    return dispatch
+log = logging.getLogger(__name__)
 
 
 class CVLClusterer(ClusterMixin, ImageEstimator):
-    """Clusters images without labels, one capsule per cluster.
+    """Clusters images, or the rows of a table, without labels. It has a capsule for each cluster.
 
-    A parameter left at None takes the default of `CVLConfig`.
+    A parameter left at None takes the default of `CVLConfig`. Rows that cannot be images train
+    the dense networks of `cvl.vectors`, with the defaults of `VectorConfig`.
 
     Args:
-        n_clusters: m, the number of capsules. Ours: "auto" finds it, and takes X as vectors.
+        n_clusters: m, the number of capsules.
         preset: "paper" is CVL. "guided" is ours: a neighbour graph guides the same network.
-            "vectors" is ours too, and is chosen for rows that cannot be images. It cuts a
-            neighbour graph, as docs/photos.md describes.
-        backbone: ours. "dinov2-small" or a model's folder, which turns pictures into vectors.
         epochs, alpha, batch_size, learning_rate: as in `CVLConfig`.
         random_state: its `seed`.
         image_shape, image_size, pixel_max: how to read X, as in `CVLConfig`.
@@ -67,33 +52,29 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
         model_fn: builds your own model, as model_fn(config, image_shape, **model_options).
 
     Attributes:
-        labels_: the cluster of each image of X.
+        labels_: the cluster of each image or row of X.
         n_clusters_: their number.
         model_: the `CVL` model.
         history_: the losses of each epoch.
-        sources_, outlier_scores_, duplicate_of_: for vectors, the columns of clusters.csv.
-        has_clear_structure_: for vectors, whether the clusters are clearly separated.
 
     >>> from sklearn.datasets import load_digits, load_wine
     >>> images = load_digits().images[:200] / 16
     >>> CVLClusterer(n_clusters=10, epochs=1).fit(images).transform(images).shape
     (200, 10)
-    >>> CVLClusterer(n_clusters="auto").fit(load_wine().data).n_clusters_
-    3
+    >>> CVLClusterer(3, epochs=1, settings={"starts": 1}).fit(load_wine().data).labels_.shape
+    (178,)
     """
 
     _config_type = CVLConfig
     _fields: ClassVar = {"n_clusters": "num_clusters", "preset": "preset", "alpha": "alpha"}
-    _vectors: VectorClusterer | None = None  # It does all the work after a fit on vectors.
 
     def __init__(
         self,
-        n_clusters: int | str = 10,
+        n_clusters: int = 10,
         preset: str = "paper",
         epochs: int | None = None,
         random_state: Any = 0,
         *,
-        backbone: str | os.PathLike | None = None,
         alpha: tuple[float, ...] | None = None,
         batch_size: int | None = None,
         learning_rate: float | None = None,
@@ -110,7 +91,6 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
         self.preset = preset
         self.epochs = epochs
         self.random_state = random_state
-        self.backbone = backbone
         self.alpha = alpha
         self.batch_size = batch_size
         self.learning_rate = learning_rate
@@ -125,13 +105,8 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
 
     @staticmethod
     def _method_for(settings: Mapping[str, Any]) -> Method:
-        return methods.BY_PRESET[settings.get("preset", "paper")]
-
-    def __getattr__(self, name: str) -> Any:
-        """Returns a fitted attribute of the `VectorClusterer`, if the fit was on vectors."""
-        if name.endswith("_") and not name.startswith("_") and self._vectors:
-            return getattr(self._vectors, name)
-        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        preset = settings.get("preset", "paper")
+        return methods.ON_VECTORS if preset == "vectors" else methods.BY_PRESET[preset]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
@@ -147,40 +122,35 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
     def fit(self, X: Any, y: Any = None, features: Any = None) -> Self:
         """Trains on X, and never reads y. `features` are embeddings for the guided preset."""
         features = (self.settings or {}).get("features") if features is None else features
-        for name in [name for name in vars(self) if name.endswith("_") or name in FITTED]:
-            delattr(self, name)
-        if self._takes_vectors(X):
-            self._fit_vectors(X, features)
+        if self._is_table(X):
+            self.labels_ = self._fit_table(X, features)
         else:
             self.labels_ = self._fit_images(X, features)
         if empty := scores.empty_clusters(np.bincount(self.labels_, minlength=self.n_clusters_)):
             warnings.warn(empty, ConvergenceWarning, stacklevel=2)
         return self
 
-    def _takes_vectors(self, X: Any) -> bool:
-        if self.backbone or self.n_clusters == "auto" or self.preset == "vectors":
-            return True
+    def _is_table(self, X: Any) -> bool:
         asks_for_images = self.image_shape or self.image_size or self.pixel_max or self.model_fn
-        return self.preset == "paper" and not asks_for_images and handover.is_table(X)
+        return self.preset == "paper" and not asks_for_images and detection.is_table(X)
 
-    def _fit_vectors(self, X: Any, features: Any) -> None:
+    def _fit_table(self, X: Any, features: Any) -> np.ndarray:
+        """Returns each row's cluster [N]."""
         if features is not None:
             raise ConfigError(
                 "features", "guide a model of images: to cluster them, pass them as X"
             )
-        count = None if self.n_clusters == "auto" else self.n_clusters
-        config = self._config(
-            str(sources.path_of(X) or IN_MEMORY),
-            VectorConfig,
-            preset="vectors",
-            backbone=self.backbone and os.fspath(self.backbone),
-            num_clusters=2 if count is None else count,
-        )
-        out = Path(self.folder).expanduser() if self.folder else None
-        clusterer = VectorClusterer(config, self.limits)
-        self._vectors = clusterer.fit(X, None if count is None else config.num_clusters, out)
-        if not self._vectors.has_clear_structure_:
-            warnings.warn(grouping.UNCLEAR, stacklevel=3)
+        devices.tensorflow()
+        config = self._config(IN_MEMORY, VectorConfig, preset="vectors")
+        folder = None if self.folder is None else storage.checked(Path(self.folder).expanduser())
+        table = vectors.read(X, config.label_column, config.ignore_columns or (), self.limits)
+        for sentence in table.roles:
+            log.info("%s", sentence)
+        model, self.history_ = network.fit(config, table)
+        self._adopt(model)
+        if folder:
+            storage.write(folder, model, self.history_)
+        return self.predict(table.values)
 
     def _fit_images(self, X: Any, features: Any) -> np.ndarray:
         """Returns each image's cluster [N]."""
@@ -189,6 +159,34 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
             return self.predict(X)
         # It has read every image already, in an order of its own.
         return self.predict(dataset.train)[np.argsort(dataset.train.rows)]
+
+    def _adopt(self, model: CapsuleModel) -> None:
+        super()._adopt(model)
+        if isinstance(model, VectorCVL):
+            self.n_features_in_ = model.preparation.count
+
+    @classmethod
+    def from_model(cls, model: CapsuleModel, model_fn: Callable | None = None) -> Self:
+        """Wraps a trained Keras model in an estimator with the parameters that trained it."""
+        if not isinstance(model, VectorCVL):
+            return super().from_model(model, model_fn)
+        values = dict(vars(model.config))
+        parameters = {name: values[field] for name, field in cls._parameters().items()}
+        estimator = cls(**parameters | {"preset": "paper"}, random_state=values["seed"])
+        defaults = vars(estimator._config(IN_MEMORY, VectorConfig, preset="vectors").resolved())
+        settings = {name: value for name, value in values.items() if value != defaults[name]}
+        estimator.set_params(settings=settings or None)._adopt(model)
+        return estimator
+
+    def _inputs(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the names [N] of X's images or rows, and what the model takes for each."""
+        if not isinstance(getattr(self, "model_", None), VectorCVL):
+            images = self._read(X)
+            return images.names(), images.pixels
+        features = self.model_.preparation
+        table = vectors.read(X, self.model_.config.label_column, (), self.limits, features.columns)
+        points = features.points(table.values, type(self).__name__)
+        return np.array(table.names, object), points.astype(np.float32)
 
     def _activations(self, images: Tensor) -> Tensor:
         return length(self.model_(images))
@@ -204,83 +202,61 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
             self.model_.image_shape
         )
 
-    def _assign(self, images: Images) -> tuple[np.ndarray, np.ndarray]:
+    def _assign(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns the clusters [N], and the activations [N, m]."""
-        activations = self._batched(self._activations, images.pixels)
-        stored = self.model_.stored_clusters(images.pixels)
+        activations = self._batched(self._activations, inputs)
+        stored = self.model_.stored_clusters(inputs)
         return np.where(stored < 0, activations.argmax(axis=1), stored), activations
 
-    @_or_on_vectors
     def transform(self, X: Any) -> np.ndarray:
         """Returns each capsule's activation [N, n_clusters], from 0 to 1 (Eq. 23)."""
-        return self._batched(self._activations, self._read(X).pixels)
+        return self._batched(self._activations, self._inputs(X)[1])
 
-    @_or_on_vectors
     def predict(self, X: Any) -> np.ndarray:
         """Returns the most active capsule [N] (Eq. 25), or the answer that a graph gave."""
-        return self._assign(self._read(X))[0]
+        return self._assign(self._inputs(X)[1])[0]
 
-    @_or_on_vectors
     def embed(self, X: Any) -> np.ndarray:
         """Returns the vector [N, v] of the capsule that `predict` names."""
-        images = self._read(X)
-        return self._batched(self._capsule, images.pixels, self.predict(images))
+        inputs = self._inputs(X)[1]
+        return self._batched(self._capsule, inputs, self._assign(inputs)[0])
 
-    @_or_on_vectors
     def predict_proba(self, X: Any) -> np.ndarray:
         """Returns the softmax that training fits. Under Eq. 11 it is never far from uniform."""
-        pixels = self._read(X).pixels
-        probabilities = softmax(self._batched(self._logits, pixels), axis=1)
-        stored = self.model_.stored_clusters(pixels)
+        inputs = self._inputs(X)[1]
+        probabilities = softmax(self._batched(self._logits, inputs), axis=1)
+        stored = self.model_.stored_clusters(inputs)
         probabilities[stored >= 0] = np.eye(probabilities.shape[1])[stored[stored >= 0]]
         return probabilities
 
-    @_or_on_vectors
     def score(self, X: Any, y: Any = None) -> float:
         """Returns the negated MSE of each image's best reconstruction. It needs no y."""
-        return -float(self._batched(self._least_error, self._read(X).pixels).mean())
+        return -float(self._batched(self._least_error, self._inputs(X)[1]).mean())
 
-    @_or_on_vectors
     def tabulate(self, X: Any) -> dict[str, np.ndarray]:
         """Returns the columns that `experiments.predict` writes."""
-        clusters, activations = self._assign(images := self._read(X))
+        names, inputs = self._inputs(X)
+        clusters, activations = self._assign(inputs)
         columns = {f"score_{index}": column for index, column in enumerate(activations.T)}
-        return {"source": images.names(), "cluster": clusters, **columns}
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        if self._vectors:  # A fitted estimator is meant for sharing, so it names no folder.
-            public = self.backbone if self.backbone == DEFAULT_BACKBONE else None
-            state |= {"folder": None, "backbone": public}
-        return state
+        return {"source": names, "cluster": clusters, **columns}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state, vectors = migrate.pickled_clusterer(state)
-        super().__setstate__(state)
-        if vectors:
-            self._vectors = VectorClusterer.__new__(VectorClusterer)
-            self._vectors.__setstate__(vectors)
+        if photos.is_pickled_grouping(state):
+            photos.unpickle(self, state)
+        else:
+            super().__setstate__({name: state[name] for name in state if name != "backbone"})
 
 
 def load(run_or_name: str | os.PathLike, model_fn: Callable | None = None) -> CVLClusterer:
-    """Opens the fitted clusterer of a run folder, a grouping or a `.keras` file, or a shipped one.
+    """Opens the fitted clusterer of a run folder or a `.keras` file, or a shipped one.
 
     The shipped models are "mnist", by the paper's method, and "mnist-guided", by ours. A run of
-    your own model needs its `model_fn`.
+    your own model needs its `model_fn`. The folder of a grouping gives its `GraphClusterer`.
 
     >>> load("mnist").predict(np.zeros((2, 28, 28))).shape
     (2,)
     """
     path = model_file.locate(run_or_name, model_file.shipped(Path(__file__).parent))
-    description = model_file.description(path, "cvl")
-    if description["config"].get("preset") != "vectors":
-        return CVLClusterer._load(path, model_fn)
-    vectors = VectorClusterer.from_description(description)
-    model_file.load_weights(vectors.model_, path)
-    config = vectors.config
-    backbone = config.backbone and (grouping_folder.backbone_of(path.parent) or config.backbone)
-    clusterer = CVLClusterer(
-        config.num_clusters, "vectors", random_state=config.seed, backbone=backbone
-    )
-    clusterer._vectors = vectors
-    return clusterer
+    if photos.is_grouping(model_file.description(path, "cvl")):
+        return photos.load(path)
+    return CVLClusterer._load(path, model_fn)

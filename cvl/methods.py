@@ -6,32 +6,36 @@ from typing import Any
 import keras
 
 from common.method import Method
+from cvl import photos
 from cvl.evaluation import views
 from cvl.guided.model import GuidedCVL
 from cvl.guided.training import GuidedTask
 from cvl.model import CVL
-from cvl.photos.network import VectorCVL
 from cvl.presets import CVLConfig
 from cvl.training import CVLTask
+from cvl.vectors.config import VectorConfig
+from cvl.vectors.network import VectorCVL, VectorTask
 
-__all__ = ["BY_PRESET", "CVL"]
+__all__ = ["BY_PRESET", "CVL", "ON_VECTORS"]
 
 BY_PRESET = {
     "paper": Method(CVLConfig, CVL, CVLTask, views.of_run),
     "guided": Method(CVLConfig, GuidedCVL, GuidedTask, views.of_run),
 }
+ON_VECTORS = Method(VectorConfig, VectorCVL, VectorTask, views=lambda *_: None)  # It has no pages.
 
 
 @keras.saving.register_keras_serializable("variational_capsules", "CVL")
+@keras.saving.register_keras_serializable("variational_capsules", "VectorCVL")
+@keras.saving.register_keras_serializable("variational_capsules", "PrototypeVote")
 class _AnyPreset:
-    """Lets `keras.models.load_model` open the files that store every preset under one name."""
+    """Lets `keras.models.load_model` open groupings, and files with one name for every preset."""
 
     def get_config(self) -> None:
         """Keras registers only classes that have this method. Nothing is saved as this class."""
 
     @staticmethod
     def from_config(description: Mapping[str, Any]) -> CVL:
-        preset = description["config"].get("preset", "paper")
-        if preset == "vectors":
-            return VectorCVL.from_config(description)
-        return BY_PRESET[preset].restore(description)
+        if photos.is_grouping(description):
+            return photos.model_of(description)
+        return BY_PRESET[description["config"].get("preset", "paper")].restore(description)

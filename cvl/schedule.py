@@ -17,3 +17,8 @@ def plateau_rate(config: PaperConfig, losses: list[float]) -> float:
         elif (waited := waited + 1) >= config.plateau_patience:
             rate, waited = rate * config.plateau_factor, 0
     return rate
+
+
+def cosine_rate(config: PaperConfig, epochs_done: int) -> float:
+    """Ours: returns a rate that falls along half a cosine from the config's rate to zero."""
+    return config.learning_rate * (1 + math.cos(math.pi * epochs_done / config.epochs)) / 2

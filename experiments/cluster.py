@@ -13,8 +13,8 @@ from typing import Any
 
 from common.config import Execution, Rule, Settings, one_of, option, same_option
 from common.errors import ConfigError
-from cvl.photos.config import DEFAULT_BACKBONE, MOST_CLUSTERS, VectorConfig
 from experiments import console, flags
+from grouping.config import DEFAULT_BACKBONE, MOST_CLUSTERS, GroupingConfig
 
 log = logging.getLogger(__package__)
 
@@ -42,57 +42,56 @@ class Options(Settings):
         None,
         "The column of a table that holds labels: its name, first, last or none. Unset: detected.",
     )
-    ignore_columns: tuple[str, ...] | None = same_option(VectorConfig, "ignore_columns")
+    ignore_columns: tuple[str, ...] | None = same_option(GroupingConfig, "ignore_columns")
     corrections: str | None = option(
         None, "A CSV with the columns source and group, as the gallery saves it. It is remembered."
     )
-    picture_size: int | None = same_option(VectorConfig, "picture_size", None)
-    bfloat16: bool | None = same_option(VectorConfig, "bfloat16")
-    backbone: str | None = same_option(VectorConfig, "backbone")
-    method: str | None = same_option(VectorConfig, "method")
-    starts: int | None = same_option(VectorConfig, "starts")
-    seed: int = same_option(VectorConfig, "seed")
+    picture_size: int | None = same_option(GroupingConfig, "picture_size", None)
+    bfloat16: bool | None = same_option(GroupingConfig, "bfloat16")
+    backbone: str | None = same_option(GroupingConfig, "backbone")
+    method: str | None = same_option(GroupingConfig, "method")
+    starts: int | None = same_option(GroupingConfig, "starts")
+    seed: int = same_option(GroupingConfig, "seed")
     scheduler: str | None = option(
         None, "The workers of this Dask scheduler share the embedding.", Rule(bool, "an address")
     )
     limits: bool = same_option(Execution, "limits")
 
 
-def _config(options: Options, pictures: bool) -> VectorConfig:
+def _config(options: Options, pictures: bool) -> GroupingConfig:
     for_pictures = "backbone", "folders", "scheduler", "picture_size", "bfloat16"
     for name in ("label_column", "ignore_columns") if pictures else for_pictures:
         if getattr(options, name):
             raise ConfigError(name, f"applies only to {'a table' if pictures else 'pictures'}")
-    given = {name: getattr(options, name) for name in VectorConfig.names() & Options.names()}
+    given = {name: getattr(options, name) for name in GroupingConfig.names() & Options.names()}
     given["backbone"] = (options.backbone or DEFAULT_BACKBONE) if pictures else None
-    return VectorConfig(**{k: v for k, v in given.items() if v is not None})
+    return GroupingConfig(**{k: v for k, v in given.items() if v is not None})
 
 
 def _cluster(values: Any) -> None:
     options = flags.read(values, Options)
     if not options.dataset:
         raise ConfigError("dataset", "must be given: a folder of pictures, or a file of vectors")
-    from cvl.photos import folder, sources
-    from cvl.photos.estimator import VectorClusterer
     from experiments.runner import cluster
+    from grouping import fitting
+    from grouping.inputs import sources
+    from grouping.output import folder
 
     origin = Path(str(sources.path_of(options.dataset)))
     config = _config(options, sources.holds_pictures(origin))
     out = Path(options.out).expanduser() if options.out else folder.default_for(origin)
     with cluster.mapper(options.scheduler) as mapper:
-        summary = (
-            VectorClusterer(config, options.limits)
-            .fit(
-                origin,
-                options.num_clusters,
-                out,
-                labels=sources.path_of(options.labels),
-                corrections_file=sources.path_of(options.corrections),
-                folders=options.folders,
-                mapper=mapper,
-            )
-            .summary_
-        )
+        summary = fitting.fit(
+            origin,
+            config,
+            options.num_clusters,
+            out,
+            limits=options.limits,
+            labels=sources.path_of(options.labels),
+            corrections_file=sources.path_of(options.corrections),
+            folders=options.folders,
+            mapper=mapper,
+        ).summary
     log.log(
         logging.INFO if summary["clear_structure"] else logging.WARNING, "%s", summary["summary"]
     )

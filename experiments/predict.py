@@ -63,7 +63,7 @@ def model_path(name: str) -> Path:
 
 
 def estimator_at(path: Path, model_fn: str | None) -> Any:
-    """Opens a `.keras` file of either paper as a fitted estimator."""
+    """Opens a `.keras` file of either paper, or of a grouping, as a fitted estimator."""
     from common.backend import devices
     from common.runs import model_file
     from experiments import run
@@ -120,8 +120,9 @@ def _predict(values: Any) -> None:
     from common.estimator import read_for
 
     if getattr(estimator.model_.config, "preset", None) == "vectors":
-        estimator.set_params(backbone=options.backbone or estimator.backbone, limits=options.limits)
-        _write(estimator.tabulate(options.dataset), out)
+        if options.backbone and "backbone" in estimator.get_params():
+            estimator.set_params(backbone=options.backbone)
+        _write(estimator.set_params(limits=options.limits).tabulate(options.dataset), out)
         return
 
     def find(config: Config, row_sizes: tuple[int, ...]) -> Any:

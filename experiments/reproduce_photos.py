@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from common.config import POSITIVE, Rule, Settings, option, same_option
-from cvl.photos.config import DEFAULT_BACKBONE, VectorConfig
 from experiments import console, flags
+from grouping.config import DEFAULT_BACKBONE, GroupingConfig
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -22,7 +22,7 @@ class Options(Settings):
     )
     out: str = option("runs/photos", "The study's folder.", Rule(bool, "a path"))
     seeds: int = option(1, "Runs of each set.", POSITIVE)
-    backbone: str | None = same_option(VectorConfig, "backbone")
+    backbone: str | None = same_option(GroupingConfig, "backbone")
 
 
 def _reproduce(values: Any) -> None:

@@ -4,10 +4,8 @@ Each is a finished run, with the estimator's pickle and its outputs on the first
 is the same run after its first epoch.
 """
 
-import json
 import pickle
 import shutil
-from pathlib import Path
 
 import keras
 import numpy as np
@@ -21,13 +19,11 @@ from common.config import Execution
 from common.errors import UserError
 from common.files import FORMAT
 from common.runs.record import Record
-from cvl.photos import network
 from experiments import run
 from experiments.studies import STUDIES
 from experiments.studies.bcaps import protocol as bcaps_study
 from experiments.studies.folder import StudyFolder
 from experiments.studies.plan import Plan
-from tests import photos
 from tests.helpers import FIXTURES, close, untimed
 
 STORED = sorted(path.with_suffix("") for path in FIXTURES.glob("format-*/*.pickle"))
@@ -76,61 +72,6 @@ def test_keras_opens_a_stored_model(stored):
 def test_a_saved_network_gives_the_outputs_that_it_gave(path):
     outputs = keras.models.load_model(path)(load_digits().images[:5, ..., None] / 16)
     close(np.reshape(outputs, (5, -1)), np.loadtxt(path.with_suffix(".txt")))
-
-
-@pytest.fixture
-def groupings(tmp_path, monkeypatch, request):
-    """A copy of a format's groupings, with the backbone that embedded its pictures."""
-    monkeypatch.chdir(shutil.copytree(FIXTURES / request.param / "groupings", tmp_path / "copy"))
-    photos.write_backbone(Path("backbone"))
-
-
-every_format = pytest.mark.parametrize("groupings", ["format-2", "format-3"], indirect=True)
-
-
-@every_format
-@pytest.mark.parametrize("name", ["table-guided", "table-paper", "photos"])
-def test_a_stored_grouping_and_its_pickle_predict_as_they_did(groupings, name):
-    expected = json.loads(Path(f"{name}.json").read_text())
-    pickled = pickle.loads(Path(f"{name}.pkl").read_bytes())
-    assert pickled.labels_.tolist() == expected["labels"]
-    for estimator in (cvl.load(name), pickled, pickle.loads(pickle.dumps(pickled))):
-        new = "pictures" if name == "photos" else "new.csv"
-        estimator.set_params(backbone="backbone" if name == "photos" else None)
-        assert estimator.predict(new).tolist() == expected["predict"]
-        close(estimator.transform(new), expected["transform"], 1e-4)
-    assert keras.models.load_model(f"{name}/model.keras").config.num_clusters == 3
-
-
-@pytest.mark.parametrize("groupings", ["format-3"], indirect=True)
-@pytest.mark.parametrize("name", ["table-corrected", "photos-corrected"])
-def test_a_corrected_grouping_predicts_its_named_groups(groupings, name):
-    expected, is_photos = json.loads(Path(f"{name}.json").read_text()), "photos" in name
-    estimator = cvl.load(name).set_params(backbone="backbone" if is_photos else None)
-    new = "pictures" if is_photos else "new.csv"
-    assert estimator.tabulate(new)["group"].tolist() == expected["groups"]
-    close(estimator.transform(new), expected["transform"], 1e-4)
-
-
-@every_format
-def test_a_stored_cache_is_used_and_a_stored_table_is_not_lost(groupings, monkeypatch):
-    monkeypatch.setattr("cvl.photos.embedding.of_files", pytest.fail)  # Nothing is embedded again.
-    before = Path("photos/clusters.csv").read_bytes()
-    clusterer = cvl.CVLClusterer(3, backbone="backbone", folder="photos").fit("pictures")
-    assert len(clusterer.labels_) == 9
-    assert before in [path.read_bytes() for path in Path("photos").glob("clusters*.csv")]
-    assert b"pictures/" not in Path("photos/embeddings.sqlite").read_bytes()
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("groupings", ["format-2"], indirect=True)
-def test_the_network_of_a_grouping_trains_to_the_same_history_today(groupings):
-    stored = cvl.load("table-paper").model_
-    table = np.loadtxt("rows.csv", np.float32, delimiter=",", skiprows=1)[:, 1:5]
-    points = stored.preparation.space(table)[np.random.default_rng([0, 2]).permutation(60)]
-    expected = json.loads(Path("table-paper.json").read_text())["history"]
-    for ours, theirs in zip(network.train(stored.config, points)[1], expected, strict=True):
-        assert untimed(ours) == pytest.approx(theirs, rel=1e-3, abs=1e-5)
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ import pytest
 from experiments.studies import STUDIES
 from tests.helpers import ROOT, python, succeeds
 
-PACKAGES = ("bcaps", "common", "cvl", "experiments")
+PACKAGES = ("bcaps", "common", "cvl", "experiments", "grouping")
 MODULE_NAME = rf"({'|'.join(PACKAGES)})(\.\w+)+(:\w+)?"
 # Only these modules join a paper's code with ours.
 CVL_JOINS = ("cvl.__init__", "cvl.estimator", "cvl.methods", "cvl.presets")
@@ -19,15 +19,17 @@ def files_of(modules):
 
 # Which files may not import which modules, and the files that are exempt.
 ARROWS = [
-    ("common", ("cvl", "bcaps", "experiments", "absl"), ()),
+    ("common", ("cvl", "bcaps", "grouping", "experiments", "absl"), ()),
     ("cvl", ("bcaps", "experiments", "absl"), ()),
-    ("bcaps", ("cvl", "experiments", "absl"), ()),
+    ("bcaps", ("cvl", "grouping", "experiments", "absl"), ()),
+    ("grouping", ("bcaps", "experiments", "absl"), ()),
+    ("cvl", ("grouping",), ("cvl/photos",)),  # That package only opens stored groupings.
     (
         "cvl",
         ("cvl.guided", *CVL_JOINS),
-        ("cvl/guided", "cvl/photos", *files_of(CVL_JOINS)),
+        ("cvl/guided", *files_of(CVL_JOINS)),
     ),
-    ("cvl", ("cvl.photos",), ("cvl/photos", *files_of(CVL_JOINS))),
+    ("cvl", ("cvl.photos", "cvl.vectors"), ("cvl/vectors", *files_of(CVL_JOINS))),
     ("bcaps", ("bcaps.generation", *BCAPS_JOINS), ("bcaps/generation", *files_of(BCAPS_JOINS))),
     ("common/graph", ("keras", "tensorflow", "common.data", "common.layers", "common.views"), ()),
     ("common/config.py", ("common.data", "common.runs"), ()),
@@ -85,7 +87,7 @@ def test_imports_run_one_way(folder, forbidden, exempt):
 def test_configs_flags_and_reports_import_without_tensorflow():
     program = (
         "import sys, common, experiments.report, experiments.runner, experiments.reproduce_cvl\n"
-        "import experiments.studies.reports, experiments.studies.jobs, cvl.photos.estimator\n"
+        "import experiments.studies.reports, experiments.studies.jobs, grouping.estimator\n"
         "from cvl import CVLConfig; from bcaps import BCapsConfig\n"
         "print({'tensorflow', 'keras'} & set(sys.modules))"
     )

@@ -1,9 +1,8 @@
-"""Opens what earlier releases stored. No other code knows the old formats.
+"""Opens what earlier releases stored. Only this and `grouping.migrate` know the old formats.
 
 Every function leaves data in the current format unchanged, so a reader can always call it.
 """
 
-import sqlite3
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -67,8 +66,6 @@ def migrate(stored: Mapping[str, Any]) -> dict[str, Any]:
         stored["config"] = _config(stored["format"], stored["model"], stored["config"])
         if "image_shape" in stored:  # It describes a model.
             stored.setdefault("fitted", stored.pop("notes", {}))
-            if stored["config"].get("preset") == "vectors":  # They were images of one pixel.
-                stored["image_shape"] = stored["image_shape"][-1:]
     return stored
 
 
@@ -101,38 +98,3 @@ def checkpoint(arrays: Mapping[str, np.ndarray], names: Iterable[str]) -> dict[s
 def partition_in_checkpoint(arrays: Mapping[str, np.ndarray]) -> np.ndarray | None:
     """Returns the partition that a guided run of format 1 kept after its last variable."""
     return list(arrays.values())[-1] if "variable_0" in arrays else None
-
-
-def embedding_cache(database: sqlite3.Connection) -> None:
-    """Keeps the vectors in a cache of format 2, and drops its paths and its colour palettes.
-
-    The signature that replaces a palette is computed from the thumbnail when it is first needed.
-    """
-    if "palette" in (row[1] for row in database.execute("PRAGMA table_info(vectors)")):
-        database.executescript("""
-            BEGIN;
-            DROP TABLE IF EXISTS files;
-            ALTER TABLE vectors RENAME COLUMN palette TO signature;
-            UPDATE vectors SET signature = NULL;
-            COMMIT;
-            VACUUM;
-        """)
-
-
-def grouping_input(marker: Mapping[str, Any]) -> str | None:
-    """Returns the path that a grouping was made from. Format 2 has it only in the config."""
-    return marker.get("input") or (marker["config"] or {}).get("dataset")
-
-
-def pickled_clusterer(state: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any] | None]:
-    """Splits the state of a pickled `CVLClusterer` from that of its clusterer of vectors, if any.
-
-    Format 2 kept the results of a fit on vectors in the `CVLClusterer` itself.
-    """
-    if "model_" not in state or state["model_"][0]["config"].get("preset") != "vectors":
-        return dict(state), None
-    fitted = {name: value for name, value in state.items() if name.endswith("_")}
-    own = {name: state[name] for name in state.keys() - fitted.keys() - {"_layout"}}
-    fitted["_history"] = fitted.pop("history_", None)
-    del fitted["n_features_in_"]
-    return own, fitted

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn import cluster, datasets
 
 import cvl
+import grouping
 from experiments.benchmark import timing
 from experiments.benchmark.output import Row, faster
 from experiments.benchmark.timing import Measure
@@ -24,7 +25,7 @@ def _pair(ours: Callable, theirs: Callable, rounds: int, warm_up: int) -> list[M
 
 
 def _labels(rows: np.ndarray, count: int, peer: Any, warm_up: int) -> Row:
-    ours = cvl.CVLClusterer(count, preset="vectors")
+    ours = grouping.GraphClusterer(count)
     times = _pair(partial(ours.fit, rows), partial(peer.fit, rows), ROUNDS, warm_up)
     title = f"{count:,} clusters in {len(rows):,} rows of {rows.shape[1]}"
     return faster(title, times[0], type(peer).__name__, times[1])

@@ -17,10 +17,10 @@ from PIL import Image
 from sklearn.datasets import make_blobs
 
 from common.errors import UserError
-from cvl.photos import backbone, cache, dinov2, embedding
-from cvl.photos import folder as grouping_folder
 from experiments.benchmark import timing
 from experiments.benchmark.timing import Measure
+from grouping.output import folder as grouping_folder
+from grouping.pictures import backbone, cache, dinov2, embedding
 
 LARGE_FILES = 32
 

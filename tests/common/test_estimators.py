@@ -12,6 +12,7 @@ from sklearn.utils import estimator_checks
 
 import bcaps
 import cvl
+import grouping
 from common.errors import UserError
 from common.runs.record import Record
 from tests.helpers import TINY_BCAPS, TINY_CVL, pictures, python, succeeds, write_pictures
@@ -93,7 +94,9 @@ def test_a_loaded_estimator_has_the_parameters_that_trained_it(fitted):
         estimator_checks.check_transformers_unfitted,
     ],
 )
-@pytest.mark.parametrize("kind", [cvl.CVLClusterer, bcaps.BCapsAutoencoder])
+@pytest.mark.parametrize(
+    "kind", [cvl.CVLClusterer, bcaps.BCapsAutoencoder, grouping.GraphClusterer]
+)
 def test_those_of_scikit_learns_checks_that_feed_no_points(kind, check):
     check(kind.__name__, kind())
 

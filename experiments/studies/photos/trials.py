@@ -13,11 +13,14 @@ from sklearn.neighbors import KNeighborsClassifier
 from common.errors import UserError
 from common.graph.duplicates import Duplicates
 from cvl.evaluation.scores import accuracy
-from cvl.photos import backbone, folder, grouping, sources
-from cvl.photos.cache import EmbeddingCache
-from cvl.photos.config import VectorConfig
-from cvl.photos.corrections import Corrections
-from cvl.photos.sources import Source
+from grouping import stages
+from grouping.config import GroupingConfig
+from grouping.inputs import sources
+from grouping.inputs.sources import Source
+from grouping.output import folder
+from grouping.pictures import backbone
+from grouping.pictures.cache import EmbeddingCache
+from grouping.review.corrections import Corrections
 
 HELD_OUT = 0.2
 CORRECTED = (0.01, 0.05)  # A person corrects these shares of the pictures.
@@ -29,12 +32,12 @@ class Data(NamedTuple):
     source: Source
     duplicates: Duplicates
     labels: np.ndarray
-    config: VectorConfig
+    config: GroupingConfig
 
 
 def read(path: Path | None, backbone_name: str, cache_folder: Path) -> Data:
     if path and path.is_dir():
-        config = VectorConfig(backbone=backbone_name)
+        config = GroupingConfig(backbone=backbone_name)
         with folder.claimed(cache_folder, path), EmbeddingCache.opened(cache_folder) as cache:
             source = sources.of_pictures(path, config, backbone.loaded(backbone_name), cache)
             duplicates = source.duplicates(cache.comparisons)
@@ -45,10 +48,12 @@ def read(path: Path | None, backbone_name: str, cache_folder: Path) -> Data:
         return Data("photographs", source, duplicates, labels, config)
     x, y = (np.load(path)[name] for name in "xy") if path else datasets.load_digits(return_X_y=True)
     source, labels = (
-        sources.of_numbers(x, VectorConfig(), True),
+        sources.of_numbers(x, GroupingConfig(), True),
         np.unique(y, return_inverse=True)[1],
     )
-    return Data("suite" if path else "table", source, source.duplicates({}), labels, VectorConfig())
+    return Data(
+        "suite" if path else "table", source, source.duplicates({}), labels, GroupingConfig()
+    )
 
 
 def _peers(points: np.ndarray, count: int, seed: int) -> dict[str, np.ndarray]:
@@ -69,12 +74,12 @@ def _peers(points: np.ndarray, count: int, seed: int) -> dict[str, np.ndarray]:
         return {name: peer.fit_predict(points) for name, peer in peers.items()}
 
 
-def _new_rows(data: Data, config: VectorConfig, count: int) -> dict[str, float]:
+def _new_rows(data: Data, config: GroupingConfig, count: int) -> dict[str, float]:
     """Scores held-out rows as the model places them, and as their 5 nearest rows vote."""
     order = np.random.default_rng([config.seed, 3]).permutation(len(data.labels))
     new, old = np.split(order, [round(HELD_OUT * len(order))])
     source = Source(data.source.vectors[old], list(map(str, old)))
-    result = grouping.group(source, source.duplicates({}), config, count)
+    result = stages.group(source, source.duplicates({}), config, count)
     points = result.graph.space(data.source.vectors)
     vote = KNeighborsClassifier(5).fit(points[old], result.clusters)
     return {
@@ -83,14 +88,14 @@ def _new_rows(data: Data, config: VectorConfig, count: int) -> dict[str, float]:
     }
 
 
-def _after_corrections(data: Data, config: VectorConfig, share: float) -> float:
+def _after_corrections(data: Data, config: GroupingConfig, share: float) -> float:
     """Returns the accuracy on the other pictures, after a random share gets its true label."""
     accuracies, keys = [], data.source.keys
     for review in range(REVIEWS):
         order = np.random.default_rng([config.seed, 4, review]).permutation(len(keys))
         corrected, rest = np.split(order, [max(1, round(share * len(order)))])
         corrections = Corrections({keys[row]: str(data.labels[row]) for row in corrected})
-        result = grouping.group(data.source, data.duplicates, config, None, None, corrections)
+        result = stages.group(data.source, data.duplicates, config, None, None, corrections)
         accuracies.append(accuracy(data.labels[rest], result.clusters[rest]))
     return float(np.mean(accuracies))
 
@@ -98,7 +103,7 @@ def _after_corrections(data: Data, config: VectorConfig, share: float) -> float:
 def measure(data: Data, seed: int) -> dict[str, Any]:
     config, labels = dataclasses.replace(data.config, seed=seed), data.labels
     count = int(labels.max()) + 1
-    given, chosen = (grouping.group(data.source, data.duplicates, config, n) for n in (count, None))
+    given, chosen = (stages.group(data.source, data.duplicates, config, n) for n in (count, None))
     # The peers get the columns on the scales that ours chose, so that only the clustering differs.
     scaled = (data.source.vectors - given.graph.space.centre) / given.graph.scales
     results = {"given": given.clusters, "chosen": chosen.clusters, **_peers(scaled, count, seed)}

@@ -125,4 +125,4 @@ def test_a_dataframe_gives_the_same_as_its_file(tmp_path, random, suffix):
 )
 def test_a_file_of_labels_goes_by_name_or_by_order(tmp_path, text, expected):
     (tmp_path / "l.csv").write_text(text)
-    assert vectors.labels_for(["a.jpg", "b.jpg"], tmp_path / "l.csv") == expected
+    assert label_files.labels_for(["a.jpg", "b.jpg"], tmp_path / "l.csv") == expected

@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 from sklearn.datasets import make_blobs
 
-import cvl
+import grouping
 from common.errors import UserError
-from cvl.photos import export
-from cvl.photos.config import VectorConfig
-from cvl.photos.estimator import VectorClusterer
+from grouping import fitting
+from grouping.config import GroupingConfig
+from grouping.output import export
 
 X, Y = make_blobs([60, 50, 40], centers=20 * np.eye(3, 4), shuffle=False, random_state=0)
 TABLE = pd.DataFrame(X, [f"r{row}" for row in range(len(X))], list("abcd"))
@@ -20,7 +20,7 @@ def fit(tmp_path, rows=None, table=TABLE, count=3):
     path = rows and tmp_path / "corrections.csv"
     if rows:
         pd.DataFrame(rows.items(), columns=["source", "group"]).to_csv(path, index=False)
-    VectorClusterer(VectorConfig()).fit(table, count, tmp_path / "out", corrections_file=path)
+    fitting.fit(table, GroupingConfig(), count, tmp_path / "out", corrections_file=path)
     return pd.read_csv(tmp_path / "out/clusters.csv", index_col="source")["group"]
 
 
@@ -29,7 +29,7 @@ def test_clusters_take_their_names_merge_and_keep_a_moved_row(tmp_path):
     groups = fit(tmp_path, anchors | {"r1": "=dogs"})
     expected = ["cats", "'=dogs", *["cats"] * 108, *["'=dogs"] * 40]
     assert groups.tolist() == expected
-    predicted = cvl.load(tmp_path / "out").tabulate(TABLE)["group"]
+    predicted = grouping.load(tmp_path / "out").tabulate(TABLE)["group"]
     assert predicted.tolist() == [name.lstrip("'") for name in expected]
 
 
@@ -49,7 +49,7 @@ def test_corrections_survive_reruns_and_renames_and_wait_for_a_missing_row(tmp_p
 def test_a_file_without_the_two_columns_is_refused_before_anything_is_written(tmp_path):
     (path := tmp_path / "c.csv").write_text("picture,name\nr0,a\n")
     with pytest.raises(UserError, match="needs the columns source and group"):
-        VectorClusterer(VectorConfig()).fit(TABLE, 3, tmp_path / "out", corrections_file=path)
+        fitting.fit(TABLE, GroupingConfig(), 3, tmp_path / "out", corrections_file=path)
     assert not (tmp_path / "out").exists()
 
 

@@ -13,12 +13,13 @@ from sklearn.metrics import adjusted_mutual_info_score
 
 from common import files
 from common.errors import UserError
-from common.runs import migrate, model_file, provenance, spreadsheets
+from common.runs import model_file, provenance, spreadsheets
 from cvl.evaluation import scores
-from cvl.photos import export, gallery
-from cvl.photos.corrections import Corrections
-from cvl.photos.grouping import Grouping
-from cvl.photos.sources import Source
+from grouping import migrate
+from grouping.inputs.sources import Source
+from grouping.output import export, gallery
+from grouping.review.corrections import Corrections
+from grouping.stages import Grouping
 
 MARKER, TABLE, GALLERY, SKIPPED = "clusters.json", "clusters.csv", "gallery.html", "skipped.csv"
 MODEL = "model.keras"

@@ -2,9 +2,10 @@ import numpy as np
 from sklearn.datasets import make_blobs
 from sklearn.metrics import silhouette_score
 
-from common.graph import neighbours, prototypes
-from common.graph.cuts import Cuts
+from common.graph import neighbours
 from common.graph.duplicates import Duplicates
+from grouping.graph import prototypes
+from grouping.graph.cuts import Cuts
 from tests.helpers import close
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from common import files
 from common.data import viewing
 from common.errors import UserError
-from cvl.photos import backbone
+from grouping.pictures import backbone
 
 THUMBNAIL = 384  # Its longer side is twice what the gallery shows, for dense screens.
 

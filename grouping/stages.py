@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from common.errors import ConfigError
-from common.graph import neighbours, prototypes, spectral, spreading
+from common.graph import neighbours, space, spectral
 from common.graph.duplicates import Duplicates
 from common.graph.memory import ClusterMemory
-from common.runs.record import History
-from cvl.photos import partition, space
-from cvl.photos.config import VectorConfig
-from cvl.photos.corrections import Corrections
-from cvl.photos.preparation import Preparation
-from cvl.photos.sources import Source
+from grouping.config import GroupingConfig
+from grouping.graph import partition, prototypes
+from grouping.inputs.sources import Source
+from grouping.models.preparation import Preparation
+from grouping.review import spreading
+from grouping.review.corrections import Corrections
 
 log = logging.getLogger(__name__)
 
@@ -30,8 +30,7 @@ SAFE_LEAD = 0.02  # Rounding cannot change a vote that is won by this share.
 class Grouping:
     """The result for N pictures or rows."""
 
-    model: Any  # A `PrototypeVote`, or with the paper's method a `VectorCVL`.
-    history: History | None  # Only the paper's method has trained a network.
+    model: Any  # A `PrototypeVote`, or with the paper's method a `GroupingCVL`.
     clusters: np.ndarray  # [N]
     confidence: np.ndarray  # [N]: the model's probability for that cluster.
     typicality: np.ndarray  # [N]: the negated distance from that cluster's mean.
@@ -73,7 +72,7 @@ def _own_and_rival_shares(model: Any, points: np.ndarray, clusters: np.ndarray) 
 
 def _by_graph(
     source: Source,
-    config: VectorConfig,
+    config: GroupingConfig,
     preparation: Preparation,
     graph: partition.Graph,
     groups: np.ndarray,
@@ -85,7 +84,7 @@ def _by_graph(
     A row keeps its group [N] unless that is −1, in which case the vote places it. The model
     remembers each row that the vote alone would place elsewhere. The first groups have `names`.
     """
-    from cvl.photos.vote import PrototypeVote
+    from grouping.models.vote import PrototypeVote
 
     points, is_open = graph.space(source.vectors), groups < 0
     # Two copies may have been put into different groups, of which the graph holds only one.
@@ -128,16 +127,17 @@ def _with_defaults(names: list[str]) -> list[str]:
 
 
 def _by_network(
-    source: Source, config: VectorConfig, preparation: Preparation, graph: partition.Graph
-) -> tuple[Any, History, np.ndarray]:
-    """Trains the paper's method. Returns the model, its history and its probabilities [N, m]."""
-    from cvl.photos import network
+    source: Source, config: GroupingConfig, preparation: Preparation, graph: partition.Graph
+) -> tuple[Any, np.ndarray]:
+    """Trains the paper's method. Returns the model and its probabilities [N, m]."""
+    from cvl.vectors import network
+    from grouping.models.capsules import GroupingCVL
 
     into = graph.space.for_network(graph.points)
     points = into(source.vectors)
-    model, history = network.train(config, points[graph.rows], score=graph.cuts.silhouette)
+    model, _ = network.train(config, points[graph.rows], GroupingCVL)
     model.preparation = dataclasses.replace(preparation, space=into)
-    return model, history, model.probabilities(points)
+    return model, model.probabilities(points)
 
 
 def _typicality(scaled: np.ndarray, clusters: np.ndarray) -> np.ndarray:
@@ -150,7 +150,7 @@ def _typicality(scaled: np.ndarray, clusters: np.ndarray) -> np.ndarray:
 def group(
     source: Source,
     duplicates: Duplicates,
-    config: VectorConfig,
+    config: GroupingConfig,
     count: int | None,
     backbone_digest: str | None = None,
     corrections: Corrections | None = None,
@@ -164,10 +164,10 @@ def group(
     log.info("Building the neighbour graph of %d vectors of %d features", *source.vectors.shape)
     graph = partition.graph_of(source.vectors, np.unique(originals), config, count, required)
     cut = partition.cut(graph, count)
-    preparation, history = Preparation(graph.space, source.columns, backbone_digest), None
+    preparation = Preparation(graph.space, source.columns, backbone_digest)
     if config.method == "paper":
         config = dataclasses.replace(config, num_clusters=int(cut.clusters.max()) + 1).resolved()
-        model, history, probabilities = _by_network(source, config, preparation, graph)
+        model, probabilities = _by_network(source, config, preparation, graph)
         clusters, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
     else:
         groups = _corrected_cut(graph, cut, corrected, originals)
@@ -179,6 +179,4 @@ def group(
     scaled = np.concatenate([np.float32((block - centre) / graph.scales) for block in blocks])
     surroundings = neighbours.surroundings(scaled, originals)
     typicality = _typicality(scaled, clusters)
-    return Grouping(
-        model, history, clusters, confidence, typicality, duplicates, surroundings, graph, cut
-    )
+    return Grouping(model, clusters, confidence, typicality, duplicates, surroundings, graph, cut)

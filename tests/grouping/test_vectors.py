@@ -11,30 +11,32 @@ from sklearn.base import clone
 from sklearn.datasets import make_blobs
 from sklearn.neighbors import KNeighborsClassifier
 
-import cvl
+import grouping
 from common.errors import UserError
+from common.graph import sample
+from common.graph.space import column_scales
+from cvl import CVLClusterer
 from cvl.evaluation.scores import accuracy
-from cvl.photos import folder, handover, partition
-from cvl.photos.config import VectorConfig
-from cvl.photos.estimator import VectorClusterer
-from cvl.photos.space import column_scales
-from tests.helpers import close, pictures, snapshot
+from grouping import fitting
+from grouping.config import GroupingConfig
+from grouping.output import folder
+from tests.helpers import close, snapshot
 
 X, Y = make_blobs([200, 40, 8], 16, random_state=0)
 WINE, CULTIVARS = datasets.load_wine(return_X_y=True)
 
 
 def clusters(rows, count="auto"):
-    return cvl.CVLClusterer(count, "vectors").fit_predict(rows)
+    return grouping.GraphClusterer(count).fit_predict(rows)
 
 
 def test_signed_vectors_of_unequal_classes_in_mixed_units(tmp_path):
     table = pd.DataFrame(X * np.logspace(-3, 4, 16), columns=list("abcdefghijklmnop"))
-    clusterer = clone(cvl.CVLClusterer(3, folder=tmp_path)).fit(table)
+    clusterer = clone(grouping.GraphClusterer(3, folder=tmp_path)).fit(table)
     np.testing.assert_array_equal(clusterer.labels_, Y)  # The largest cluster is the first.
     assert clusterer.n_features_in_ == 16
     probabilities = clusterer.predict_proba(table)
-    for stored in (pickle.loads(pickle.dumps(clusterer)), cvl.load(tmp_path)):
+    for stored in (pickle.loads(pickle.dumps(clusterer)), grouping.load(tmp_path)):
         close(stored.predict_proba(table[table.columns[::-1]]), probabilities)
         np.testing.assert_array_equal(stored.predict(table.to_numpy()), Y)
     with pytest.raises(UserError, match="missing: a"):
@@ -43,22 +45,13 @@ def test_signed_vectors_of_unequal_classes_in_mixed_units(tmp_path):
         clusterer.predict(X[:, :3])
 
 
-def test_the_capsule_network_is_trained_only_when_it_is_asked_for(monkeypatch):
-    with monkeypatch.context() as without:
-        without.setattr("cvl.photos.network.train", None)
-        clusterer = cvl.CVLClusterer(3, epochs=15).fit(X)
-        assert clusterer.transform(X).argmax(axis=1).tolist() == Y.tolist()
-    assert clusterer.embed(X).shape == (len(X), 8)
-    assert clusterer.history_[-1]["loss"] < clusterer.history_[0]["loss"]
-    assert clusterer.score(X) > clusterer.score(-X)
-
-
 @pytest.mark.slow
 def test_the_papers_method_clusters_vectors():
     points, labels = make_blobs(300, 20, centers=3, random_state=1)
-    clusterer = cvl.CVLClusterer(3, epochs=30, settings={"method": "paper", "starts": 2})
+    clusterer = grouping.GraphClusterer(3, settings={"method": "paper", "starts": 2, "epochs": 30})
     assert accuracy(labels, clusterer.fit_predict(points)) > 0.95
-    assert "guide_loss" not in clusterer.history_[0]
+    alone = CVLClusterer(3, epochs=30, settings={"starts": 2}).fit(points)
+    close(alone.transform(points), clusterer.transform(points))
 
 
 @pytest.mark.parametrize(
@@ -89,7 +82,7 @@ def test_outliers_take_no_cluster_and_rank_first(fault, wrong):
         rows[:wrong, 0] *= 10
     else:
         rows[:wrong] = -99999 + np.arange(wrong)[:, None]
-    clusterer = cvl.CVLClusterer("auto").fit(rows)
+    clusterer = grouping.GraphClusterer("auto").fit(rows)
     assert accuracy(CULTIVARS[wrong:], clusterer.labels_[wrong:]) > 0.92
     assert set(np.argsort(-clusterer.outlier_scores_)[:wrong]) == set(range(wrong))
 
@@ -98,14 +91,14 @@ def test_outliers_take_no_cluster_and_rank_first(fault, wrong):
 def test_neither_the_order_of_the_rows_nor_an_added_constant_changes_anything(rows, random):
     expected, order = clusters(rows, 4), random.permutation(len(rows))
     np.testing.assert_array_equal(clusters(rows[order], 4), expected[order])
-    shifted = cvl.CVLClusterer(4).fit(rows + np.eye(rows.shape[1])[1] * 1.7e9)
+    shifted = grouping.GraphClusterer(4).fit(rows + np.eye(rows.shape[1])[1] * 1.7e9)
     np.testing.assert_array_equal(shifted.labels_, expected)
     assert np.sum(shifted.duplicate_of_ >= 0) == len(rows) - len(np.unique(rows, axis=0))
 
 
 def test_clustered_rows_keep_their_answer_and_new_ones_follow_their_neighbours():
     rows, labels = datasets.load_digits(return_X_y=True)
-    clusterer = cvl.CVLClusterer(10, "vectors").fit(rows[::2])
+    clusterer = grouping.GraphClusterer(10).fit(rows[::2])
     np.testing.assert_array_equal(clusterer.predict(rows[::2]), clusterer.labels_)
     np.testing.assert_array_equal(clusterer.predict_proba(rows[::2]).argmax(1), clusterer.labels_)
     vote = KNeighborsClassifier().fit(rows[::2], clusterer.labels_).predict(rows[1::2])
@@ -114,7 +107,7 @@ def test_clustered_rows_keep_their_answer_and_new_ones_follow_their_neighbours()
 
 
 def test_rows_beyond_the_graphs_sample_are_placed_by_the_vote(monkeypatch):
-    monkeypatch.setattr(partition, "MOST_CUT", 100)
+    monkeypatch.setattr(sample, "MOST_ROWS", 100)
     rows, labels = make_blobs(900, 5, centers=3, random_state=3)
     assert accuracy(labels, clusters(rows)) == 1
 
@@ -122,9 +115,9 @@ def test_rows_beyond_the_graphs_sample_are_placed_by_the_vote(monkeypatch):
 @pytest.mark.parametrize("features", [2, 5, 50])
 def test_a_single_blob_is_said_to_have_no_clear_structure(features, random):
     with pytest.warns(UserWarning, match="no clear cluster structure"):
-        clusterer = cvl.CVLClusterer("auto").fit(random.normal(size=(300, features)))
+        clusterer = grouping.GraphClusterer("auto").fit(random.normal(size=(300, features)))
     assert (clusterer.has_clear_structure_, clusterer.n_clusters_) == (False, 2)
-    assert cvl.CVLClusterer("auto").fit(WINE).has_clear_structure_
+    assert grouping.GraphClusterer("auto").fit(WINE).has_clear_structure_
 
 
 def test_only_columns_in_different_units_are_standardised(random):
@@ -141,7 +134,7 @@ def test_only_columns_in_different_units_are_standardised(random):
 )
 def test_too_few_vectors_are_refused(rows, count, words):
     with pytest.raises(UserError, match=words):
-        cvl.CVLClusterer(count).fit(rows)
+        grouping.GraphClusterer(count).fit(rows)
 
 
 @pytest.mark.parametrize("size", range(2, 8))
@@ -151,16 +144,11 @@ def test_a_handful_of_rows_gets_every_count(size):
     assert len(set(clusters(X[:size]))) == 2
 
 
-def test_a_table_is_never_taken_for_images(tmp_path):
-    iris, wide = datasets.load_iris(as_frame=True).frame, pictures(9, (8, 8)).reshape(9, -1)
+def test_a_data_frame_and_its_file_give_the_same_clusters_without_their_labels(tmp_path):
+    iris = datasets.load_iris(as_frame=True).frame
     iris.to_csv(tmp_path / "iris.csv")
-    pd.DataFrame(wide).add_prefix("pixel").assign(label=1).to_csv(tmp_path / "pixels.csv")
-    titled = pd.DataFrame(wide, columns=[f"{a}_{b}" for a in "abcdefgh" for b in "abcdefgh"])
-    tables = [iris, iris.to_numpy()[:, :4], tmp_path / "iris.csv", titled, wide - 9.0]
-    assert all(map(handover.is_table, tables))
-    assert not any(map(handover.is_table, [wide, pd.DataFrame(wide), tmp_path / "pixels.csv"]))
-    clusterer = cvl.CVLClusterer(3).fit(iris)
-    assert clusterer.n_features_in_ == 4  # The column of labels stays out.
+    clusterer = grouping.GraphClusterer(3).fit(iris)
+    assert clusterer.n_features_in_ == 4
     np.testing.assert_array_equal(clusters(tmp_path / "iris.csv", 3), clusterer.labels_)
 
 
@@ -168,7 +156,7 @@ def test_what_is_meant_for_sharing_holds_no_path_no_name_and_no_row(tmp_path):
     (private := tmp_path / "private").mkdir()
     table = pd.DataFrame(X[:, :2], [f"patient{row}" for row in range(len(X))], ["a", "b"])
     table.to_csv(private / "rows.csv")
-    clusterer = cvl.CVLClusterer(3, folder=private / "out").fit(private / "rows.csv")
+    clusterer = grouping.GraphClusterer(3, folder=private / "out").fit(private / "rows.csv")
     with zipfile.ZipFile(private / "out/model.keras") as archive:
         shared = pickle.dumps(clusterer) + archive.read("config.json")
     assert clusterer.sources_[0] == "patient0"
@@ -179,7 +167,7 @@ def test_what_is_meant_for_sharing_holds_no_path_no_name_and_no_row(tmp_path):
 
 def test_an_edited_table_is_never_replaced(tmp_path):
     def fit(**options):
-        return VectorClusterer(VectorConfig()).fit(X, 3, tmp_path, **options)
+        return fitting.fit(X, GroupingConfig(), 3, tmp_path, **options)
 
     fit(), fit()
     table = tmp_path / "clusters.csv"
@@ -199,7 +187,7 @@ def test_inputs_with_one_name_get_default_folders_of_their_own(tmp_path, monkeyp
         path.parent.mkdir(exist_ok=True)
         np.save(path, X[:20])
         outs.append(folder.default_for(path))
-        VectorClusterer(VectorConfig()).fit(path, 2, outs[-1])
+        fitting.fit(path, GroupingConfig(), 2, outs[-1])
     assert outs[0].name == "clusters-sales"
     assert outs[0] != outs[1]
     assert outs[:2] == outs[2:]

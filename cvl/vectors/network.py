@@ -6,28 +6,32 @@ CV sampling draws a source for each feature, as it does for each pixel of an ima
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import keras
 import numpy as np
 from keras import initializers, layers
 from scipy.special import softmax
+from sklearn.metrics import silhouette_score
 
 from common.backend.xla import Tensor
+from common.data.tables.roles import Table
+from common.graph import neighbours, sample
 from common.layers import DigitCaps, length, squash
 from common.runs.record import History
 from common.training import loop
 from common.training.steps import Batched
 from common.training.task import Task
 from cvl.config import PaperConfig
-from cvl.guided.training import cosine_rate
 from cvl.model import CVL
-from cvl.photos.config import VectorConfig
-from cvl.photos.preparation import Preparation
+from cvl.schedule import cosine_rate
+from cvl.vectors.config import VectorConfig
+from cvl.vectors.features import Features
 
 XLA_STEPS = 3000  # These steps are so small that it takes this many to repay their compilation.
 SHARPNESS = 10.0  # Lengths below 1 need a factor to be decisive as logits.
+SILHOUETTE_POINTS = 2000
 
 
 def _dense(units: int, activation: str | None, seeds: Iterator[int], name: str) -> layers.Layer:
@@ -66,16 +70,16 @@ def decoder(config: PaperConfig, image_shape: tuple[int, ...], seeds: Iterator[i
     return keras.Sequential(stack, name="decoder")
 
 
-@keras.saving.register_keras_serializable("variational_capsules")
+@keras.saving.register_keras_serializable("variational_capsules", "PaperVectorCVL")
 class VectorCVL(CVL):
-    """Maps points [B, D] of the grouping's space to capsules [B, m, v]."""
+    """Maps points [B, D], which its `preparation` makes of rows, to capsules [B, m, v]."""
 
     config: VectorConfig
     config_type = VectorConfig
     make_encoder = staticmethod(encoder)
     make_decoder = staticmethod(decoder)
     input_rank = 1
-    preparation: Preparation
+    preparation: Features
 
     def adapt(self, images: Any) -> None:
         """Leaves the random weights as they are, because they suit centred points of one scale."""
@@ -87,71 +91,62 @@ class VectorCVL(CVL):
     def _encode(self) -> Batched:
         return Batched(self, 512)
 
-    def capsules(self, points: np.ndarray) -> np.ndarray:
-        return self._encode(points.astype(np.float32))
-
     def scores(self, points: np.ndarray) -> np.ndarray:
         """Returns the activation [N, m] of each cluster's capsule."""
-        return np.linalg.norm(self.capsules(points), axis=-1)
+        return np.linalg.norm(self._encode(points.astype(np.float32)), axis=-1)
 
     def probabilities(self, points: np.ndarray) -> np.ndarray:
         return softmax(SHARPNESS * self.scores(points), axis=1)
-
-    def least_errors(self, points: np.ndarray) -> np.ndarray:
-        """Returns the mean squared error [N] of each point's best reconstruction."""
-        errors = Batched(lambda batch: self.errors(self(batch), batch), 512)(
-            points.astype(np.float32)
-        )
-        return errors.min(axis=1) / points.shape[1]
 
     def fitted_state(self) -> dict[str, Any]:
         return self.preparation.to_json()
 
     def set_fitted_state(self, state: Mapping[str, Any]) -> None:
-        self.preparation = Preparation.from_json(state)
+        self.preparation = Features.from_json(state)
 
 
 class VectorTask(Task):
-    """Trains on points [N, D], and on their `clusters` [N] if those are known."""
+    """Trains on points [N, D]."""
 
     config: VectorConfig
     start = 0  # Each start of the training draws other examples.
 
-    def __init__(self, model: VectorCVL, points: np.ndarray, clusters: np.ndarray | None) -> None:
+    def __init__(self, model: VectorCVL, points: np.ndarray) -> None:
         config = model.config
         self._steps = math.ceil(max(len(points), config.min_epoch_size) / config.batch_size)
         super().__init__(model, xla=config.starts * config.epochs * self._steps >= XLA_STEPS)
-        self._points, self._clusters = points.astype(np.float32), clusters
+        self._points = points.astype(np.float32)
         model.compile(keras.optimizers.Adam(config.learning_rate))
 
     def examples(self, epoch: int) -> Iterator[dict[str, np.ndarray]]:
-        """Yields the epoch's sources. Known clusters of any size are sampled equally often."""
+        """Yields the sources [N, k, D] of the epoch's CV samples."""
         if not epoch:
             self._random = self.random(1, self.start)
-        clusters, count = self._clusters, len(self._points)
-        chances = np.ones(count) if clusters is None else 1 / np.bincount(clusters)[clusters]
+        count = len(self._points)
         shape = self._steps * self.config.batch_size, len(self.config.alpha)
-        rows = self._random.choice(count, shape, p=chances / chances.sum())  # [N, k]
-        targets = {} if clusters is None else {"clusters": clusters[rows].astype(np.int32)}
-        yield {"sources": self._points[rows], **targets}
+        rows = self._random.choice(count, shape, p=np.full(count, 1 / count))  # [N, k]
+        yield {"sources": self._points[rows]}
 
     def learning_rate(self, history: History) -> float:
         return cosine_rate(self.config, len(history))
 
 
-def train(
-    config: VectorConfig,
-    points: np.ndarray,
-    clusters: np.ndarray | None = None,
-    score: Callable[[np.ndarray], float] = lambda clusters: 0.0,
-) -> tuple[VectorCVL, History]:
-    """Trains from each of the config's starts, which share one traced step.
+def _silhouette(points: np.ndarray, clusters: np.ndarray) -> float:
+    """Returns the mean silhouette of the first points, or 0 where it is not defined."""
+    points, clusters = points[:SILHOUETTE_POINTS], clusters[:SILHOUETTE_POINTS]
+    return silhouette_score(points, clusters) if 1 < len(set(clusters)) < len(points) else 0.0
 
-    It keeps the start that uses the most clusters, and among those the one whose clusters `score`
-    highest. Without known `clusters`, the capsules are then sorted by their clusters' sizes.
+
+def train(
+    config: VectorConfig, points: np.ndarray, kind: type[VectorCVL] = VectorCVL
+) -> tuple[VectorCVL, History]:
+    """Trains on points [N, D] from each of the config's starts, which share one traced step.
+
+    It keeps the start that uses the most clusters, and among those the one with the highest
+    silhouette. The capsules are then sorted by their clusters' sizes.
     """
     model = VectorCVL(config, points.shape[1:])
-    task, results = VectorTask(model, points, clusters), []
+    task, results = VectorTask(model, points), []
     model.optimizer.build(model.trainable_weights)
     untrained = [variable.numpy() for variable in model.optimizer.variables]
     for task.start in range(model.config.starts):
@@ -165,13 +160,23 @@ def train(
         history = loop.fit(task)
         assigned = model.scores(points).argmax(axis=1)
         sizes = np.bincount(assigned, minlength=config.num_clusters)
-        results.append(
-            ((np.count_nonzero(sizes), score(assigned)), sizes, model.get_weights(), history)
-        )
+        merit = np.count_nonzero(sizes), _silhouette(points, assigned)
+        results.append((merit, sizes, model.get_weights(), history))
     _, sizes, weights, history = max(results, key=lambda result: result[0])
-    best = VectorCVL(config, points.shape[1:])  # This copy has no optimizer.
+    best = kind(config, points.shape[1:])  # This copy has no optimizer.
     best.set_weights(weights)
-    if clusters is None:
-        capsules = best.encoder.layers[-1]
-        capsules.set_transforms(capsules.get_transforms()[np.argsort(-sizes, kind="stable")])
+    capsules = best.encoder.layers[-1]
+    capsules.set_transforms(capsules.get_transforms()[np.argsort(-sizes, kind="stable")])
     return best, history
+
+
+def fit(config: VectorConfig, table: Table) -> tuple[VectorCVL, History]:
+    """Scales the table's columns, and trains on a sample of its distinct rows."""
+    values = table.values
+    originals = np.unique(neighbours.first_equal_rows(values + 0.0))  # Adding 0 makes −0 positive.
+    none_required = np.zeros(len(values), bool)
+    chosen = sample.of(values, originals, config.seed, config.num_clusters, none_required)
+    space = chosen.space.for_network(chosen.points)
+    model, history = train(config.resolved(), space(values)[chosen.rows])
+    model.preparation = Features(space, table.columns)
+    return model, history

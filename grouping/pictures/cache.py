@@ -22,10 +22,10 @@ from tqdm import tqdm
 
 from common import files
 from common.errors import UserError
-from common.graph import duplicates
-from common.runs import migrate
-from cvl.photos import embedding
-from cvl.photos.backbone import SIZE, Backbone
+from grouping import migrate
+from grouping.duplicates import search
+from grouping.pictures import embedding
+from grouping.pictures.backbone import SIZE, Backbone
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ class Embeddings(NamedTuple):
     rows: np.ndarray  # [N]: the places of the readable files among those that were asked for.
     digests: list[str]
     vectors: np.ndarray  # [N, F]
-    signatures: np.ndarray  # [N, side, side], for `common.graph.duplicates`.
+    signatures: np.ndarray  # [N, side, side], for `grouping.duplicates`.
     unread: list[tuple[str, str]]  # The path of each other file, and the reason.
 
 
@@ -56,7 +56,7 @@ def thumbnail(digest: str) -> str:
 
 
 def _signature(thumbnail_bytes: bytes) -> bytes:
-    return duplicates.signature(Image.open(io.BytesIO(thumbnail_bytes))).tobytes()
+    return search.signature(Image.open(io.BytesIO(thumbnail_bytes))).tobytes()
 
 
 def _stamp(path: str) -> str:
@@ -205,7 +205,7 @@ class EmbeddingCache:
             np.array(rows, int),
             kept,
             np.frombuffer(vectors, "<f4").reshape(len(kept) or 1, -1),
-            np.frombuffer(signatures, np.uint8).reshape(-1, duplicates.SIDE, duplicates.SIDE),
+            np.frombuffer(signatures, np.uint8).reshape(-1, search.SIDE, search.SIDE),
             list(unread.items()),
         )
 

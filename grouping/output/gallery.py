@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from common.views.album import Album, Review
-from cvl.photos import cache, grouping
-from cvl.photos.corrections import Corrections
-from cvl.photos.grouping import Grouping
-from cvl.photos.sources import Source
+from grouping import stages
+from grouping.inputs.sources import Source
+from grouping.pictures import cache
+from grouping.review.corrections import Corrections
+from grouping.stages import Grouping
 
 OTHER_COUNTS = 14  # The page can show this many other cuts at once.
 MOST_OTHER_GROUPS = 60
@@ -25,7 +26,7 @@ def summary(source: Source, result: Grouping, metrics: dict[str, float]) -> list
         first += ", with your corrections"
     elif result.cut.scores_by_count and result.cut.is_clear:
         first += ", whose number was chosen automatically"
-    sentences = [f"{first}.", *[grouping.UNCLEAR] * (not result.cut.is_clear)]
+    sentences = [f"{first}.", *[stages.UNCLEAR] * (not result.cut.is_clear)]
     if metrics:
         sentences.append(
             "Against the {labelled:,} labels, which the grouping never saw, the accuracy is "

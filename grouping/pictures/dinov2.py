@@ -13,7 +13,7 @@ from keras import layers, ops
 
 from common.backend.xla import Tensor
 from common.errors import ConfigError
-from cvl.photos import bfloat16
+from grouping.pictures import bfloat16
 
 MEAN, SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # Of ImageNet's channels.
 CUBIC = -0.75  # PyTorch's bicubic kernel. TensorFlow's has −0.5, which would move every position.

@@ -17,12 +17,14 @@ from common.data import assembly, labels, vectors, viewing
 from common.data.readers import folders, memory, pictures
 from common.data.stored import Input
 from common.errors import ConfigError, UserError
-from common.graph import duplicates, pixel_match
-from common.graph.duplicates import Duplicates, Pictures
-from cvl.photos import backbone
-from cvl.photos.backbone import Backbone
-from cvl.photos.cache import CHUNK, EmbeddingCache, Mapper
-from cvl.photos.config import VectorConfig
+from common.graph.duplicates import Duplicates
+from grouping.config import GroupingConfig
+from grouping.duplicates import pixel_match, search
+from grouping.duplicates.search import Pictures
+from grouping.inputs import label_files
+from grouping.pictures import backbone
+from grouping.pictures.backbone import Backbone
+from grouping.pictures.cache import CHUNK, EmbeddingCache, Mapper
 
 log = logging.getLogger(__name__)
 
@@ -49,12 +51,12 @@ class Source:
         return [hashlib.sha256(row.tobytes()).hexdigest()[:32] for row in rows]
 
     def with_labels(self, path: Path) -> "Source":
-        return dataclasses.replace(self, labels=vectors.labels_for(self.names, path))
+        return dataclasses.replace(self, labels=label_files.labels_for(self.names, path))
 
     def duplicates(self, comparisons: dict[str, str]) -> Duplicates:
         """Finds equal rows, or pictures that are copies. `comparisons` caches the work."""
         if self.pictures:
-            return duplicates.find(self.pictures, self.vectors, comparisons)
+            return search.find(self.pictures, self.vectors, comparisons)
         return Duplicates.of_equal_rows(self.vectors + 0.0)
 
 
@@ -106,7 +108,7 @@ def _of_files(located: Input, network: Backbone, cache: EmbeddingCache, mapper: 
     return Source(embedded.vectors, names, written, None, (), described, paths, unread)
 
 
-def _of_arrays(located: Input, config: VectorConfig, network: Backbone) -> Source:
+def _of_arrays(located: Input, config: GroupingConfig, network: Backbone) -> Source:
     """Embeds images that are in memory. Each is read at its own size, and on its own scale."""
     images = list[np.ndarray]()
     for part in located.parts:
@@ -119,7 +121,7 @@ def _of_arrays(located: Input, config: VectorConfig, network: Backbone) -> Sourc
     embedded, signatures, keys = [], list[np.ndarray](), list[str]()
     for start in range(0, len(images), CHUNK):
         chunk = list(map(read, range(start, min(start + CHUNK, len(images)))))
-        signatures += map(duplicates.signature, chunk)
+        signatures += map(search.signature, chunk)
         keys += (hashlib.sha256(each.tobytes()).hexdigest()[:32] for each in chunk)
         embedded.append(network(np.stack([backbone.crop(each, network.size) for each in chunk])))
     sizes = np.array([(image.shape[1], image.shape[0], 0) for image in images])
@@ -129,7 +131,7 @@ def _of_arrays(located: Input, config: VectorConfig, network: Backbone) -> Sourc
 
 def of_pictures(
     source: Any,
-    config: VectorConfig,
+    config: GroupingConfig,
     network: Backbone,
     cache: EmbeddingCache,
     mapper: Mapper = map,
@@ -145,7 +147,7 @@ def of_pictures(
 
 
 def of_numbers(
-    source: Any, config: VectorConfig, limited: bool, features: Sequence[str] | None = None
+    source: Any, config: GroupingConfig, limited: bool, features: Sequence[str] | None = None
 ) -> Source:
     """Reads an array, a DataFrame or a file. A fitted model names the `features` that it needs."""
     if (path := path_of(source)) and holds_pictures(path):

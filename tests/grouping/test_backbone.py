@@ -9,7 +9,7 @@ from PIL import Image
 from safetensors.numpy import load_file, save_file
 
 from common.errors import ConfigError, UserError
-from cvl.photos import backbone, cache, embedding
+from grouping.pictures import backbone, cache, embedding
 from tests import photos
 from tests.helpers import close
 

@@ -15,8 +15,8 @@ from PIL import Image
 from common import files
 from common.backend import devices
 from common.errors import ConfigError
-from cvl.photos.config import DEFAULT_BACKBONE as DEFAULT
-from cvl.photos.config import LOCAL_BACKBONE
+from grouping.config import DEFAULT_BACKBONE as DEFAULT
+from grouping.config import LOCAL_BACKBONE
 
 log = logging.getLogger(__name__)
 
@@ -92,7 +92,7 @@ class Backbone:
         tf = devices.tensorflow()
         import safetensors.numpy
 
-        from cvl.photos import dinov2
+        from grouping.pictures import dinov2
 
         try:
             config = json.loads((self.folder / CONFIG).read_bytes())

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont
 from sklearn.datasets import load_sample_images
 
-from common.graph import duplicates
+from grouping.duplicates import search
 
 PHOTOGRAPHS = [Image.fromarray(image) for image in load_sample_images().images]
 
@@ -18,12 +18,12 @@ def saved(picture, quality):
 
 
 def find(pictures, is_link=None):
-    signatures = np.array(list(map(duplicates.signature, pictures)))
+    signatures = np.array(list(map(search.signature, pictures)))
     sizes = np.array([(*picture.size, -row) for row, picture in enumerate(pictures)])
     keys = [str(hash(picture.tobytes())) for picture in pictures]
     links = np.zeros(len(keys), bool) if is_link is None else np.array(is_link)
-    described = duplicates.Pictures(keys, signatures, sizes, links, pictures.__getitem__)
-    return duplicates.find(described, signatures.reshape(len(keys), -1) / 255, {})
+    described = search.Pictures(keys, signatures, sizes, links, pictures.__getitem__)
+    return search.find(described, signatures.reshape(len(keys), -1) / 255, {})
 
 
 def cropped(picture, *shares):

@@ -9,9 +9,9 @@ from keras import ops
 
 from common import files
 from common.backend.xla import Tensor
-from cvl.photos.config import VectorConfig
-from cvl.photos.preparation import Preparation
-from cvl.photos.space import blocks
+from common.graph.space import blocks
+from grouping.config import GroupingConfig
+from grouping.models.preparation import Preparation
 
 VOTERS = 5
 
@@ -24,7 +24,7 @@ class PrototypeVote(keras.Model):
     """
 
     def __init__(
-        self, config: VectorConfig, preparation: Preparation, count: int, **kwargs: Any
+        self, config: GroupingConfig, preparation: Preparation, count: int, **kwargs: Any
     ) -> None:
         super().__init__(**{"dtype": "float32"} | kwargs)
         self.config = config
@@ -64,6 +64,6 @@ class PrototypeVote(keras.Model):
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
         files.check_format(config.get("format"), "this model")
-        settings = VectorConfig.from_dict(config["config"])
+        settings = GroupingConfig.from_dict(config["config"])
         preparation = Preparation.from_json(config["fitted"])
         return cls(settings, preparation, config["prototypes"], name=config["name"])

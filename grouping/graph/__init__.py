@@ -1,0 +1,1 @@
+"""Builds the neighbour graph of the vectors, chooses the number of clusters, and cuts it."""

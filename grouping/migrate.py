@@ -1,0 +1,62 @@
+"""Opens the groupings that earlier releases stored. Current data passes through unchanged."""
+
+import sqlite3
+from collections.abc import Mapping
+from typing import Any
+
+from common.runs import migrate
+
+# These were parameters of `CVLClusterer`, and are settings of a `GraphClusterer`.
+_SETTINGS = (
+    "epochs",
+    "alpha",
+    "batch_size",
+    "learning_rate",
+    "image_shape",
+    "image_size",
+    "pixel_max",
+)
+_PARAMETERS = ("n_clusters", "backbone", "folder", "random_state", "limits")
+
+
+def model(description: Mapping[str, Any]) -> dict[str, Any]:
+    """Migrates a model's description. Format 2 took vectors for images of one pixel."""
+    description = migrate.model("cvl", description)
+    if description["format"] <= 2:
+        description["image_shape"] = description["image_shape"][-1:]
+    return description
+
+
+def embedding_cache(database: sqlite3.Connection) -> None:
+    """Keeps the vectors in a cache of format 2, and drops its paths and its colour palettes.
+
+    The signature that replaces a palette is computed from the thumbnail when it is first needed.
+    """
+    if "palette" in (row[1] for row in database.execute("PRAGMA table_info(vectors)")):
+        database.executescript("""
+            BEGIN;
+            DROP TABLE IF EXISTS files;
+            ALTER TABLE vectors RENAME COLUMN palette TO signature;
+            UPDATE vectors SET signature = NULL;
+            COMMIT;
+            VACUUM;
+        """)
+
+
+def grouping_input(marker: Mapping[str, Any]) -> str | None:
+    """Returns the path that a grouping was made from. Format 2 has it only in the config."""
+    return marker.get("input") or (marker["config"] or {}).get("dataset")
+
+
+def pickled_clusterer(state: Mapping[str, Any]) -> dict[str, Any]:
+    """Turns the state of a `CVLClusterer` that was a grouping into that of a `GraphClusterer`.
+
+    Format 2 kept the fit in the estimator itself, and format 3 in an object that it held.
+    """
+    fit = vars(state["_vectors"]) if state.get("_vectors") else state
+    fitted = {name: value for name, value in fit.items() if name.endswith("_")}
+    for name in ("history_", "n_features_in_"):
+        fitted.pop(name, None)
+    settings = {name: state[name] for name in _SETTINGS if state[name] is not None}
+    settings |= state["settings"] or {}
+    return {name: state[name] for name in _PARAMETERS} | {"settings": settings or None} | fitted

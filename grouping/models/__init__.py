@@ -1,0 +1,1 @@
+"""The Keras models that a grouping stores, which assign new rows to its clusters."""

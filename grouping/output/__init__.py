@@ -1,0 +1,1 @@
+"""Writes a grouping's folder: its table, its gallery, and folders of copies or links."""

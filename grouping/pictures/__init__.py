@@ -1,0 +1,1 @@
+"""Turns pictures into vectors with a pretrained backbone, and caches those vectors."""
