@@ -1,4 +1,4 @@
-"""Joins the stages of a grouping: duplicates, the graph, its cut, corrections, and the model."""
+"""Joins the stages that cluster vectors: the graph, its cut, corrections, and the model."""
 
 import dataclasses
 import logging

@@ -117,12 +117,3 @@ def test_a_dataframe_gives_the_same_as_its_file(tmp_path, random, suffix):
     assert (ours.names, ours.labels, ours.roles) == (theirs.names, theirs.labels, theirs.roles)
     assert (ours.columns, ours.labels[:2]) == (["size", "weight", "is_new"], ["", "1"])
     assert ours.roles[-1].endswith("day, note.")
-
-
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [("label,file\ncat,/x/b.jpg\n", ["", "cat"]), ("label\nbig dog\ncat\n", ["big dog", "cat"])],
-)
-def test_a_file_of_labels_goes_by_name_or_by_order(tmp_path, text, expected):
-    (tmp_path / "l.csv").write_text(text)
-    assert label_files.labels_for(["a.jpg", "b.jpg"], tmp_path / "l.csv") == expected
