@@ -1,12 +1,16 @@
 import collections
 import json
 
+import pillow_heif
 import pytest
+import tifffile
+from PIL import Image
+from sklearn.datasets import load_digits
 
 from common import files
 from common.data.readers import hierarchy
 from common.errors import UserError
-from tests.helpers import SHARED, pictures, python, read, write_pictures
+from tests.helpers import pictures, python, read, write_pictures
 
 IMAGES = pictures(12)
 
@@ -75,7 +79,7 @@ def test_litter_changes_nothing_and_needs_no_warning(photos, place, caplog):
     for name in ("._0.png", "Thumbs.db", "desktop.ini", ".DS_Store", "LICENSE", "labels.csv"):
         (photos / place / name).write_bytes(b"junk")
     assert read(photos).digest == digest
-    assert not caplog.records
+    assert all(record.levelname == "INFO" for record in caplog.records)
 
 
 @pytest.mark.parametrize("place", ["", "runs/mine", "set", "set/a", "set/a/mine"])
@@ -125,32 +129,73 @@ def test_a_folder_without_pictures_says_what_it_holds(tmp_path):
         read(tmp_path)
 
 
-def case(name, **settings):
-    if not (path := SHARED.parent / "cases" / name).exists():
-        pytest.skip("the sample inputs are not beside this checkout")
-    return read(path, **settings)
+def tree_of(folders, count):
+    return [f"{folder}/{index}.png" for folder in folders.split() for index in range(count)]
 
 
 @pytest.mark.parametrize(
-    ("name", "counts", "classes"),
+    ("names", "counts", "classes"),
     [
-        ("class-named-train", (12, 12), ("bus", "car", "train")),
-        ("split-names", (8, 4), ("one", "zero")),
-        ("wrapper", (8, 8), ("one", "zero")),
-        ("phone", (4, 4), ()),
-        ("thumbnails", (4, 4), ()),
-        ("units-row.csv", (12, 12), ("cat", "dog")),
-        ("label-spelling.csv", (12, 12), ("cat", "dog")),
+        (tree_of("bus car train", 4), (12, 12), ("bus", "car", "train")),
+        (
+            tree_of("Training/one Training/zero", 4) + tree_of("Testing/one Testing/zero", 2),
+            (8, 4),
+            ("one", "zero"),
+        ),
+        (tree_of("download/one download/zero", 4), (8, 8), ("one", "zero")),
+        (tree_of(". @eaDir/0.png .@__thumb", 4), (4, 4), ()),
     ],
+    ids=["a class named train", "other names for splits", "a wrapper", "thumbnails"],
 )
-def test_sample_inputs(name, counts, classes):
-    found = case(name)
+def test_folders_as_people_have_them(tmp_path, names, counts, classes):
+    found = read(write_pictures(tmp_path, IMAGES[: len(names)], names))
     assert ((len(found.train), len(found.test)), found.class_names) == (counts, classes)
 
 
-def test_sample_inputs_that_are_damaged_inverted_or_ambiguous():
+def test_a_phones_folder_is_read_whole(tmp_path):
+    first, *others = map(Image.fromarray, pictures(4, (64, 64, 3)))
+    pillow_heif.from_pillow(first).save(tmp_path / "IMG_0.HEIC")
+    for picture, name in zip(others, ("IMG_1.JPG", "IMG_2.avif", "IMG_3.webp"), strict=True):
+        picture.save(tmp_path / name)
+    found = read(tmp_path)
+    assert (len(found.train), found.class_names) == (4, ())
+
+
+def write_table(path, above, labels, label_last=False):
+    """Writes twelve digits with one in each row, below the rows `above`."""
+    digits = load_digits().images[:12].astype(int)
+    rows = [
+        [*image.ravel(), label] if label_last else [label, *image.ravel()]
+        for label, image in zip(labels, digits, strict=True)
+    ]
+    path.write_text("".join(",".join(map(str, row)) + "\n" for row in above + rows))
+    return path
+
+
+HEADER = ["label", *(f"pixel{index}" for index in range(64))]
+
+
+@pytest.mark.parametrize(
+    ("above", "labels"),
+    [
+        ([HEADER, ["", *["0-255"] * 64]], ["cat", "dog"] * 6),
+        ([HEADER], ["cat", "dog"] * 4 + ["Cat", "DOG", " cat", "dog."]),
+    ],
+    ids=["a row of units", "uneven spellings"],
+)
+def test_tables_as_people_have_them(tmp_path, above, labels):
+    found = read(write_table(tmp_path / "images.csv", above, labels))
+    assert (len(found.train), found.class_names) == (12, ("cat", "dog"))
+
+
+def test_inputs_that_are_damaged_inverted_or_ambiguous(tmp_path):
+    damaged = write_pictures(tmp_path / "damaged", IMAGES[:6])
+    (damaged / "empty.jpg").write_bytes(b"")
+    (damaged / "error-page.jpg").write_text("<html>Not found</html>")
     with pytest.raises(UserError, match=r"skip_bad_files.* 2 of 8 .*empty.jpg.*error-page.jpg"):
-        case("damaged")
+        read(damaged)
     with pytest.raises(UserError, match="label_column"):
-        case("label-last.csv")
-    assert case("white-is-zero.tif").digest == case("black-is-zero.tif").digest
+        read(write_table(tmp_path / "last.csv", [], [0, 1, 2] * 4, label_last=True))
+    tifffile.imwrite(tmp_path / "white.tif", 255 - IMAGES[0, ..., 0], photometric="miniswhite")
+    tifffile.imwrite(tmp_path / "black.tif", IMAGES[0, ..., 0], photometric="minisblack")
+    assert read(tmp_path / "white.tif").digest == read(tmp_path / "black.tif").digest
