@@ -29,7 +29,6 @@ from experiments import (
     robustness,
     sample,
     sweep,
-    wide_search,
 )
 from experiments.studies.generation import small_sets
 from tests.helpers import FIXTURES, ROOT, pictures, write_pictures
@@ -73,7 +72,6 @@ def test_links_and_flags_exist(page):
         small_sets.Options,
         question.Options,
         robustness.Options,
-        wide_search.Options,
     ]
     known = OTHER_PROGRAMS.union(*(kind.names() for kind in kinds))
     known |= REMOVED if page == "changes" else set()

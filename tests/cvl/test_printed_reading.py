@@ -1,12 +1,16 @@
 """`--reading=printed`: the equations as the paper prints them."""
 
+import json
 import math
+import shlex
 
 import numpy as np
 import pytest
+from absl.flags import FlagValues
 
 from common.errors import ConfigError
 from cvl import CVL, CVLConfig
+from experiments import flags, report
 from experiments.studies import STUDIES
 from experiments.studies.plan import Plan
 
@@ -32,11 +36,18 @@ def test_another_preset_cannot_claim_to_be_printed():
         CVLConfig(reading="printed", preset="guided")
 
 
-def test_the_network_starts_as_keras_would_start_it():
-    model = CVL(CVLConfig(reading="printed"), (8, 8, 1))
-    model.adapt(np.random.default_rng(0).random((32, 8, 8, 1)))
+def test_the_manuals_command_builds_the_wide_network_and_starts_it_as_keras_would():
+    search = report.RECORDED / "search"
+    command = (search / "README.md").read_text("utf-8").split("```")[-2].replace("\\\n", "")
+    flags.define(values := FlagValues(), CVLConfig)
+    values(shlex.split(command), known_only=True)
+    model = CVL(flags.read(values, CVLConfig), (28, 28, 1))
+    assert {getattr(model.config, name) for name in SUMS} == {"mean"}
+    model.adapt(np.random.default_rng(0).random((8, 28, 28, 1)))
     transforms = model.encoder.layers[-1].get_transforms()
     parents, children, *sizes = transforms.shape
+    recorded = json.loads((search / "wide.json").read_text())["runs"][0]
+    assert children == recorded["primary_capsules"] == 1568
     limit = math.sqrt(6 / (parents * children * sum(sizes)))
     assert 0.99 * limit < np.abs(transforms).max() <= limit
     assert not any(np.any(weight.numpy()) for weight in model.weights if weight.name == "bias")
