@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-from scipy import linalg
+from scipy import fft, linalg
 
 from common.config import Execution
 from common.errors import ConfigError
@@ -13,7 +13,7 @@ from experiments import report, run
 from experiments.report.results import Results
 from experiments.studies import jobs
 from experiments.studies.folder import StudyFolder
-from experiments.studies.generation import claims, classifier, measures, protocol
+from experiments.studies.generation import claims, classifier, measures, protocol, small_sets
 from experiments.studies.generation import report as content
 from experiments.studies.plan import Plan
 from tests.helpers import TINY_BCAPS, pictures
@@ -52,6 +52,16 @@ def test_the_measures_are_those_of_their_definitions(random):
     found = measures.compare(x, y)
     assert 0 < precision < 1
     assert (found["frechet"], found["precision"]) == pytest.approx((distance.real, precision))
+
+
+def test_the_error_of_the_cosine_coefficients_is_that_of_the_decoded_pixels(random):
+    spreads = random.uniform(0, 0.1, (4, 5, 3))
+    spreads[0, 1, 0] = spreads[2, 0, 1] = 1
+    coefficients = 0.3 + spreads * random.normal(size=(60, 4, 5, 3))
+    kept = np.where(spreads == 1, coefficients[50:], coefficients[:50].mean(axis=0))
+    images, decoded = (fft.idctn(x, axes=(1, 2, 3), norm="ortho") for x in (coefficients, kept))
+    expected = np.square(decoded - images[50:]).mean()
+    assert small_sets.cosine_error(images[:50], images[50:], 2) == pytest.approx(expected)
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Sets B-Caps at its defaults against PCA of the same size, on images that neither saw.
+"""Sets B-Caps at its defaults against PCA and cosine coefficients of the same size, on new images.
 
 A set without a test split has a fifth of its images held out. It writes one JSON file, and
 beside it a picture of each set's reconstructions.
@@ -12,6 +12,7 @@ from typing import Any
 
 import joblib
 import numpy as np
+from scipy import fft
 
 from bcaps import BCapsConfig
 from common import files
@@ -37,13 +38,28 @@ class Options(Settings):
     threads: int | None = same_option(Execution, "threads")
 
 
+def cosine_error(train: np.ndarray, test: np.ndarray, count: int) -> float:
+    """Returns the MSE of images [N, H, W, C] that keep `count` coefficients of a cosine transform.
+
+    Every image keeps the same ones: those that vary most in training. The others take their mean
+    in training. The transform is orthonormal, so their squared error is that of the pixels.
+    """
+    seen, new = (
+        fft.dctn(images, axes=(1, 2, 3), norm="ortho").reshape(len(images), -1)
+        for images in (train, test)
+    )
+    errors = np.square(new - seen.mean(axis=0))
+    errors[:, np.argsort(seen.var(axis=0))[-count:]] = 0
+    return float(errors.mean())
+
+
 def compare(config: BCapsConfig) -> tuple[dict[str, Any], bytes]:
     """Returns the record of one data set, and a PNG of its first held-out images."""
     from sklearn.decomposition import PCA
 
     import bcaps
     from common import data
-    from common.data.images import Dataset, to_bytes
+    from common.data.images import Dataset, to_bytes, to_unit
     from common.runs import provenance
     from common.views import plots
 
@@ -63,12 +79,16 @@ def compare(config: BCapsConfig) -> tuple[dict[str, Any], bytes]:
     metrics = {
         "mse_expected": -autoencoder.score(images.test.pixels),
         "mse_pca": float(((by_pca - test) ** 2).mean()),
+        "mse_cosine": cosine_error(
+            to_unit(images.train.pixels), to_unit(images.test.pixels), config.latent_dim
+        ),
     }
     used = autoencoder.model_.config.to_dict() | {"dataset": Path(config.dataset).name}
     ours = autoencoder.inverse_transform(autoencoder.transform(images.test.pixels[:SHOWN]))
     rows = [x[:SHOWN].reshape(-1, *images.test.shape) for x in (test, ours, by_pca.clip(0, 1))]
     figure, (axes,) = plots.panels(size=(8, 3))
-    plots.image_grid(axes, to_bytes(np.stack(rows)), ["Held out", "B-Caps", "PCA"])
+    name = "B-Caps" if config.has_capsules else "VAE"
+    plots.image_grid(axes, to_bytes(np.stack(rows)), ["Held out", name, "PCA"])
     record = {"config": used, "metrics": metrics, "provenance": provenance.describe(images, {})}
     return record, plots.to_png(figure)
 
@@ -86,9 +106,8 @@ def _run(values: Any) -> None:
         runs.append(run)
         files.write_bytes(out.with_name(f"{out.stem}_{len(runs)}.png"), figure)
         files.write_json(out, {"threads": threads, "runs": runs})
-        print(
-            "{}: B-Caps {mse_expected:.4f}, PCA {mse_pca:.4f}".format(name, **runs[-1]["metrics"])
-        )
+        words = "{}: the model {mse_expected:.4f}, PCA {mse_pca:.4f}, cosines {mse_cosine:.4f}"
+        print(words.format(name, **run["metrics"]))
 
 
 def main() -> None:
