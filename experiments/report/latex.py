@@ -33,7 +33,9 @@ TABLE = r"""\begin{table}[htbp]
 \end{tabular}}
 \providecommand{\resizebox}[3]{#3}
 \ifdim\wd0>\linewidth \resizebox{\linewidth}{!}{\usebox0}\else \usebox0\fi
-\end{table}
+%s\end{table}
+"""
+NOTE = r"""\par\smallskip{\footnotesize\raggedright %s %s.\par}
 """
 
 
@@ -54,15 +56,22 @@ def text(value: object) -> str:
     return rf"\textbf{{{plain}}}" if isinstance(value, Bold) else plain
 
 
-def _line(cells: Sequence[object]) -> str:
-    return " & ".join(map(text, cells)) + r" \\"
+def _line(cells: Sequence[object], mark: str = "") -> str:
+    first, *others = map(text, cells)
+    return " & ".join([first + mark, *others]) + r" \\"
+
+
+def _part(table: Table, rows: Sequence[tuple[list, str]], caption: str) -> str:
+    """Returns a table of these rows. Their notes stand below it, each with a number."""
+    notes = dict.fromkeys(note for _, note in rows if note)
+    marks = {note: rf"\textsuperscript{{({number})}}" for number, note in enumerate(notes, 1)}
+    lines = "\n".join(_line(cells, marks.get(note, "")) for cells, note in rows)
+    below = "".join(NOTE % (mark, text(note)) for note, mark in marks.items())
+    columns = "l" * table.labels + "r" * (len(table.header) - table.labels)
+    return TABLE % (text(caption), columns, _line(table.header), lines, below)
 
 
 def document(table: Table, caption: str) -> str:
-    columns = "l" * table.labels + "r" * (len(table.header) - table.labels)
-    lines = [_line(cells) for cells, _ in table.rows]
-    parts = (
-        TABLE % (text(caption), columns, _line(table.header), "\n".join(lines[at : at + PAGE]))
-        for at in range(0, len(lines), PAGE)
-    )
+    starts = range(0, len(table.rows), PAGE)
+    parts = (_part(table, table.rows[at : at + PAGE], caption) for at in starts)
     return START + "\\clearpage\n".join(parts) + "\\sweepend\n"

@@ -1,8 +1,9 @@
 """A sweep's table as Markdown, CSV and LaTeX, and its plot."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -12,19 +13,13 @@ from common.runs import spreadsheets
 from common.runs.record import Record
 from common.views import plots
 from common.views.pages import TITLES
-from experiments.report import forest, intervals, latex, pages
-from experiments.report.tables import (
-    ABSENT,
-    SPREAD,
-    Bold,
-    Column,
-    Table,
-    percent,
-    run_links,
-    spread,
-)
+from experiments.report import forest, intervals, latex, pages, paired
+from experiments.report.paired import Row, Score
+from experiments.report.tables import ABSENT, SPREAD, Bold, Column, Table, percent
 from experiments.studies.folder import SweepFolder
 from experiments.studies.grid import Grid, shown
+
+log = logging.getLogger(__name__)
 
 COLUMNS = {
     "accuracy_activation": percent("By activation (%)"),
@@ -38,8 +33,8 @@ COLUMNS = {
     "f1": Column("F1"),
     "loss": Column("Final loss"),
 }
-LOWER_IS_BETTER = ("dbi", "mse")
-UNRANKED = "loss"  # Settings change what it measures.
+# Higher is better for any other metric. The loss is not ranked: settings change what it measures.
+BETTER = {"dbi": -1, "mse": -1, "loss": 0}
 PLOTTED = 3
 OWN = "own_"  # It begins the name of a user's metric, which so cannot replace one of ours.
 RANGES: dict[str, tuple[float, float]] = {
@@ -50,93 +45,25 @@ RANGES: dict[str, tuple[float, float]] = {
 }
 
 
-def column_of(metric: str) -> Column:
-    """Returns the column of one of our metrics, or of a user's own."""
-    return COLUMNS.get(metric) or Column(metric.removeprefix(OWN), 4)
+def _score(metric: str) -> Score:
+    """Returns the score for one of our metrics, or for a user's own."""
+    column = COLUMNS.get(metric) or Column(metric.removeprefix(OWN), 4)
+    return Score(column, paired.metric(metric), BETTER.get(metric, 1))
 
 
-class Row(NamedTuple):
-    values: list[str]
-    runs: dict[str, Record]
-    note: str
-
-    def scores(self, metric: str) -> list[float]:
-        values = (run.metrics.get(metric) for run in self.runs.values())
-        return [score for score in values if score is not None]
-
-    def interval(self, metric: str) -> intervals.Interval | None:
-        return intervals.mean(scores) if (scores := self.scores(metric)) else None
-
-    def ends(self, metric: str) -> tuple[float, float] | None:
-        """Returns the ends of the mean's interval, within the values that the metric can take."""
-        if not (interval := self.interval(metric)) or interval.half is None:
-            return None
-        low, high = np.clip(interval.ends, *RANGES.get(metric, (None, np.inf))).tolist()
-        return low, high
-
-    def minus(self, other: "Row", metric: str) -> intervals.Interval | None:
-        """Returns the interval of the difference from another row, paired by seed."""
-        ours, theirs = (
-            {name.rpartition("-seed")[2]: run.metrics.get(metric) for name, run in row.runs.items()}
-            for row in (self, other)
-        )
-        return intervals.paired(ours, theirs)
-
-
-def _column(rows: Sequence[Row], metric: str) -> list[str]:
-    """Returns each row's mean and spread. A row is bold if its lead over all others is clear."""
-    sign = -1 if metric in LOWER_IS_BETTER else 1
-
-    def cell(row: Row) -> str:
-        text = column_of(metric).show(spread(scores) if (scores := row.scores(metric)) else None)
-        leads = [
-            row.minus(other, metric) for other in rows if other is not row and other.scores(metric)
-        ]
-        is_clear = (x and x.half is not None and sign * x.centre > x.half for x in leads)
-        return Bold(text) if leads and all(is_clear) and metric != UNRANKED else text
-
-    return list(map(cell, rows))
-
-
-def _differences(grid: Grid, rows: Sequence[Row], metrics: Sequence[str]) -> Table:
-    """Returns each row minus the first, with the interval of that difference."""
-
-    def cell(row: Row, metric: str) -> str:
-        change, show = row.minus(rows[0], metric), column_of(metric).show
-        if not change or change.half is None:
-            return show(change and change.centre)
-        return f"{show(change.centre)} ({' to '.join(map(show, change.ends))})"
-
-    table = Table(
-        [*grid.fields, *(column_of(name).title for name in metrics)], labels=len(grid.fields)
-    )
-    for row in rows[1:]:
-        table.add(*row.values, *(cell(row, metric) for metric in metrics))
-    return table
-
-
-def _table(grid: Grid, rows: Sequence[Row], metrics: Sequence[str]) -> Table:
-    titles = (column_of(metric).title for metric in metrics)
-    table = Table([*grid.fields, "Seeds", *titles], labels=len(grid.fields))
-    for row, *cells in zip(rows, *(_column(rows, metric) for metric in metrics), strict=True):
-        fewer = (  # A run with a single cluster has no VRC and no DBI.
-            f"{column_of(metric).title} is over {count} of the seeds"
-            for metric in metrics
-            if 0 < (count := len(row.scores(metric))) < len(row.runs)
-        )
-        note = "; ".join(filter(None, (row.note, *fewer)))
-        table.add(*row.values, len(row.runs), *cells, note=note, records=row.runs.values())
-    return table
+def _ends(row: Row, metric: str) -> list[float]:
+    """Returns the ends of the mean's interval, within the values that the metric can take."""
+    if len(values := row.values(_score(metric))) < 2:
+        return []
+    return np.clip(intervals.mean(values).ends, *RANGES.get(metric, (None, np.inf))).tolist()
 
 
 def _intervals(grid: Grid, rows: Sequence[Row], metrics: Sequence[str]) -> Table:
-    def ends(row: Row, metric: str) -> str:
-        return " to ".join(map(column_of(metric).show, row.ends(metric) or ())) or ABSENT
-
-    titles = (column_of(metric).title for metric in metrics)
-    table = Table([*grid.fields, *titles, "Runs"], labels=len(grid.fields))
+    columns = {metric: _score(metric).column for metric in metrics}
+    table = Table([*grid.fields, *(each.title for each in columns.values())], len(grid.fields))
     for row in rows:
-        table.add(*row.values, *(ends(row, metric) for metric in metrics), run_links([*row.runs]))
+        cells = (" to ".join(map(each.show, _ends(row, name))) for name, each in columns.items())
+        table.add(*row.labels, *(cell or ABSENT for cell in cells))
     return table
 
 
@@ -152,10 +79,13 @@ def _caption(grid: Grid, rows: Sequence[Row], table: Table) -> str:
     sentences = [
         f"{method}{data}{', with ' * bool(settings)}{', '.join(settings)}.",
         f"Each score is a mean over seeds, on the {images}.",
-        "Bold marks a row that leads every other, by a 95% interval of the paired difference."
-        * marked,
     ]
-    return " ".join(filter(None, sentences))
+    if marked:
+        sentences.append(
+            "Bold marks a row that leads every other, by a 95% interval of the paired difference, "
+            "and has no collapsed run."
+        )
+    return " ".join(sentences)
 
 
 def _csv(grid: Grid, rows: Sequence[Row]) -> str:
@@ -164,29 +94,26 @@ def _csv(grid: Grid, rows: Sequence[Row]) -> str:
     names = dict.fromkeys(k for items in metrics for k, v in items if isinstance(v, int | float))
     lines = []
     for row in rows:
-        line: dict[str, Any] = dict(zip(grid.fields, row.values, strict=True))
+        line: dict[str, Any] = dict(zip(grid.fields, row.labels, strict=True))
         line["seeds"] = len(row.runs)
-        for name in names:
-            interval = row.interval(name)
-            low, high = row.ends(name) or (None, None)
-            line |= {name: interval and interval.centre, f"{name}_low": low, f"{name}_high": high}
-        for name in names:
-            scores = row.scores(name)
+        values = {name: row.values(_score(name)) for name in names}
+        for name, scores in values.items():
+            line[name] = intervals.mean(scores).centre if scores else None
+            line[f"{name}_low"], line[f"{name}_high"] = _ends(row, name) or (None, None)
+        for name, scores in values.items():
             line[f"{name}_sd"] = intervals.Sample.of(scores).sd if len(scores) > 1 else None
-        lines.append(line)
+        lines.append(line | {"warnings": "; ".join(row.warnings)})
     return spreadsheets.to_csv(lines)
 
 
-def _plot(grid: Grid, rows: Sequence[Row], metrics: Sequence[str]) -> Figure:
-    axes = (dict.fromkeys(values) for values in zip(*(row.values for row in rows), strict=True))
+def _plot(grid: Grid, rows: Sequence[Row], scores: Sequence[Score]) -> Figure:
+    axes = (dict.fromkeys(values) for values in zip(*(row.labels for row in rows), strict=True))
     labels = [dict(zip(values, plots.labels(values), strict=True)) for values in axes]
     names = [
-        ", ".join(f"{field}={labels[i][row.values[i]]}" for i, field in enumerate(grid.fields))
+        ", ".join(f"{field}={labels[i][row.labels[i]]}" for i, field in enumerate(grid.fields))
         for row in rows
     ]
-    panels = {
-        column_of(metric): {"mean": [row.scores(metric) for row in rows]} for metric in metrics
-    }
+    panels = {score.column: {"mean": [row.values(score) for row in rows]} for score in scores}
     return forest.plot(names, panels)
 
 
@@ -216,26 +143,28 @@ def write(
         )
         for cell in grid.cells
     ]
+    for row in rows:
+        settings = ", ".join(map("{}={}".format, grid.fields, row.labels)) or "these settings"
+        for warning in row.warnings:
+            log.warning("With %s, %s", settings, warning)
     names = dict.fromkeys([*(OWN + key for scores in own.values() for key in scores), *COLUMNS])
-    metrics = [metric for metric in names if any(row.scores(metric) for row in rows)]
-    table = _table(grid, rows, metrics)
-    if metrics:
-        plot = plots.to_png(_plot(grid, rows, metrics[:PLOTTED]))
+    metrics = [metric for metric in names if any(row.values(_score(metric)) for row in rows)]
+    scores = list(map(_score, metrics))
+    if scores:
+        plot = plots.to_png(_plot(grid, rows, scores[:PLOTTED]))
         files.write_bytes(folder.path / "plot.png", plot)
     files.write_text(folder.path / "table.csv", _csv(grid, rows))
+    table = paired.means(grid.fields, rows, scores)
     caption = _caption(grid, rows, table)
-    lacking = any(0 < len(row.scores(m)) < len(row.runs) for row in rows for m in metrics)
-    fewer = " A run with one cluster has no VRC and no DBI, and is left out of those." * lacking
-    tex = latex.document(table, f"{caption} {SPREAD}{fewer}")
-    files.write_text(folder.path / "table.tex", tex)
+    files.write_text(folder.path / "table.tex", latex.document(table, f"{caption} {SPREAD}"))
     markdown = pages.render(
         "sweep.md",
         model=TITLES[grid.model],
         caption=caption,
         table=table,
         intervals=_intervals(grid, rows, metrics),
-        differences=_differences(grid, rows, metrics) if len(rows) > 1 else None,
-        plotted=bool(metrics),
+        differences=paired.differences(grid.fields, rows, scores),
+        plotted=bool(scores),
     )
     files.write_text(page := folder.path / "table.md", markdown)
     return page

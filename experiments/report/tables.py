@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from common.runs.record import RESULT, Record
+from experiments.report.intervals import Interval
 from experiments.report.results import Results
 from experiments.studies.plan import Run
 
 Value = float | tuple[float, float | None] | None  # A number, or a mean with its spread.
 ABSENT = "–"
 SPREAD = "± is the standard deviation over seeds."
+MOST_ADDED_DIGITS = 4
 
 
 class Markdown(str):
@@ -69,12 +71,28 @@ class Column(NamedTuple):
     digits: int = 3
     scale: float = 1.0
 
-    def show(self, value: Value, sign: str = "") -> str:
+    def show(self, value: Value, plus: str = "") -> str:
+        """Shows a value, with `plus` before a positive one. One that rounds to 0 has no sign."""
         if isinstance(value, tuple):
             return " ± ".join(self.show(part) for part in value if part is not None)
         if value is None:
             return ABSENT
-        return f"{value * self.scale:{sign}z,.{self.digits}f}".replace("-", "−")
+        number = f"{value * self.scale:z,.{self.digits}f}".replace("-", "−")
+        return plus + number if round(value * self.scale, self.digits) > 0 else number
+
+    def bound(self, value: float) -> str:
+        """Shows an end of an interval. A tiny one gets more digits, since its sign matters."""
+        for digits in range(self.digits, self.digits + MOST_ADDED_DIGITS + 1):
+            if round(value * self.scale, digits):
+                return self._replace(digits=digits).show(value, "+")
+        return self.show(value)
+
+    def interval(self, interval: Interval) -> str:
+        """Shows a difference with its interval, as in "+4.9 (−0.8 to +10.6)"."""
+        centre = self.show(interval.centre, "+")
+        if interval.half is None:
+            return centre
+        return "{} ({} to {})".format(centre, *map(self.bound, interval.ends))
 
     def difference(self, ours: Value, theirs: Value) -> str:
         a, b = _centre(ours), _centre(theirs)

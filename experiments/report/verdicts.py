@@ -25,16 +25,9 @@ Judge = Callable[[], Verdict]
 Claim = tuple[str, Judge] | tuple[str, Judge, str]
 
 
-def describe(interval: Interval, unit: Column) -> str:
-    centre = unit.show(interval.centre, "+")
-    if interval.half is None:
-        return centre
-    return "{} ({} to {})".format(centre, *(unit.show(end, "+") for end in interval.ends))
-
-
 def _verdict(interval: Interval, unit: Column, decide: Callable[[float, float], str]) -> Verdict:
     verdict = ONE_SEED if interval.half is None else decide(*interval.ends)
-    return Verdict(verdict, f"{unit.title}: {describe(interval, unit)}")
+    return Verdict(verdict, f"{unit.title}: {unit.interval(interval)}")
 
 
 def above_zero(interval: Interval, unit: Column) -> Verdict:

@@ -22,9 +22,7 @@ def difference(interval: Interval, column: Column, unit: str = "") -> str:
     words = f"{size} {'higher' if interval.centre >= 0 else 'lower'}"
     if interval.half is None:
         return f"{words} (one seed)"
-    return "{} (95% interval: {} to {})".format(
-        words, *(column.show(x, "+") for x in interval.ends)
-    )
+    return "{} (95% interval: {} to {})".format(words, *map(column.bound, interval.ends))
 
 
 def statements(groups: Groups, findings: Mapping[str, str], controls: Iterable[str]) -> str:

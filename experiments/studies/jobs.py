@@ -19,7 +19,7 @@ from common.runs.folder import RunFolder
 from experiments import console, run
 from experiments.runner import Job, processes
 from experiments.studies.folder import RunsFolder
-from experiments.studies.plan import DataFacts, Scorer, Study
+from experiments.studies.plan import DataFacts, ScoringModel, Study
 
 log = logging.getLogger(__name__)
 
@@ -34,13 +34,13 @@ def _facts(config: Config, execution: Execution) -> DataFacts:
     return DataFacts(dataset.digest, len(train), len(dataset.test), classes, size)
 
 
-def _fit_scorer(
-    scorer: Scorer, path: Path, config: Config, execution: Execution, cores: int, _: str | None
+def _fit_scoring_model(
+    model: ScoringModel, path: Path, config: Config, execution: Execution, cores: int, _: str | None
 ) -> None:
     if not path.exists():
         devices.configure(cores)
         path.parent.mkdir(exist_ok=True)
-        scorer.fit(config, data.load(config, execution.data_dir, execution.limits).train, path)
+        model.fit(config, data.load(config, execution.data_dir, execution.limits).train, path)
 
 
 def _reuse_training(config: Config, target: RunFolder, donors: RunsFolder) -> None:
@@ -94,14 +94,14 @@ def missing(
         target.check_data(facts.digest)
         if is_done:
             continue
-        scored = study.scored
-        if scorer := study.scorer(config, facts):
-            path = folder.path / scorer.file
-            scored = functools.partial(scorer.attach, path)
+        scored, model = study.scorer(config, facts) or (None, None)
+        if scored and model:
+            path = folder.path / model.file
+            scored = functools.partial(scored, path=path)
             if not path.exists():
-                fit = functools.partial(_fit_scorer, scorer, path, config, execution)
-                scorers[scorer.name] = Job(
-                    scorer.name, fit, folder.log(scorer.name), scorer.cost, is_preparation=True
+                fit = functools.partial(_fit_scoring_model, model, path, config, execution)
+                scorers[model.name] = Job(
+                    model.name, fit, folder.log(model.name), model.cost, is_preparation=True
                 )
         runs.append(
             Job(
@@ -109,7 +109,7 @@ def missing(
                 functools.partial(_train, config, execution, target, donors, scored),
                 folder.log(name),
                 study.cost(dataclasses.replace(config, train_size=facts.train_images)),
-                needs=(scorer.name,) if scorer else (),
+                needs=(model.name,) if model else (),
                 trains=hasattr(config, "epochs"),
                 mirrored=execution.strategy == "mirrored",
                 data_bytes=facts.bytes,

@@ -30,8 +30,7 @@ from experiments.studies.generation import report as generation
 from experiments.studies.guided import protocol as guided
 from experiments.studies.photos import report as photos
 from experiments.studies.plan import Run
-from experiments.studies.questions import answers
-from experiments.studies.questions.protocol import QUESTIONS
+from experiments.studies.questions.report import REPORTS
 
 BLOCK = re.compile(r"(<!-- make report: ([\w ]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 FALL = 0.09  # A stuck capsule shows as a fall in accuracy of at least this much.
@@ -124,9 +123,9 @@ class Blocks:
 
     def questions(self) -> Table:
         table = Table(["Question", "Answer", "Evidence"], labels=3)
-        for name, question in QUESTIONS.items():
-            answer = answers.of(self._results(name)) or ["Not yet run"]
-            table.add(link(question.question, f"docs/results/{name}/report.md"), *answer)
+        for name, report in REPORTS.items():
+            answer = report.answer(self._results(name)) or ["Not yet run"]
+            table.add(link(report.question.question, f"docs/results/{name}/report.md"), *answer)
         return table
 
     def photos(self) -> str:

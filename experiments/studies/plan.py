@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
@@ -45,17 +45,23 @@ class DataFacts(NamedTuple):
     bytes: int
 
 
-class Scorer(NamedTuple):
+class ScoringModel(NamedTuple):
     """A model that is fitted once for a data set, and then scores every run on it."""
 
     file: str  # Its path within the study's folder.
     cost: float
     fit: Callable[[Any, Images, Path], None]  # Takes a run's config, the training set and the file.
-    attach: Callable[[Path, Any], Any]  # Returns a run's `Method` with the scorer's metrics added.
 
     @property
     def name(self) -> str:
         return PurePath(self.file).stem
+
+
+class Scorer(NamedTuple):
+    """Adds a study's own metrics to a run."""
+
+    attach: Callable[..., Any]  # Maps the run's `Method` to one with the metrics.
+    model: ScoringModel | None = None  # If there is one, `attach` is also given its `path`.
 
 
 def as_of_format(config: Config, version: int) -> Config:
@@ -76,8 +82,11 @@ class Study:
     cost: Callable[[Any], float]  # Rough seconds of one core for a config. Only ratios matter.
     scorer: Callable[[Config, DataFacts], Scorer | None] = lambda config, facts: None
     reuses: str | None = None  # Finished runs in the sibling folder of this name are not retrained.
-    scored: Callable[[Any], Any] | None = None  # Adds the study's own metrics to a run's `Method`.
     pages: bool = True  # Whether each run gets its figures, gallery and explorer, unless told.
+    # What `experiments.publish` takes into the project: the arrays of a run that the report needs,
+    # and for each pretrained model the runs of which the one with the lowest loss is shipped.
+    keeps: Callable[[Run], Collection[str]] = lambda run: ()
+    ships: Mapping[str, Sequence[Run]] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True)

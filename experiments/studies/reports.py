@@ -18,7 +18,6 @@ from experiments.studies.guided import claims as guided_claims
 from experiments.studies.guided import report as guided
 from experiments.studies.photos import report as photos
 from experiments.studies.questions import report as questions
-from experiments.studies.questions.protocol import QUESTIONS
 
 CONTENTS = {
     "cvl": Content(cvl.tables, cvl.figures, cvl_claims.table, cvl_summary.statements),
@@ -27,8 +26,9 @@ CONTENTS = {
     "generation": Content(generation.tables, generation.figures, generation_claims.table),
     "photos": Content(photos.tables),
     "demo": Content(demo.tables, demo.figures),
-    **dict.fromkeys(QUESTIONS, Content(questions.tables, questions.figures, package="questions")),
 }
+for name, each in questions.REPORTS.items():
+    CONTENTS[name] = Content(each.tables, each.figures, package="questions")
 
 
 def write(folder: StudyFolder) -> Path:

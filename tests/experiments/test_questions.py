@@ -12,8 +12,8 @@ from experiments.run import method_of
 from experiments.studies import jobs, reports
 from experiments.studies.folder import RunsFolder, StudyFolder
 from experiments.studies.plan import Plan
-from experiments.studies.questions import answers
 from experiments.studies.questions.protocol import QUESTIONS
+from experiments.studies.questions.report import REPORTS
 from tests.experiments.records import ORIGIN
 from tests.helpers import command, dataset, refuses
 
@@ -63,7 +63,7 @@ def test_each_rule_follows_the_sign_of_the_paired_difference(
 ):
     for effect, verdict in ((0.01, if_higher), (0, if_level), (-0.01, if_lower)):
         folder = made_up(tmp_path / str(effect), name, effect)
-        assert answers.of(Results(folder)).verdict.startswith(verdict)
+        assert REPORTS[name].answer(Results(folder)).verdict.startswith(verdict)
     reports.write(folder)
     opening = (folder.path / "report.md").read_text("utf-8").partition("\n## ")[0]
     assert f"**{if_lower}" in opening and "figures/summary.png" in opening
@@ -72,7 +72,7 @@ def test_each_rule_follows_the_sign_of_the_paired_difference(
 def test_a_quick_study_has_tables_and_no_answer(tmp_path):
     reports.write(made_up(tmp_path, "routings", 0.01, quick=True))
     text = (tmp_path / "report.md").read_text("utf-8")
-    assert "| em | 31.0 |" in text and "**Yes" not in text
+    assert "| em | 1 | 31.0 |" in text and "**Yes" not in text
 
 
 def test_an_unknown_question_and_a_flag_of_the_other_model_are_refused():

@@ -91,7 +91,7 @@ def test_the_cvl_report_picks_by_loss_and_judges_by_the_rules(tmp_path):
         "by 10.0 points without boosting",
         "happens in 3 of 3 of our runs without boosting and in 0 with it",
         "At α = (0.7, 0.3), over 5 seeds,",
-        "On one core, these 26 runs take about 26 s, and our 61 added runs 61 s.",
+        "On one core, these 26 runs take about 26 s, and our 86 added runs 86 s.",
     ):
         assert words in opening(folder)
     assert "accuracy is 52.0 ± 1.6% by activation" in opening(folder)
@@ -222,6 +222,11 @@ def test_a_partly_finished_study_opens_with_the_runs_that_it_has(tmp_path):
 def test_a_claim_of_two_parts_says_which_one_fails():
     parts = [verdicts.Verdict("holds", "SSIM"), verdicts.Verdict("does not hold", "F1")]
     assert verdicts.all_of(parts) == ("does not hold", "SSIM [holds]; F1 [does not hold]")
+
+
+def test_a_tiny_bound_keeps_its_sign_and_a_zero_has_none():
+    assert Column("").interval(Interval(-0.0102, 0.01)) == "−0.010 (−0.020 to −0.0002)"
+    assert Column("").interval(Interval(-0.0001, 0.0001)) == "0.000 (−0.0002 to 0.000)"
 
 
 def test_a_study_needs_neither_claims_nor_figures(tmp_path, monkeypatch):

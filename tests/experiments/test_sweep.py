@@ -94,6 +94,7 @@ def swept(tmp_path_factory):
             folder.run(run).path.mkdir(parents=True)
             metrics = dict.fromkeys(sweep_report.COLUMNS, score + seed / 10)
             metrics["ari"] = score * seed  # Its lead is not significant.
+            metrics["cluster_sizes"] = [5, 5, seed if score == 0.4 else 5]
             Record("cvl", {}, metrics, ORIGIN, [], {}).write(folder.run(run).path)
     sweep_report.write(grid, folder, {}, {})
     return folder.path
@@ -109,7 +110,36 @@ def test_the_latex_has_a_caption_and_marks_the_best_of_each_score(swept):
     assert len(bold[1]) == 6 and "ARI" not in bold[1]
     assert bold[2] == []
     differences = (swept / "table.md").read_text("utf-8").partition("from the first row")[2]
-    assert "| plain | 20.0 (20.0 to 20.0) |" in differences.replace("20.00", "20.0")
+    assert "| plain | +20.00 (+20.00 to +20.00) |" in differences
+
+
+@pytest.mark.parametrize(
+    ("sizes", "warning", "is_bold"),
+    [
+        ([[100, 0, 0]] * 3, "3 of 3 runs collapsed", False),
+        ([[95, 3, 2], [40, 30, 30], [40, 30, 30]], "1 of 3 runs collapsed", False),
+        ([[50, 50, 0], [50, 50, 0], [40, 30, 30]], "2 of 3 runs left a cluster empty", True),
+    ],
+)
+def test_warnings_show_everywhere_and_a_collapsed_row_is_never_best(
+    tmp_path, caplog, monkeypatch, sizes, warning, is_bold
+):
+    monkeypatch.setattr(sweep_report.plots, "to_png", lambda figure: b"")
+    grid, folder = Grid.of(CVLConfig, ["boosting=true,false"], 3, {}), SweepFolder(tmp_path)
+    for cell, vrc, each in zip(grid.cells, (10, 90), ([[40, 30, 30]] * 3, sizes), strict=True):
+        for run, cluster_sizes in zip(cell.configs, each, strict=True):
+            folder.run(run).path.mkdir(parents=True)
+            metrics = {"vrc": vrc, "cluster_sizes": cluster_sizes}
+            Record("cvl", {}, metrics, ORIGIN, [], {}).write(folder.run(run).path)
+    markdown = sweep_report.write(grid, folder, {}, {}).read_text("utf-8")
+    latex = (tmp_path / "table.tex").read_text()
+    assert ("**" in markdown, "textbf" in latex) == (is_bold, is_bold)
+    assert re.search(rf"\| false \|.*{warning}", markdown)
+    assert r"false\textsuperscript{(1)}" in latex and rf"{{(1)}} {warning}" in latex
+    with open(tmp_path / "table.csv") as file:
+        healthy, warned = (row["warnings"] for row in csv.DictReader(file))
+    assert not healthy and warned.startswith(warning)
+    assert f"With boosting=false, {warning}" in caplog.text
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="LaTeX is not installed")

@@ -126,6 +126,16 @@ def _on_curves() -> Iterator[tuple[Model, str, int]]:
         yield from ((model, dataset, size) for size in AGAINST_WIDE for model in (BCAPS, WIDE_VAE))
 
 
+def _kept_arrays(run: Run) -> list[str]:
+    """Returns the arrays that the report needs. Its reconstructions are those of the first seed."""
+    kept = ["class_names", "example_names"]
+    if run.config.seed == 0:
+        kept += ["originals", "reconstructions"]
+    if run in (*VAE.seeds(), *BCAPS_16.seeds()):  # The runs behind Fig. 3 and its verdict.
+        kept += ["latent_map", "labels"]
+    return kept
+
+
 def _cost(config: BCapsConfig) -> float:
     step = 20 if config.is_convolutional else 4 + config.hidden_units / 170
     if config.encoder == "capsule":
@@ -151,4 +161,6 @@ STUDY = Study(
     quick={"seed": 0, "train_size": 10_000, "test_size": 2000, "epochs": 4},
     cost=_cost,
     scorer=scorer.svm,
+    keeps=_kept_arrays,
+    ships={MNIST: [BCAPS.run(2, MNIST)], FASHION: [BCAPS.run(10, FASHION)]},
 )

@@ -8,7 +8,7 @@ from typing import Any
 from bcaps.config import BCapsConfig
 from common.config import Config
 from common.data.images import Images
-from experiments.studies.plan import DataFacts, Scorer
+from experiments.studies.plan import DataFacts, Scorer, ScoringModel
 
 
 def _fit(config: BCapsConfig, train: Images, path: Path) -> None:
@@ -18,7 +18,7 @@ def _fit(config: BCapsConfig, train: Images, path: Path) -> None:
     SVM.fit(train.flat(), train.labels, *config.svm_settings).write(path)
 
 
-def _attach(path: Path, method: Any) -> Any:
+def _attach(method: Any, path: Path) -> Any:
     from bcaps.evaluation.svm import SVM
 
     return dataclasses.replace(method, task=functools.partial(method.task, svm=SVM.read(path)))
@@ -29,4 +29,5 @@ def svm(config: Config, facts: DataFacts) -> Scorer | None:
     if not isinstance(config, BCapsConfig) or facts.classes < 2:
         return None
     name = "svm-{}-C{:g}-gamma{:g}".format(facts.digest[:12], *config.svm_settings)
-    return Scorer(f"svm/{name}.npz", 240 * (facts.train_images / 60_000) ** 2, _fit, _attach)
+    cost = 240 * (facts.train_images / 60_000) ** 2
+    return Scorer(_attach, ScoringModel(f"svm/{name}.npz", cost, _fit))

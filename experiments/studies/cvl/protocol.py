@@ -99,6 +99,14 @@ def collapse_runs(label: str) -> list[Run]:
     return [Run(label, config, extra=True, pin=PRONE) for config in configs]
 
 
+def _kept_arrays(run: Run) -> list[str]:
+    """Returns the arrays that the report needs. It draws only the headline setting's pictures."""
+    kept = ["labels", "class_names", "clusters", "class_activations", "prototype_images"]
+    if run == KMEANS or run in table_2_runs(HEADLINE):
+        kept += ["tsne", "transition_images", "transition_pairs"]
+    return kept
+
+
 def _cost(config: CVLConfig | KMeansConfig) -> float:
     passes = config.kmeans_starts * 0.2 if isinstance(config, KMeansConfig) else config.epochs
     return 10 + 15 * passes * (config.train_size or 60_000) / 60_000 + config.tsne_images / 150
@@ -119,4 +127,6 @@ STUDY = Study(
     ),
     quick={"seed": 0, "train_size": 30_000, "epochs": 5, "kmeans_starts": 10, "tsne_images": 2000},
     cost=_cost,
+    keeps=_kept_arrays,
+    ships={"mnist": table_2_runs(HEADLINE)},
 )

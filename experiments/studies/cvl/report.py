@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from common.runs.record import Record
 from cvl.evaluation import figures as draw
-from experiments.report import forest, intervals, inventory, verdicts, wording
+from experiments.report import forest, intervals, inventory, wording
 from experiments.report.results import Results
 from experiments.report.tables import (
     Column,
@@ -165,7 +165,7 @@ def _ablation(results: Results, label: str) -> Iterator[str]:
     for rule in RULES:
         yield PERCENT.show(spread(list(_by_seed(runs, rule, _ablation_epoch(results)).values())))
         change = ablation_change(results, label, rule)
-        yield verdicts.describe(change, PERCENT) if change else "–"
+        yield PERCENT.interval(change) if change else "–"
 
 
 def _ablations(results: Results) -> Table | None:

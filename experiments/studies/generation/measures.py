@@ -4,8 +4,7 @@ import numpy as np
 from sklearn.metrics import pairwise_distances_chunked
 from sklearn.neighbors import NearestNeighbors
 
-from experiments.studies.generation.scorer import NEIGHBOURS
-
+NEIGHBOURS = 3  # An image's neighbourhood, for precision and recall, reaches this many others.
 MEGABYTES = 64  # Of distances at a time.
 
 

@@ -48,4 +48,5 @@ STUDY = Study(
     cost=bcaps_study.STUDY.cost,
     scorer=scorer.classifier,
     reuses=bcaps_study.STUDY.name,
+    keeps=lambda run: ("samples_density", "samples_prior"),
 )

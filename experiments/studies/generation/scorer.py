@@ -8,10 +8,8 @@ from typing import Any
 from common.config import Config
 from common.data.images import Images
 from common.errors import ConfigError
-from experiments.studies.plan import DataFacts, Scorer
-
-COMPARED = 5000  # This many test images are compared with as many samples.
-NEIGHBOURS = 3  # An image's neighbourhood, for precision and recall, reaches this many others.
+from experiments.studies.generation.measures import NEIGHBOURS
+from experiments.studies.plan import DataFacts, Scorer, ScoringModel
 
 
 def _fit(config: Config, train: Images, path: Path) -> None:
@@ -20,7 +18,7 @@ def _fit(config: Config, train: Images, path: Path) -> None:
     classifier.fit(train, path)
 
 
-def _attach(path: Path, method: Any) -> Any:
+def _attach(method: Any, path: Path) -> Any:
     from experiments.studies.generation.task import ScoredTask
 
     return dataclasses.replace(method, task=functools.partial(ScoredTask, classifier=path))
@@ -31,4 +29,4 @@ def classifier(config: Config, facts: DataFacts) -> Scorer:
         problem = f"must have labels, and over {NEIGHBOURS} images to train on and to score on"
         raise ConfigError("dataset", f"{problem}: this study compares a classifier's features")
     file = f"classifiers/classifier-{facts.digest[:12]}.keras"
-    return Scorer(file, 10 + facts.train_images / 3000, _fit, _attach)
+    return Scorer(_attach, ScoringModel(file, 10 + facts.train_images / 3000, _fit))

@@ -11,8 +11,8 @@ from bcaps.generation.training import GenerativeTask
 from common.data.images import to_bytes, to_unit
 from common.training.steps import Batched
 from experiments.studies.generation import classifier, measures
-from experiments.studies.generation.scorer import COMPARED
 
+COMPARED = 5000  # This many test images are compared with as many samples.
 SHOWN = 20  # Of each kind of sample, the first so many are recorded.
 
 

@@ -116,4 +116,6 @@ STUDY = Study(
     ),
     quick={"seed": 0, "train_size": 10_000, "epochs": 2, "kmeans_starts": 2},
     cost=_cost,
+    keeps=lambda run: ("labels", "class_names", "clusters", "prototype_images", "tsne"),
+    ships={"mnist-guided": MNIST.runs},
 )

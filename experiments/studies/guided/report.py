@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from common.config import Config
 from common.runs.record import Record
 from cvl.evaluation import figures as draw
-from experiments.report import forest, intervals, inventory, verdicts, wording
+from experiments.report import forest, intervals, inventory, wording
 from experiments.report.results import Results
 from experiments.report.tables import (
     ABSENT,
@@ -97,7 +97,7 @@ def _ablations(results: Results) -> Table:
             if source:
                 finished, change = source.finished(runs), _change(source, label)
                 cells = [*map(PERCENT.show, _means(finished))]
-                cells.append(verdicts.describe(change, PERCENT) if change else ABSENT)
+                cells.append(PERCENT.interval(change) if change else ABSENT)
                 own = finished if source is results else ()
                 cells.append(run_links(results.names(runs)) if own else "")
                 table.add(title, name, len(finished), *cells, note=source.note(runs), records=own)

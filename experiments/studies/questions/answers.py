@@ -1,24 +1,17 @@
 """Applies each question's rule to its runs, and words the answer."""
 
-from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from common.runs.record import Record
-from experiments.report import curves, intervals, wording
+from experiments.report import curves, wording
 from experiments.report.intervals import Interval
+from experiments.report.paired import Row, Score, metric
 from experiments.report.results import Missing, Results
 from experiments.report.tables import Column
 from experiments.report.verdicts import MARGINS
-from experiments.studies.plan import Run
 from experiments.studies.questions import protocol as study
 
 TITLES = {"em": "EM", "variational": "variational routing", "attention": "self-attention"}
-
-
-class Score(NamedTuple):
-    column: Column
-    of: Callable[[Record], float]
-    unit: str = ""
 
 
 def _under_pgd(run: Record, strength: float = study.JUDGED_STRENGTH) -> float:
@@ -26,29 +19,37 @@ def _under_pgd(run: Record, strength: float = study.JUDGED_STRENGTH) -> float:
     return curves.along(rows, "pgd", "mse")[curves.along(rows, "pgd", "strength").index(strength)]
 
 
-ACCURACY = Score(
-    Column("Accuracy by activation (%)", 1, 100),
-    lambda run: run.metrics["accuracy_activation"],
-    "points",
+ACCURACY, BY_RECONSTRUCTION = (
+    Score(Column(f"Accuracy by {rule} (%)", 1, 100), metric(f"accuracy_{rule}"), unit="points")
+    for rule in ("activation", "reconstruction")
 )
-ERROR = Score(Column("MSE", 4), lambda run: run.metrics["mse"])
+AGREEMENT = Score(Column("The two rules agree", 2), metric("rule_agreement"))
+SSIM = Score(Column("SSIM, range 1"), metric("ssim"))
+ERROR = Score(Column("MSE", 4), metric("mse"))
+FINAL_ERROR = Score(Column("MSE at the end", 4), metric("mse"))
 MEAN_ERROR = Score(Column("MSE, mean of the epochs", 4), lambda run: run.curve("test_mse").mean())
 CLEAN = Score(Column("MSE when clean", 4), lambda run: _under_pgd(run, 0.0))
 ATTACKED = Score(Column("MSE under PGD", 4), _under_pgd)
-RISE = Score(Column("Rise of the MSE", 4), lambda run: _under_pgd(run) - CLEAN.of(run))
+RISE = Score(Column("Rise of the MSE", 4), lambda run: _under_pgd(run) - _under_pgd(run, 0.0))
 
 
-def difference(
-    results: Results, runs: Sequence[Run], baseline: Sequence[Run], score: Score
-) -> Interval:
-    """Returns the interval of a row minus its baseline, paired by seed."""
-    ours, theirs = [
-        {run.config["seed"]: score.of(run) for run in results.finished(each)}
-        for each in (runs, baseline)
+def finished(results: Results, rows: study.Rows) -> list[Row]:
+    """Returns the rows with the runs that are finished."""
+    return [
+        Row([title], {n: results.records[n] for n in results.names(runs)}, results.note(runs))
+        for title, runs in rows.items()
     ]
-    if not (interval := intervals.paired(ours, theirs)) or interval.half is None:
-        raise Missing
-    return interval
+
+
+def _against_first(results: Results, rows: study.Rows, score: Score) -> dict[str, Interval]:
+    """Returns each later row minus the first, or raises `Missing` if one lacks two seeds."""
+    baseline, *others = finished(results, rows)
+    changes = {}
+    for row in others:
+        if not (change := row.minus(baseline, score)) or change.half is None:
+            raise Missing
+        changes[row.labels[0]] = change
+    return changes
 
 
 def _side(interval: Interval, above: str, below: str, neither: str, mark: float = 0.0) -> str:
@@ -58,11 +59,6 @@ def _side(interval: Interval, above: str, below: str, neither: str, mark: float 
 
 def _words(interval: Interval, score: Score) -> str:
     return wording.difference(interval, score.column, score.unit)
-
-
-def _against_first(results: Results, rows: study.Rows, score: Score) -> dict[str, Interval]:
-    (_, baseline), *others = rows.items()
-    return {title: difference(results, runs, baseline, score) for title, runs in others}
 
 
 class Answer(NamedTuple):
@@ -147,12 +143,3 @@ def normalisation(results: Results) -> Answer:
     words = ("it slows learning", "it speeds learning up", "no difference shows")
     verdict, changes = _in_each_panel(results, study.BATCH_NORM, MEAN_ERROR, words, "at")
     return Answer(verdict, f"With it, the MSE over the first epochs is {changes}.")
-
-
-def of(results: Results) -> Answer | None:
-    """Returns the answer of this study, if every row has two seeds and the scores that it needs."""
-    rules = {rule.__name__: rule for rule in (mixers, routings, depth, robustness, normalisation)}
-    try:
-        return rules[results.plan.study.name](results)
-    except Missing:
-        return None

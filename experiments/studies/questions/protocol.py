@@ -10,7 +10,7 @@ from cvl import CVLConfig
 from experiments.studies.bcaps import protocol as bcaps_study
 from experiments.studies.bcaps.protocol import BCAPS, VAE
 from experiments.studies.cvl import protocol as cvl_study
-from experiments.studies.plan import Run, Study
+from experiments.studies.plan import Run, Scorer, Study
 
 # A short run has 1,000 steps. The papers' runs have 23,450 (CVL) and 46,900 (B-Caps).
 SHORT: dict[str, Any] = {"train_size": 32_000, "test_size": 2000, "epochs": 4}
@@ -144,7 +144,7 @@ ROBUSTNESS = Question(
     "B-Caps is more robust if PGD of strength 0.1 raises its error by less than it raises the "
     "VAE's, over the whole 95% interval. It is less robust if the interval lies on the other side.",
     _ROBUSTNESS,
-    _study("robustness", _ROBUSTNESS, reuses="bcaps", scored=_with_attacks),
+    _study("robustness", _ROBUSTNESS, reuses="bcaps", scorer=lambda *_: Scorer(_with_attacks)),
 )
 
 _BATCH_NORM = {

@@ -1,85 +1,32 @@
-"""The tables and the figure of a question's report."""
+"""The report of each question: its scores, the rule that answers it, and its figure."""
 
-import contextlib
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
 from common.views import plots
-from experiments.report import curves, forest, verdicts
+from experiments.report import curves, forest, paired
+from experiments.report.paired import Score
 from experiments.report.results import Missing, Results
-from experiments.report.tables import ABSENT, Column, Table, run_links, spread
 from experiments.studies.questions import answers
-from experiments.studies.questions.answers import Score
-from experiments.studies.questions.protocol import QUESTIONS, Rows
+from experiments.studies.questions import protocol as study
+from experiments.studies.questions.answers import Answer
+from experiments.studies.questions.protocol import Question, Rows
 
-SSIM = Score(Column("SSIM, range 1"), lambda run: run.metrics["ssim"])
-BY_RECONSTRUCTION = Score(
-    Column("By reconstruction (%)", 1, 100), lambda run: run.metrics["accuracy_reconstruction"]
-)
-AGREEMENT = Score(Column("The two rules agree", 2), lambda run: run.metrics["rule_agreement"])
+Panels = Mapping[str, Rows]
 
 
-def _scores(results: Results, rows: Rows) -> list[Score]:
-    """Returns the scores of a table. The rule judges the first."""
-    config = next(iter(rows.values()))[0].config
-    if config.model == "cvl":
-        has_labels = all(
-            "accuracy_activation" in run.metrics
-            for run in results.records.values()
-            if run.model == "cvl"
-        )
-        return [answers.ACCURACY, BY_RECONSTRUCTION] if has_labels else [AGREEMENT]
-    return {
-        "robustness": [answers.RISE, answers.CLEAN, answers.ATTACKED],
-        "normalisation": [
-            answers.MEAN_ERROR,
-            answers.ERROR._replace(column=Column("MSE at the end", 4)),
-        ],
-    }.get(results.plan.study.name, [answers.ERROR, SSIM])
-
-
-def _table(results: Results, rows: Rows) -> Table:
-    judged, *others = scores = _scores(results, rows)
-    (first, baseline), *_ = rows.items()
-    titles = (score.column.title for score in others)
-    table = Table(["", judged.column.title, f"Minus “{first}”", *titles, "Runs"])
-    for title, runs in rows.items():
-        records, change = results.finished(runs), ABSENT
-        with contextlib.suppress(Missing):
-            if runs is not baseline:
-                interval = answers.difference(results, runs, baseline, judged)
-                change = verdicts.describe(interval, judged.column)
-        mean, *means = (
-            score.column.show(spread(list(map(score.of, records))) if records else None)
-            for score in scores
-        )
-        links = run_links(results.names(runs))
-        table.add(title, mean, change, *means, links, note=results.note(runs), records=records)
-    return table
-
-
-def tables(results: Results) -> dict[str, Any]:
-    question = QUESTIONS[results.plan.study.name]
-    return {
-        "question": question,
-        "answer": answers.of(results) if results.follows_protocol else None,
-        "config": results.plan.config(question.study.runs[0]),
-        "tables": {title: _table(results, rows) for title, rows in question.panels.items()},
-    }
-
-
-def _means(results: Results, panels: dict[str, Rows]) -> Figure:
+def _means(results: Results, panels: Panels, scores: Sequence[Score]) -> Figure:
     columns = {}
     for title, rows in panels.items():
-        score = _scores(results, rows)[0]
-        column = score.column._replace(title=f"{title}: {score.column.title}")
-        columns[column] = forest.measured(results, list(rows.values()), score.of)
+        judged = paired.present(answers.finished(results, rows), scores)[0]
+        column = judged.column._replace(title=f"{title}: {judged.column.title}")
+        columns[column] = forest.measured(results, list(rows.values()), judged.of)
     return forest.plot(list(rows), columns)
 
 
-def _by_epoch(results: Results, panels: dict[str, Rows]) -> Figure:
+def _by_epoch(results: Results, panels: Panels, scores: Sequence[Score]) -> Figure:
     figure, grid = plots.panels(1, len(panels))
     for axes, (title, rows) in zip(grid, panels.items(), strict=True):
         lines = {
@@ -93,7 +40,7 @@ def _by_epoch(results: Results, panels: dict[str, Rows]) -> Figure:
     return figure
 
 
-def _by_strength(results: Results, panels: dict[str, Rows]) -> Figure:
+def _by_strength(results: Results, panels: Panels, scores: Sequence[Score]) -> Figure:
     figure, grid = plots.panels(len(panels), 3, (3.3, 2.7), sharex=True, sharey="row")
     cells = [(title, disturbance) for title in panels for disturbance in curves.DISTURBANCES]
     for axes, (title, disturbance) in zip(grid, cells, strict=True):
@@ -109,9 +56,49 @@ def _by_strength(results: Results, panels: dict[str, Rows]) -> Figure:
     return figure
 
 
-def figures(results: Results) -> Iterator[tuple[str, Figure]]:
-    name = results.plan.study.name
-    draw = {"normalisation": _by_epoch, "robustness": _by_strength}.get(name, _means)
-    panels = dict(QUESTIONS[name].panels)
-    if all(results.finished(runs) for rows in panels.values() for runs in rows.values()):
-        yield "summary", draw(results, panels)
+class Report(NamedTuple):
+    question: Question
+    rule: Callable[[Results], Answer]
+    scores: Sequence[Score]  # A panel shows those that its runs have. The rule judges the first.
+    draw: Callable[[Results, Panels, Sequence[Score]], Figure] = _means
+
+    def answer(self, results: Results) -> Answer | None:
+        """Returns the answer, if the runs follow the protocol and every row has two seeds."""
+        try:
+            return self.rule(results) if results.follows_protocol else None
+        except Missing:
+            return None
+
+    def tables(self, results: Results) -> dict[str, Any]:
+        panels = {}
+        for title, planned in self.question.panels.items():
+            rows = answers.finished(results, planned)
+            scores = paired.present(rows, self.scores)
+            panels[title] = paired.means([""], rows, scores), paired.differences([""], rows, scores)
+        return {
+            "question": self.question,
+            "answer": self.answer(results),
+            "config": results.plan.config(self.question.study.runs[0]),
+            "panels": panels,
+        }
+
+    def figures(self, results: Results) -> Iterator[tuple[str, Figure]]:
+        panels = self.question.panels
+        if all(results.finished(runs) for rows in panels.values() for runs in rows.values()):
+            yield "summary", self.draw(results, panels, self.scores)
+
+
+_OF_CVL = (answers.ACCURACY, answers.BY_RECONSTRUCTION, answers.AGREEMENT)
+_OF_BCAPS = (answers.ERROR, answers.SSIM)
+_UNDER_ATTACK = (answers.RISE, answers.CLEAN, answers.ATTACKED)
+_OVER_EPOCHS = (answers.MEAN_ERROR, answers.FINAL_ERROR)
+REPORTS = {
+    report.question.study.name: report
+    for report in (
+        Report(study.MIXERS, answers.mixers, _OF_CVL),
+        Report(study.ROUTING, answers.routings, (*_OF_CVL, *_OF_BCAPS)),
+        Report(study.DEPTH, answers.depth, _OF_BCAPS),
+        Report(study.ROBUSTNESS, answers.robustness, _UNDER_ATTACK, _by_strength),
+        Report(study.BATCH_NORM, answers.normalisation, _OVER_EPOCHS, _by_epoch),
+    )
+}
