@@ -172,7 +172,8 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
             return super().from_model(model, model_fn)
         values = dict(vars(model.config))
         parameters = {name: values[field] for name, field in cls._parameters().items()}
-        estimator = cls(**parameters | {"preset": "paper"}, random_state=values["seed"])
+        del parameters["preset"]  # The input chooses the networks for vectors, and no parameter.
+        estimator = cls(**parameters, random_state=values["seed"])
         defaults = vars(estimator._config(IN_MEMORY, VectorConfig, preset="vectors").resolved())
         settings = {name: value for name, value in values.items() if value != defaults[name]}
         estimator.set_params(settings=settings or None)._adopt(model)
