@@ -13,7 +13,8 @@ PYTEST = $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loa
 # The Pythons that the pinned packages are built for.
 CANDIDATES = $(or $(PYTHON),python3 python3.13 python3.12 python3.11)
 SUITS = import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))
-INSTALLED = $(VENV)/.installed$(if $(call on,$(GPU)),-gpu)
+GPU_EXTRA = $(if $(filter jax,$(KERAS_BACKEND)),jax-gpu,gpu)
+INSTALLED = $(VENV)/.installed$(if $(call on,$(GPU)),-$(GPU_EXTRA))
 
 QUESTIONS = $(addprefix question-,mixers routings depth robustness normalisation)
 
@@ -36,6 +37,7 @@ help:
 	@echo "check-gpu        compare the layers and both models on a GPU with the CPU"
 	@echo "venv test test-slow lint"
 	@echo "GPU=1 with any of them installs CUDA's libraries too"
+	@echo "KERAS_BACKEND=jax before any of them but benchmark and the tests runs it on JAX"
 
 venv: $(INSTALLED)
 
@@ -47,7 +49,7 @@ $(INSTALLED): requirements.txt setup.cfg
 	echo "error: Python 3.11, 3.12 or 3.13 is needed, and none of these is one: $(CANDIDATES)." \
 		"Install one, or name it with PYTHON=..." >&2; exit 1
 	$(BIN)/pip install --quiet --prefer-binary --constraint requirements.txt \
-		--editable ".[dev$(if $(call on,$(GPU)),$(COMMA)gpu)]"
+		--editable ".[dev$(if $(call on,$(GPU)),$(COMMA)$(GPU_EXTRA))]"
 	@touch $(VENV)/.installed $@
 COMMA := ,
 

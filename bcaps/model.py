@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import keras
-import tensorflow as tf
 from keras import ops
 
 from bcaps import losses, networks
 from bcaps.config import BCapsConfig
 from bcaps.sampling import Sampler, standard_normal
 from common.backend.xla import Tensor, computed_once
-from common.model import CapsuleModel, weight_seeds
+from common.model import CapsuleModel, Terms, keras_step, weight_seeds
 
 
 class Step(NamedTuple):
@@ -22,6 +21,15 @@ class Step(NamedTuple):
     sigma: Tensor  # [B, L]
     z: Tensor  # The sample [B, L] (Eq. 2, 4).
     reconstructions: Tensor  # [B, H, W, C]
+
+
+def loss_terms(config: BCapsConfig, step: Step) -> Terms:
+    """The loss of Section II-C: the reconstruction error (Eq. 5), and Eq. 3."""
+    error = losses.reconstruction_loss(step.images, step.reconstructions, config.pixel_reduction)
+    # Without its weight, nothing bounds σ, and 0 × exp(σ) could become NaN.
+    weight = config.kl_weight
+    kl = weight * losses.kl_loss(step.mu, step.sigma) if weight else ops.zeros(())
+    return {"reconstruction_loss": error, "kl_loss": kl}
 
 
 @keras.saving.register_keras_serializable("variational_capsules", "PaperBCaps")
@@ -95,21 +103,11 @@ class BCaps(CapsuleModel):
         z = self.sampler(mu, sigma, draws, training=training)  # Eq. 2 and 4
         return Step(images, mu, sigma, z, self.decode(z, training))
 
-    def loss_terms(self, step: Step) -> dict[str, Tensor]:
-        """Section II-C: the reconstruction error (Eq. 5), and Eq. 3."""
-        reduction, weight = self.config.pixel_reduction, self.config.kl_weight
-        error = losses.reconstruction_loss(step.images, step.reconstructions, reduction)
-        # Without its weight, nothing bounds σ, and 0 × exp(σ) could become NaN.
-        kl = weight * losses.kl_loss(step.mu, step.sigma) if weight else ops.zeros(())
-        return {"reconstruction_loss": error, "kl_loss": kl}
+    def objective(self, data: Any, training: bool) -> tuple[Terms, Step]:
+        step = self.forward(data, training)
+        return self.with_total(loss_terms(self.config, step), step), step
 
-    def train_step(self, data: Any) -> dict[str, Tensor]:
-        with tf.GradientTape() as tape:
-            step = self.forward(data, training=True)
-            terms = self.with_total(self.loss_terms(step), step)
-        self.descend(tape, terms["loss"])
+    @keras_step
+    def train_step(self, data: Any) -> Terms:
+        terms, step = self.descend(data)  # One step of the optimizer on `objective`.
         return self.log(terms, step.images)
-
-    def test_step(self, data: Any) -> dict[str, Tensor]:
-        step = self.forward(data, training=False)
-        return self.log(self.with_total(self.loss_terms(step), step), step.images)

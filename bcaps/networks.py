@@ -8,7 +8,7 @@ import keras
 from keras import initializers, layers, ops
 
 from bcaps.config import BCapsConfig
-from bcaps.fast import BatchNorm
+from bcaps.statistics import BatchNorm
 from common.backend.xla import Tensor
 from common.layers import CapsuleLengths, DigitCaps, stacks
 

@@ -6,6 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from common import tuning
 from common.backend.replicas import SAME_ON_ALL, global_sum
 from common.backend.xla import Tensor
 
@@ -67,6 +68,7 @@ class BatchNorm(keras.layers.Layer):
         self.offset = self.add_weight(shape, "zeros", name="offset")
         self.stored.build(shape)
 
+    @tuning.tuned("bcaps.fast:batch_norm")
     def call(self, x: Tensor, training: bool = False) -> Tensor:
         mean, variance = self.stored.mean, self.stored.variance
         if training:

@@ -8,9 +8,10 @@ import numpy as np
 from keras import ops
 
 from bcaps.config import BCapsConfig
-from bcaps.evaluation import metrics
+from bcaps.evaluation import metrics, scores
 from bcaps.evaluation.svm import SVM
 from bcaps.model import BCaps
+from common import tuning
 from common.backend.xla import Tensor, computed_once
 from common.data.images import Dataset, to_bytes, to_unit
 from common.runs.folder import RunFolder
@@ -49,6 +50,7 @@ class BCapsTask(ImageTask):
         return metrics.Reconstructed(z, self.model.decode(z), mu, sigma)
 
     def _squared_errors(self, images: Tensor, draws: Tensor) -> Tensor:
+        """The tuned form of `scores.mse`, times the pixels. No image leaves the device."""
         differences = self._reconstruct_batch(images, draws).images - images
         squares = computed_once(ops.square)(differences)
         return ops.sum(squares, (1, 2, 3))
@@ -58,12 +60,13 @@ class BCapsTask(ImageTask):
 
     def monitor(self) -> dict[str, float]:
         test = self.data.test
-        if self.xla:
-            errors = self._errors(test.pixels, self._draws)
-        else:  # A short run saves a trace by using the function that it needs at its end anyway.
+        # A short run saves a trace by using the function that it needs at its end anyway.
+        if self.xla and tuning.unedited(scores.mse):
+            errors = self._errors(test.pixels, self._draws) / math.prod(test.shape)
+        else:
             images = self._reconstruct(test.pixels, self._draws).images
-            errors = np.square(images - to_unit(test.pixels)).sum(axis=(1, 2, 3))
-        return {"test_mse": float(errors.mean(dtype=np.float64)) / math.prod(test.shape)}
+            errors = scores.mse(to_unit(test.pixels), images)
+        return {"test_mse": float(errors.mean(dtype=np.float64))}
 
     def snapshot(self, with_pictures: bool) -> Snapshot:
         expected = self._expected(PROJECTED if with_pictures else 2 * self.config.batch_size)
@@ -77,8 +80,8 @@ class BCapsTask(ImageTask):
 
     def evaluate(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         sampled = self._reconstruct(self.data.test.pixels, self._draws)
-        scores, arrays = metrics.evaluate(
+        results, arrays = metrics.evaluate(
             self.config, self.data, sampled, self._expected(), self._svm
         )
         parameters = sum(math.prod(w.shape) for w in self.model.encoder.trainable_weights)
-        return {"encoder_parameters": parameters, **scores}, arrays
+        return {"encoder_parameters": parameters, **results}, arrays

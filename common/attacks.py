@@ -8,8 +8,9 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
+from common import backend
 from common.backend.xla import Tensor
 from common.training.steps import Batched
 
@@ -22,10 +23,7 @@ Harm = Callable[[Tensor, Tensor], Tensor]
 
 def _direction(harm: Harm, images: Tensor, targets: Tensor) -> Tensor:
     """Returns the sign of the harm's gradient."""
-    with tf.GradientTape(watch_accessed_variables=False) as tape:
-        tape.watch(images)
-        total = tf.reduce_sum(harm(images, targets))
-    return tf.sign(tape.gradient(total, images, unconnected_gradients="zero"))
+    return ops.sign(backend.current().gradient(lambda x: harm(x, targets), images))
 
 
 def disturbed(

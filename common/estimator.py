@@ -15,8 +15,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from common import data
-from common.backend import devices
+from common import backend, data
 from common.config import IN_MEMORY, Config, TrainingConfig, literal
 from common.data import assembly
 from common.data.images import Dataset, Images
@@ -100,7 +99,7 @@ class ImageEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         return self
 
     def _fit(self, X: Any, features: Any = None) -> Dataset:
-        devices.tensorflow()
+        backend.current()
         config = self._config(_name(X), features=None if features is None else _name(features))
         folder = None if self.folder is None else RunFolder(Path(self.folder).expanduser())
         config = (folder.check(config) if folder else config).resolved()
@@ -110,7 +109,7 @@ class ImageEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             height, width, _ = dataset.input_shape or dataset.train.shape
             warnings.warn(
                 f"Each row of X is taken for a grey image of {height}×{width} pixels. Confirm that "
-                'with image_shape, or for a table of features use CVLClusterer(preset="vectors")',
+                "with image_shape, or for a table of features pass a DataFrame with named columns",
                 stacklevel=3,
             )
         if folder:
@@ -150,7 +149,7 @@ class ImageEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     def _load(cls, path: Path, model_fn: Callable | None) -> Self:
         settings = model_file.description(path, cls._config_type.model)["config"]
         model_fn = model_fn if settings.get("model_fn") else None
-        devices.tensorflow()
+        backend.current()
         method = dataclasses.replace(cls._method_for(settings), model_fn=model_fn)
         return cls.from_model(method.read(path), model_fn)
 
@@ -170,11 +169,14 @@ class ImageEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         return read_for(self.model_, find, config, self.limits, type(self).__name__)
 
     def _batched(self, method: Callable, *inputs: np.ndarray) -> Any:
-        """Applies one of this estimator's methods on tensors, which is traced once."""
-        size = 1 if len(inputs[0]) == 1 else self.model_.config.batch_size  # One needs no padding.
+        return self._in_batches(method, len(inputs[0]))(*inputs)
+
+    def _in_batches(self, method: Callable, count: int) -> Batched:
+        """Returns one of this estimator's methods on tensors, traced once, for `count` inputs."""
+        size = 1 if count == 1 else self.model_.config.batch_size  # One needs no padding.
         if (key := f"{method.__name__} {size}") not in self._traced:
             self._traced[key] = Batched(method, size)
-        return self._traced[key](*inputs)
+        return self._traced[key]
 
     def __getstate__(self) -> dict[str, Any]:
         """Stores a fitted model as its description and weights, which later releases can read.
@@ -194,7 +196,7 @@ class ImageEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         if "model_" in state:
             description, weights = state["model_"]
             description = migrate.model(self._config_type.model, description)
-            devices.tensorflow()
+            backend.current()
             self.model_ = self._method(description["config"]).restore(description)
             self.model_.set_weights(weights)
             self._layout, self._traced = Layout(*state["_layout"]), {}

@@ -11,17 +11,20 @@ from typing import Any, ClassVar, Self
 
 import keras
 import numpy as np
-import tensorflow as tf
 from keras import ops
 
-from common import files
-from common.backend import replicas, xla
+from common import backend, files
+from common.backend import replicas
 from common.backend.xla import Tensor
 from common.config import TrainingConfig
 from common.errors import ConfigError, UserError
 from common.runs import migrate
 
 MOST_TERMS = 32
+
+Terms = dict[str, Tensor]  # Loss terms by name.
+# Decorates a `train_step(data)` or a `test_step(data)`, so that it works under either back end.
+keras_step = backend.current().keras_step
 
 
 def weight_seeds(seed: int) -> Iterator[int]:
@@ -43,7 +46,10 @@ def _shapes(network: keras.Model) -> list[tuple]:
 
 
 class RunningMeans(keras.metrics.Metric):
-    """Averages values over an epoch. They share one variable, so a step updates them at once."""
+    """Averages values over an epoch. They share one variable, so a step updates them at once.
+
+    Once one of them is not finite, they all stay as they are, to show which failed first.
+    """
 
     def __init__(self, capacity: int) -> None:
         super().__init__(name="loss")  # By this name, `evaluate` lists the total first.
@@ -55,7 +61,8 @@ class RunningMeans(keras.metrics.Metric):
         self.names = tuple(dict.fromkeys([*self.names, *values]))
         unused = [0.0] * (self.sums.shape[0] - len(self.names) - 1)
         means = ops.stack([*(values.get(name, 0.0) for name in self.names), *unused, 1.0])
-        self.sums.assign_add(means * ops.cast(count, self.dtype))
+        is_sound = ops.all(ops.isfinite(self.sums))
+        self.sums.assign_add(ops.where(is_sound, means * ops.cast(count, self.dtype), 0.0))
 
     def result(self) -> dict[str, Tensor]:
         means = self.sums[:-1] / ops.maximum(self.sums[-1], 1.0)
@@ -97,9 +104,7 @@ class CapsuleModel(keras.Model):
         self.own_networks = tuple(name for name, network in own.items() if network is not None)
         self.running = RunningMeans(MOST_TERMS + getattr(self.config, "num_clusters", 0))
         self.input_format = InputFormat()
-        # A seed in a variable is not compiled into the step, so runs can share one compilation.
-        seed = tf.Variable(self.config.seed, trainable=False, dtype=tf.int64)
-        object.__setattr__(self, "_seed", lambda: seed)  # Hidden, so that nothing stores it.
+        self._uniform = backend.current().random_source(self.config.seed)
         self._added: dict[str, Callable] = {}
 
     @classmethod
@@ -136,8 +141,9 @@ class CapsuleModel(keras.Model):
         extended = cls(model.config, model.image_shape, **own)
         for name in {"encoder", "decoder"} - own.keys():  # The user may have set their weights.
             source, target = getattr(model, name), getattr(extended, name)
-            if tf.executing_eagerly() and _shapes(source) == _shapes(target):
-                target.set_weights(source.get_weights())
+            if _shapes(source) == _shapes(target):
+                for weight, given in zip(target.weights, source.weights, strict=True):
+                    weight.assign(given.value)
         extended._added.update(model._added)
         return extended
 
@@ -184,7 +190,7 @@ class CapsuleModel(keras.Model):
         """
         start, rows = replicas.place(shape[0])
         step = self.optimizer.iterations if training else -1
-        draws = xla.uniform((rows, *shape[1:]), self._seed() + (stream << 32), step)
+        draws = self._uniform((rows, *shape[1:]), stream, step)
         return draws[start : start + shape[0]] if replicas.count() > 1 else draws
 
     def add_loss_term(self, name: str, function: Callable[[Any], Tensor]) -> None:
@@ -199,7 +205,7 @@ class CapsuleModel(keras.Model):
         self._added[key] = function
         self.train_function = self.test_function = None
 
-    def with_total(self, terms: Mapping[str, Tensor], step: Any) -> dict[str, Tensor]:
+    def with_total(self, terms: Mapping[str, Tensor], step: Any) -> Terms:
         """Adds the user's terms and the layers' regularisers, and puts the total first."""
         terms = dict(terms)
         for name, function in self._added.items():
@@ -210,21 +216,20 @@ class CapsuleModel(keras.Model):
             terms["regularisation_loss"] = sum(ops.sum(ops.cast(x, "float32")) for x in losses)
         return {"loss": sum(terms.values()), **terms}
 
-    def descend(self, tape: tf.GradientTape, loss: Tensor) -> None:
-        """Takes one optimizer step on the loss that the tape recorded.
+    def objective(self, data: Any, training: bool) -> tuple[Terms, Any]:
+        """Returns a batch's loss terms, with their total as "loss", and the `Step` behind them."""
+        raise NotImplementedError
 
-        Each replica holds the whole batch's loss, and their gradients are summed.
-        """
-        weights = self.trainable_weights
-        scale = self.optimizer.scale_loss(ops.ones_like(loss) / replicas.count())
-        gradients = tape.gradient(
-            loss, [w.value for w in weights], scale, unconnected_gradients="zero"
-        )
-        gradients = [xla.barrier(tf.convert_to_tensor(gradient)) for gradient in gradients]
-        # In a plain graph, a weight could otherwise move while a hand-written gradient reads it.
-        self.optimizer.apply(tf.tuple(gradients), weights)
+    def descend(self, data: Any) -> tuple[Terms, Any]:
+        """Moves the weights one step down the gradient of `objective`, and returns its results."""
+        return backend.current().descend(self, lambda: self.objective(data, training=True))
 
-    def log(self, values: Mapping[str, Tensor], batch: Tensor) -> dict[str, Tensor]:
+    @keras_step
+    def test_step(self, data: Any) -> Terms:
+        terms, step = self.objective(data, training=False)
+        return self.log(terms, step.images)
+
+    def log(self, values: Mapping[str, Tensor], batch: Tensor) -> Terms:
         """Adds a batch's values to the epoch's means, and returns those."""
         self.running.update_state(values, replicas.batch_size(batch))
         return {name: mean for name, mean in self.running.result().items() if name in values}
@@ -235,9 +240,8 @@ class CapsuleModel(keras.Model):
 
     def export(self, filepath: Any, format: str = "tf_saved_model", **kwargs: Any) -> Any:
         """Exports the model as Keras does, with a signature for batches of float32 images."""
-        kwargs.setdefault(
-            "input_signature", [tf.TensorSpec((None, *self.image_shape), name="images")]
-        )
+        images = keras.InputSpec("float32", (None, *self.image_shape), name="images")
+        kwargs.setdefault("input_signature", [images])
         return super().export(filepath, format, **kwargs)
 
     def fitted_state(self) -> dict[str, Any]:

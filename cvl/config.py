@@ -262,8 +262,3 @@ class PaperConfig(ClusteringConfig, TrainingConfig):
         if image_shape:
             values["strides"] = fitting_strides(max(image_shape[:2]), self.kernel_sizes)
         return values
-
-    @property
-    def needs_cluster_targets(self) -> bool:
-        """Tells whether training is guided by known clusters, which the paper's never is."""
-        return False

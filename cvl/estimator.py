@@ -14,19 +14,19 @@ from scipy.special import softmax
 from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from common.backend import devices
 from common.backend.xla import Tensor
 from common.config import IN_MEMORY
 from common.data import vectors
 from common.errors import ConfigError
 from common.estimator import ImageEstimator
-from common.layers import length
 from common.method import Method
 from common.model import CapsuleModel
 from common.runs import model_file
 from cvl import methods, photos
 from cvl.evaluation import scores
+from cvl.guided.model import GuidedCVL
 from cvl.presets import CVLConfig
+from cvl.prototypes import Assignment
 from cvl.vectors import detection, network, storage
 from cvl.vectors.config import VectorConfig
 from cvl.vectors.network import VectorCVL
@@ -140,7 +140,6 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
             raise ConfigError(
                 "features", "guide a model of images: to cluster them, pass them as X"
             )
-        devices.tensorflow()
         config = self._config(IN_MEMORY, VectorConfig, preset="vectors")
         folder = None if self.folder is None else storage.checked(Path(self.folder).expanduser())
         table = vectors.read(X, config.label_column, config.ignore_columns or (), self.limits)
@@ -189,46 +188,36 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
         points = features.points(table.values, type(self).__name__)
         return np.array(table.names, object), points.astype(np.float32)
 
-    def _activations(self, images: Tensor) -> Tensor:
-        return length(self.model_(images))
-
-    def _logits(self, images: Tensor) -> Tensor:
-        return self.model_.logits(self.model_(images))
-
-    def _capsule(self, images: Tensor, clusters: Tensor) -> Tensor:
-        return ops.take_along_axis(self.model_(images), clusters[:, None, None], axis=1)[:, 0]
+    def _capsules(self, images: Tensor) -> Tensor:
+        return self.model_(images)
 
     def _least_error(self, images: Tensor) -> Tensor:
         return ops.min(self.model_.errors(self.model_(images), images), axis=1) / math.prod(
             self.model_.image_shape
         )
 
-    def _assign(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the clusters [N], and the activations [N, m]."""
-        activations = self._batched(self._activations, inputs)
-        stored = self.model_.stored_clusters(inputs)
-        return np.where(stored < 0, activations.argmax(axis=1), stored), activations
+    def _assign(self, inputs: np.ndarray) -> Assignment:
+        return self.model_.assign(inputs, self._in_batches(self._capsules, len(inputs)).parts)
 
     def transform(self, X: Any) -> np.ndarray:
         """Returns each capsule's activation [N, n_clusters], from 0 to 1 (Eq. 23)."""
-        return self._batched(self._activations, self._inputs(X)[1])
+        return self._assign(self._inputs(X)[1]).activations
 
     def predict(self, X: Any) -> np.ndarray:
         """Returns the most active capsule [N] (Eq. 25), or the answer that a graph gave."""
-        return self._assign(self._inputs(X)[1])[0]
+        return self._assign(self._inputs(X)[1]).clusters
 
     def embed(self, X: Any) -> np.ndarray:
         """Returns the vector [N, v] of the capsule that `predict` names."""
-        inputs = self._inputs(X)[1]
-        return self._batched(self._capsule, inputs, self._assign(inputs)[0])
+        return self._assign(self._inputs(X)[1]).winning
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Returns the softmax that training fits. Under Eq. 11 it is never far from uniform."""
         inputs = self._inputs(X)[1]
-        probabilities = softmax(self._batched(self._logits, inputs), axis=1)
-        stored = self.model_.stored_clusters(inputs)
-        probabilities[stored >= 0] = np.eye(probabilities.shape[1])[stored[stored >= 0]]
-        return probabilities
+        activations = self._assign(inputs).activations
+        if isinstance(self.model_, GuidedCVL):
+            return self.model_.probabilities(inputs, activations)
+        return softmax(activations, axis=1)
 
     def score(self, X: Any, y: Any = None) -> float:
         """Returns the negated MSE of each image's best reconstruction. It needs no y."""
@@ -237,9 +226,9 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
     def tabulate(self, X: Any) -> dict[str, np.ndarray]:
         """Returns the columns that `experiments.predict` writes."""
         names, inputs = self._inputs(X)
-        clusters, activations = self._assign(inputs)
-        columns = {f"score_{index}": column for index, column in enumerate(activations.T)}
-        return {"source": names, "cluster": clusters, **columns}
+        assignment = self._assign(inputs)
+        columns = {f"score_{i}": column for i, column in enumerate(assignment.activations.T)}
+        return {"source": names, "cluster": assignment.clusters, **columns}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if photos.is_pickled_grouping(state):

@@ -1,12 +1,12 @@
-"""Tuned forms of Eq. 8. They have the same values and gradients as `CVL.reconstruct`."""
+"""Tuned forms of Eq. 8. They have the same values and gradients as the methods of `CVL`."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 import keras
 from keras import ops
 
+from common import tuning
 from common.backend.xla import Tensor, barrier, total
 from cvl import losses
 
@@ -22,12 +22,12 @@ def squared_errors(reconstructions: Tensor, sources: Tensor) -> Tensor:
     )
 
 
-def picked(capsules: Tensor, wins: Tensor) -> Tensor:
+def _picked(capsules: Tensor, wins: Tensor) -> Tensor:
     """Selects the capsules [B, k, v] that one-hot rows [B, k, m] name among all [B, m, v]."""
     return total(barrier(wins)[..., None] * capsules[:, None], 2)
 
 
-def distances(a: Tensor, b: Tensor) -> Tensor:
+def _distances(a: Tensor, b: Tensor) -> Tensor:
     """Returns ‖a − b‖² along the last axis."""
     return total(ops.square(barrier(a) - b), -1)
 
@@ -37,7 +37,7 @@ def _decode_known(decoder: keras.Sequential, capsules: Tensor, images: Tensor) -
 
     A sigmoid's slope y·(1 − y) follows from its output, so the last layer need not run again.
     """
-    hidden, pixels = decoder.layers
+    *hidden, pixels = decoder.layers
 
     @ops.custom_gradient
     def last_layer(x: Tensor, kernel: Tensor, bias: Tensor) -> tuple[Tensor, Callable]:
@@ -52,36 +52,54 @@ def _decode_known(decoder: keras.Sequential, capsules: Tensor, images: Tensor) -
         return images, gradient
 
     weights = map(ops.convert_to_tensor, (pixels.kernel, pixels.bias))
-    features = hidden(ops.reshape(capsules, (-1, capsules.shape[-1])))
+    features = ops.reshape(capsules, (-1, capsules.shape[-1]))
+    for layer in hidden:
+        features = layer(features)
     return last_layer(ops.cast(features, images.dtype), *weights)
+
+
+def _can_decode_some(model: Any) -> bool:
+    """Tells whether decoding a few capsules again gives what decoding them all gave.
+
+    That is sure for a stack of dense layers. Dropout, batch norm or an added loss would differ.
+    """
+    is_dense = type(model.decoder) is keras.Sequential and all(
+        type(layer) is keras.layers.Dense and not layer.activity_regularizer
+        for layer in model.decoder.layers
+    )
+    return is_dense and tuning.unedited(losses.squared_errors, model.decode_each)
+
+
+def errors(model: Any, capsules: Tensor, images: Tensor) -> Tensor:
+    """Stands for `CVL.errors`."""
+    if not tuning.unedited(losses.squared_errors):
+        return NotImplemented
+    decoded = model.decode_each(capsules)
+    return _distances(decoded, ops.reshape(images, (-1, 1, decoded.shape[-1])))
 
 
 def errors_of_chosen(
     model: Any, capsules: Tensor, chosen: Tensor, sources: Tensor, training: bool
 ) -> Tensor:
     """Returns each source's error [B, k] under the capsule that a one-hot row [B, k, m] names."""
-    return distances(model.decode_each(picked(capsules, chosen), training), sources)
+    if not _can_decode_some(model):
+        return NotImplemented
+    return _distances(model.decode_each(_picked(capsules, chosen), training), sources)
 
 
-def decodes_winners_only(plain: Callable) -> Callable:
-    """Replaces `CVL.reconstruct` by a form whose backward pass sees k capsules instead of m.
-
-    Only a winner's error has a gradient. A user's own decoder may have dropout or batch norm, which
-    would make a second pass differ from the first, so it keeps the `plain` form.
+def reconstruct(model: Any, capsules: Tensor, sources: Tensor, training: bool) -> Any:
+    """Stands for `CVL.reconstruct`. Only a winner's error has a gradient, so the backward pass sees
+    k capsules in place of m.
     """
-
-    @functools.wraps(plain)
-    def reconstruct(model: Any, capsules: Tensor, sources: Tensor, training: bool) -> tuple:
-        if "decoder" in model.own_networks:
-            return plain(model, capsules, sources, training)
-        decoded = ops.stop_gradient(barrier(model.decode_each(capsules, training)))  # [B, m, d]
-        wins = barrier(losses.winners(squared_errors(decoded, sources), model.boost(training)))
-        if model.decoder.layers[-1].activation is not keras.activations.sigmoid:
-            return wins, errors_of_chosen(model, capsules, wins, sources, training)
-        _, count, size = decoded.shape
-        rows = ops.arange(ops.shape(wins)[0], dtype="int32")[:, None] * count + ops.argmax(wins, -1)
-        best = ops.take(ops.reshape(decoded, (-1, size)), barrier(rows), axis=0)  # [B, k, d]
-        best = _decode_known(model.decoder, picked(capsules, wins), best)
-        return wins, total(ops.square(best - sources), -1)
-
-    return reconstruct
+    if not (_can_decode_some(model) and tuning.unedited(losses.winners, model.decode)):
+        return NotImplemented
+    decoded = ops.stop_gradient(barrier(model.decode_each(capsules, training)))  # [B, m, d]
+    wins = barrier(losses.winners(squared_errors(decoded, sources), model.boost(training)))
+    last = model.decoder.layers[-1]
+    if last.activation is not keras.activations.sigmoid or not last.use_bias:
+        return wins, errors_of_chosen(model, capsules, wins, sources, training)
+    _, count, size = decoded.shape
+    rows = ops.arange(ops.shape(wins)[0], dtype="int32")[:, None] * count + ops.argmax(wins, -1)
+    best = ops.take(ops.reshape(decoded, (-1, size)), barrier(rows), axis=0)  # [B, k, d]
+    best = _decode_known(model.decoder, _picked(capsules, wins), best)
+    return wins, total(ops.square(best - sources), -1)

@@ -15,7 +15,6 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 from keras import layers, ops
 from scipy.special import logit
 from sklearn.cluster import KMeans
@@ -39,6 +38,8 @@ def sample_size(config: PaperConfig) -> int:
 
 def _standardise(convolution: layers.Conv2D, inputs: np.ndarray) -> None:
     """Gives each filter's outputs the mean 0, and all of them together the spread SPREAD."""
+    if not convolution.use_bias:
+        return
     kernel = convolution.kernel.numpy()
     outputs = ops.convert_to_numpy(convolution.convolution_op(inputs, kernel))
     means = outputs.mean(axis=(0, 1, 2))
@@ -70,10 +71,17 @@ def _fit_encoder(encoder: keras.Sequential, images: np.ndarray) -> None:
     return None
 
 
-def _fit_decoder(decoder: keras.Sequential, images: np.ndarray) -> None:
+def _last_dense(decoder: keras.Model) -> layers.Dense | None:
+    """Returns the decoder's last layer, if it is the dense sigmoid layer of Fig. 6."""
+    last = decoder.layers[-1]
+    is_dense = isinstance(last, layers.Dense) and last.use_bias
+    return last if is_dense and last.activation is keras.activations.sigmoid else None
+
+
+def _fit_decoder(pixels: layers.Dense, images: np.ndarray) -> None:
     """Makes a capsule of length 0 decode to the mean of the images [B, H, W, C]."""
     mean = np.clip(images.mean(axis=0).ravel(), DARKEST, 1 - DARKEST)
-    decoder.layers[-1].bias.assign(logit(mean))
+    pixels.bias.assign(logit(mean))
 
 
 def _regress(inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -99,7 +107,8 @@ def _seed(model: Any, images: np.ndarray, decoder_too: bool) -> None:
     seeded = np.einsum("ndm,mv->mnvd", detectors, directions) * SEEDED_LENGTH * len(drawn)
     capsules.set_transforms(seeded + 0.1 * drawn)
     if decoder_too:
-        hidden, pixels = model.decoder.layers
+        pixels = model.decoder.layers[-1]
+        hidden = keras.Model(model.decoder.inputs[0], pixels.input)
         codes = np.asarray(model(images))[np.arange(len(flat)), groups.labels_]
         logits = logit(np.clip(groups.cluster_centers_, 0.02, 0.98)) - pixels.bias.numpy()
         pixels.kernel.assign(_regress(np.asarray(hidden(codes), "f"), logits[groups.labels_]))
@@ -115,17 +124,19 @@ def fit(model: Any, images: np.ndarray) -> None:
         return name not in model.own_networks and not any(map(np.any, biases))
 
     config = model.config
-    if decoder := config.decoder_start == "mean_image" and is_fresh("decoder"):
-        _fit_decoder(model.decoder, images)
-    if config.encoder_start != "drawn" and is_fresh("encoder"):
+    pixels = _last_dense(model.decoder) if is_fresh("decoder") else None
+    if decoder_too := config.decoder_start == "mean_image" and pixels is not None:
+        _fit_decoder(pixels, images)
+    is_stack = isinstance(model.encoder, keras.Sequential)  # Only a stack is fitted layer by layer.
+    if config.encoder_start != "drawn" and is_stack and is_fresh("encoder"):
         _fit_encoder(model.encoder, images)
         if config.encoder_start == "seeded" and isinstance(model.encoder.layers[-1], DigitCaps):
-            _seed(model, images, decoder)
+            _seed(model, images, decoder_too)
 
 
 def sample_of(x: Any, size: int) -> np.ndarray | None:
     """Returns some of the images that Keras's `fit` is given. A plain generator would lose them."""
-    if isinstance(x, tf.data.Dataset | keras.utils.PyDataset):
+    if isinstance(x, keras.utils.PyDataset) or hasattr(x, "element_spec"):  # Or a tf.data.Dataset.
         batches = map(keras.utils.unpack_x_y_sample_weight, itertools.islice(x, 16))
         return sample_of(np.concatenate([sample_of(batch[0], size) for batch in batches]), size)
     if isinstance(x, dict):

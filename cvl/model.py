@@ -4,22 +4,22 @@ Sizes: B CV samples, k sources, m capsules of size v, d pixels.
 """
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
 
 import keras
 import numpy as np
-import tensorflow as tf
 from keras import ops
 
-from common import mixers
+from common import mixers, tuning
 from common.backend import replicas
 from common.backend.xla import Tensor, computed_once
 from common.errors import UserError
 from common.layers import length
-from common.model import CapsuleModel, weight_seeds
-from cvl import boosting, fast, initial_weights, losses, networks, sampling
+from common.model import CapsuleModel, Terms, keras_step, weight_seeds
+from cvl import boosting, initial_weights, losses, networks, sampling
 from cvl.config import PaperConfig
+from cvl.prototypes import Assignment
 
 
 class Step(NamedTuple):
@@ -34,6 +34,30 @@ class Step(NamedTuple):
     targets: Tensor  # [B, m] (Eq. 12)
     prototypes: Tensor  # [m, v] (Eq. 17)
     shares: Tensor  # α [k], or from a `mixer` each sample's own [B, k].
+    boost: Tensor  # The factors [m] on the errors (Eq. 21).
+
+
+def loss_terms(config: PaperConfig, step: Step) -> Terms:
+    """The loss of Sections III-B3 to III-B6: its four terms, each with its λ."""
+    alpha = step.shares
+    if config.boost_loss:
+        alpha = alpha * ops.sum(step.wins * step.boost, axis=-1)
+    reconstruction = losses.reconstruction_loss(step.errors, alpha)  # Eq. 10
+    activation = losses.activation_loss(step.activations, step.targets)  # Eq. 11
+    q = losses.soft_assignments(step.capsules, step.prototypes, config.epsilon)  # Eq. 15
+    p = losses.sharpened(q if config.target_gradient else ops.stop_gradient(q))  # Eq. 16
+    clustering = losses.clustering_loss(p, q, config.clustering_reduction)  # Eq. 14
+    floor = max(config.prototype_floor, config.epsilon)
+    reduction = config.similarity_reduction
+    similarity = losses.similarity_loss(step.prototypes, reduction, floor)  # Eq. 20
+    pixels = step.sources.shape[-1] if config.pixel_reduction == "mean" else 1
+    capsules = config.num_clusters if config.capsule_reduction == "mean" else 1
+    return {
+        "reconstruction_loss": config.lambda_reconstruction * reconstruction / pixels,
+        "activation_loss": config.lambda_activation * activation / capsules,
+        "clustering_loss": config.lambda_clustering * clustering / capsules,
+        "similarity_loss": config.lambda_similarity * similarity,
+    }
 
 
 @keras.saving.register_keras_serializable("variational_capsules", "PaperCVL")
@@ -41,8 +65,7 @@ class CVL(CapsuleModel):
     """Class-Variational Learning. Calling it maps images [B, H, W, C] to capsules [B, m, v].
 
     `fit` and `evaluate` take images, and draw the other sources of each CV sample from the same
-    batch. They also take {"sources": [B, k, H, W, C]}, with or without the "picks" of `mix`. Ours:
-    that dict may hold the known "clusters" [B, k] of the sources, which then guide the training.
+    batch. They also take {"sources": [B, k, H, W, C]}, with or without the "picks" of `mix`.
 
     Args:
         encoder: your own Keras model from images to capsules [B, m, v], no longer than 1.
@@ -58,9 +81,11 @@ class CVL(CapsuleModel):
     config_type = PaperConfig
     make_encoder = staticmethod(networks.encoder)
     make_decoder = staticmethod(networks.decoder)
-    terms = tuple(
-        f"{name}_loss"
-        for name in ("reconstruction", "activation", "clustering", "similarity", "guide")
+    terms: ClassVar[tuple[str, ...]] = (
+        "reconstruction_loss",
+        "activation_loss",
+        "clustering_loss",
+        "similarity_loss",
     )
 
     def __init__(
@@ -127,18 +152,19 @@ class CVL(CapsuleModel):
         images = self.decode(ops.reshape(capsules, (-1, size)), training)
         return ops.reshape(images, (-1, count, math.prod(self.image_shape)))
 
+    @tuning.tuned("cvl.fast:errors")
     def errors(self, capsules: Tensor, images: Tensor) -> Tensor:
         """Eq. 8 without mixing or boosting: each capsule's error [B, m] on its own image."""
         flat = ops.reshape(images, (-1, 1, math.prod(self.image_shape)))
-        return fast.distances(self.decode_each(capsules), flat)
+        return losses.squared_errors(self.decode_each(capsules), flat)[:, 0]
 
     def boost(self, training: bool) -> Tensor:
         """Eq. 21: the factors [m] on the errors. Boosting is for training alone."""
         if training and self.config.boosting:
             return boosting.coefficients(self.boost_logits, self.config.epsilon)
-        return ops.ones_like(self.boost_logits)
+        return ops.ones(self.boost_logits.shape, "float32")
 
-    @fast.decodes_winners_only
+    @tuning.tuned("cvl.fast:reconstruct")
     def reconstruct(self, capsules: Tensor, sources: Tensor, training: bool) -> tuple[Tensor, ...]:
         """Eq. 8: each source's winner, one-hot [B, k, m], and its unboosted error [B, k]."""
         errors = losses.squared_errors(self.decode_each(capsules, training), sources)  # [B, k, m]
@@ -150,76 +176,33 @@ class CVL(CapsuleModel):
         """Eq. 23: the length [B, m] of each capsule."""
         return length(capsules)
 
-    def forward(
-        self,
-        images: Tensor,
-        sources: Tensor,
-        shares: Tensor,
-        training: bool,
-        members: Tensor = None,
-    ) -> Step:
-        """Fig. 2: computes all that the losses need from the CV samples.
-
-        Ours: one-hot `members` [B, k, m] name each source's cluster, whose capsule then
-        reconstructs it. Boosting and Eq. 11 are about the contest of Eq. 8, so they keep that.
-        """
-        config = self.config
+    def forward(self, data: Any, training: bool) -> Step:
+        """Fig. 2: mixes a batch's images, encodes them, and lets the capsules compete."""
+        samples = images, sources, _ = self.sample(data, training)  # Eq. 2 and 3
         capsules = self(images, training=training)  # Eq. 6
+        wins, errors = self.reconstruct(capsules, sources, training)  # Eq. 7 and 8
+        return self.step_of(samples, capsules, wins, errors, training)
+
+    def step_of(
+        self, samples: tuple, capsules: Tensor, wins: Tensor, errors: Tensor, training: bool
+    ) -> Step:
+        """Adds what follows from the capsules and the winners: the targets and the prototypes."""
+        config, (images, sources, shares) = self.config, samples
         activations = self.activations(capsules)
-        if members is None or config.boosting or config.lambda_activation:
-            wins, errors = self.reconstruct(capsules, sources, training)
-        else:
-            wins, errors = (
-                members,
-                fast.errors_of_chosen(self, capsules, members, sources, training),
-            )
         targets = losses.target_distribution(wins, shares)  # Eq. 12
         uniform = config.prototype_weights == "uniform"
         weights = ops.ones_like(activations) if uniform else activations
         prototypes = losses.batch_prototypes(capsules, weights, config.epsilon)  # Eq. 17
         if not config.prototype_gradient:
             prototypes = ops.stop_gradient(prototypes)
+        boost = self.boost(training)
         return Step(
-            images, sources, capsules, activations, wins, errors, targets, prototypes, shares
+            images, sources, capsules, activations, wins, errors, targets, prototypes, shares, boost
         )
 
-    def loss_terms(self, step: Step, training: bool) -> dict[str, Tensor]:
-        """Sections III-B3 to III-B6, each with its λ."""
-        config, alpha = self.config, step.shares
-        if config.boost_loss:
-            alpha *= ops.sum(step.wins * self.boost(training), axis=-1)
-        reconstruction = losses.reconstruction_loss(step.errors, alpha)  # Eq. 10
-        activation = losses.activation_loss(step.activations, step.targets)  # Eq. 11
-        q = losses.soft_assignments(step.capsules, step.prototypes, config.epsilon)  # Eq. 15
-        p = losses.sharpened(q if config.target_gradient else ops.stop_gradient(q))  # Eq. 16
-        clustering = losses.clustering_loss(p, q, config.clustering_reduction)  # Eq. 14
-        floor = max(config.prototype_floor, config.epsilon)
-        similarity = losses.similarity_loss(  # Eq. 20
-            step.prototypes, config.similarity_reduction, floor
-        )
-        pixels = step.sources.shape[-1] if config.pixel_reduction == "mean" else 1
-        capsules = config.num_clusters if config.capsule_reduction == "mean" else 1
-        return {
-            "reconstruction_loss": config.lambda_reconstruction * reconstruction / pixels,
-            "activation_loss": config.lambda_activation * activation / capsules,
-            "clustering_loss": config.lambda_clustering * clustering / capsules,
-            "similarity_loss": config.lambda_similarity * similarity,
-        }
-
-    def _members(self, data: Any) -> Tensor:
-        """Ours: returns the known cluster of each source, one-hot [B, k, m], if there is one."""
-        if isinstance(data, dict) and "clusters" in data:
-            return ops.one_hot(data["clusters"], self.config.num_clusters)
-        if self.config.needs_cluster_targets:
-            raise UserError("the guided preset needs all images at once: fit a CVLClusterer")
-        return None
-
-    def guide_term(self, step: Step, members: Tensor) -> dict[str, Tensor]:
-        """Ours: the cross-entropy of Eq. 11, with the known clusters as its targets."""
-        if members is None:
-            return {}
-        targets = losses.target_distribution(members, step.shares)
-        return {"guide_loss": losses.activation_loss(self.logits(step.capsules), targets)}
+    def objective(self, data: Any, training: bool) -> tuple[Terms, Step]:
+        step = self.forward(data, training)
+        return self.with_total(loss_terms(self.config, step), step), step
 
     def rebalance(self, step: Step) -> dict[str, Tensor]:
         """Section III-B7: moves the boost logits. Returns the mean ranks, by name."""
@@ -229,19 +212,14 @@ class CVL(CapsuleModel):
             self.boost_logits.assign(boosting.updated_logits(self.boost_logits, ranks, tolerance))
         return {f"mean_rank_{i}": rank for i, rank in enumerate(ops.unstack(ranks))}
 
-    def train_step(self, data: Any) -> dict[str, Tensor]:
-        members = self._members(data)
-        images, sources, shares = self.sample(data, training=True)
-        with tf.GradientTape() as tape:
-            step = self.forward(images, sources, shares, training=True, members=members)
-            terms = self.guide_term(step, members) | self.loss_terms(step, training=True)
-            terms = self.with_total(terms, step)
-        self.descend(tape, terms["loss"])
-        return self.log(terms | self.rebalance(step), images)
+    @keras_step
+    def train_step(self, data: Any) -> Terms:
+        terms, step = self.descend(data)  # One step of the optimizer on `objective`.
+        return self.log(terms | self.rebalance(step), step.images)
 
-    def test_step(self, data: Any) -> dict[str, Tensor]:
-        step = self.forward(*self.sample(data, training=False), training=False)
-        return self.log(self.with_total(self.loss_terms(step, training=False), step), step.images)
+    def assign(self, pixels: np.ndarray, encode: Callable[[np.ndarray], Iterable]) -> Assignment:
+        """Eq. 23 to 26: the images' clusters. `encode` yields their capsules, some at a time."""
+        return Assignment.of(encode(pixels), self.config.prototype_weights)
 
     def adapt(self, images: Any) -> None:
         """Fits the initial weights to some images. It leaves a model that has trained as it is."""
@@ -249,15 +227,12 @@ class CVL(CapsuleModel):
 
     def fit(self, x: Any = None, *args: Any, **kwargs: Any) -> Any:
         """Calls `adapt` on a sample of `x`, and then trains as Keras does."""
+        if self.config.preset != "paper":
+            raise UserError(
+                f"Keras's fit trains the paper's preset, and not {self.config.preset}: "
+                "fit a CVLClusterer"
+            )
         size = initial_weights.sample_size(self.config)
         if (images := initial_weights.sample_of(x, size)) is not None:
             self.adapt(images)
         return super().fit(x, *args, **kwargs)
-
-    def logits(self, capsules: Tensor) -> Tensor:
-        """Returns the logits [B, m] of the clusters. In Eq. 11 they are the activations."""
-        return length(capsules)
-
-    def stored_clusters(self, pixels: np.ndarray) -> np.ndarray:
-        """Returns the remembered cluster [N] of each image, or −1. The paper's model has none."""
-        return np.full(len(pixels), -1)

@@ -34,10 +34,6 @@ class CVLConfig(guided.GuidedSettings, PaperConfig):
             if self.preset != "guided" and getattr(self, name) is not None:
                 raise ConfigError(name, "needs the preset guided")
 
-    @property
-    def needs_cluster_targets(self) -> bool:
-        return self.preset == "guided"
-
     def defaults(self, image_shape: Sequence[int] | None) -> dict[str, Any]:
         values = super().defaults(image_shape)
         if self.preset == "guided":

@@ -24,13 +24,15 @@ class Assignment:
     soft: np.ndarray  # Eq. 26: each capsule's mean [m, v], weighted by its activation.
 
     @classmethod
-    def of(cls, parts: Iterable[np.ndarray], stored: np.ndarray, weights: str) -> Self:
-        """Reads the capsules some rows at a time. A `stored` cluster [N] that is not −1 is kept."""
+    def of(cls, parts: Iterable[np.ndarray], weights: str, known: np.ndarray | None = None) -> Self:
+        """Reads the capsules some rows at a time. A `known` cluster [N] that is not −1 is kept."""
         rows, sums, totals, start = [], np.zeros(1), np.zeros(1), 0
         for capsules in parts:
-            activations = np.linalg.norm(capsules, axis=-1)
-            given, start = stored[start : start + len(capsules)], start + len(capsules)
-            clusters = np.where(given < 0, activations.argmax(axis=1), given)
+            activations = np.linalg.norm(capsules, axis=-1)  # Eq. 23
+            clusters = activations.argmax(axis=1)  # Eq. 25
+            if known is not None:
+                given, start = known[start : start + len(capsules)], start + len(capsules)
+                clusters = np.where(given < 0, clusters, given)
             rows.append((activations, clusters, capsules[np.arange(len(capsules)), clusters]))
             shares = activations if weights == "activation" else np.ones_like(activations)
             sums = sums + np.einsum("nm,nmv->mv", shares, capsules, dtype=np.float64)

@@ -76,18 +76,14 @@ class CVLTask(ImageTask):
         return self._once_a_step("capsules", self._encode)
 
     def assignment(self) -> Assignment:
-        known = self._stored_clusters, self.config.prototype_weights
-        return self._once_a_step(
-            "assignment", lambda _: Assignment.of([self._test_capsules()], *known)
-        )
+        def assign(pixels: np.ndarray) -> Assignment:
+            return self.model.assign(pixels, lambda _: [self._test_capsules()])
+
+        return self._once_a_step("assignment", assign)
 
     def closest(self) -> np.ndarray:
         """Returns the capsule [N] that reconstructs each test image best: the second rule."""
         return self._once_a_step("closest", lambda x: self._closest(x, self._test_capsules()))
-
-    @functools.cached_property
-    def _stored_clusters(self) -> np.ndarray:
-        return self.model.stored_clusters(self.data.test.pixels)
 
     def rules(self) -> dict[str, np.ndarray]:
         """Returns the test images' clusters under each rule that the history records."""

@@ -64,12 +64,12 @@ def model_path(name: str) -> Path:
 
 def estimator_at(path: Path, model_fn: str | None) -> Any:
     """Opens a `.keras` file of either paper, or of a grouping, as a fitted estimator."""
-    from common.backend import devices
+    from common import backend
     from common.runs import model_file
     from experiments import run
 
     package = model_file.description(path)["model"]
-    devices.tensorflow()
+    backend.current()
     import bcaps
     import cvl
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import joblib
 
-from common import data
+from common import backend, data
 from common.backend import devices
 from common.config import Config, Execution, TrainingConfig
 from common.data import readers
@@ -26,7 +26,7 @@ def imported(name: str | None, flag: str = "model_fn") -> Callable | None:
     """Imports what a flag names as module:function. Never pass it a name from a stored file."""
     if not name:
         return None
-    devices.tensorflow()
+    backend.current()
     if str(Path.cwd()) not in sys.path:  # A console script does not look there.
         sys.path.append(str(Path.cwd()))
     try:
@@ -36,8 +36,8 @@ def imported(name: str | None, flag: str = "model_fn") -> Callable | None:
 
 
 def method_of(config: TrainingConfig) -> Any:
-    """Returns the `Method` that trains this config. It imports TensorFlow."""
-    devices.tensorflow()
+    """Returns the `Method` that trains this config. It imports the back end."""
+    backend.current()
     import bcaps.methods
     import cvl.methods
 

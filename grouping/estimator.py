@@ -18,7 +18,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from common.backend import devices
+from common import backend
 from common.config import IN_MEMORY
 from common.errors import ConfigError, UserError
 from common.runs import model_file
@@ -199,7 +199,7 @@ class GraphClusterer(
 
 def model_of(description: Mapping[str, Any]) -> Any:
     """Returns the model that `get_config` described, without its weights."""
-    devices.tensorflow()
+    backend.current()
     from grouping.models.capsules import GroupingCVL
     from grouping.models.vote import PrototypeVote
 

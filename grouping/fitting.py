@@ -5,7 +5,7 @@ import dataclasses
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from common.backend import devices
+from common import backend
 from grouping import stages
 from grouping.config import GroupingConfig
 from grouping.inputs import sources
@@ -60,7 +60,7 @@ def fit(
         corrected.add(new_rows, source.names, source.keys)
         duplicates = source.duplicates(cache.comparisons)
         duplicates = corrected.with_chosen_copies(duplicates, source.names, source.keys)
-        devices.tensorflow()
+        backend.current()
         digest = network.digest if network else None
         result = stages.group(source, duplicates, config, count, digest, corrected)
         if out:

@@ -5,8 +5,8 @@ import numpy as np
 
 from bcaps import losses as bcaps_losses
 from bcaps.config import BCapsConfig
-from bcaps.fast import BatchNorm
 from bcaps.sampling import Sampler
+from bcaps.statistics import BatchNorm
 from common.layers import (
     CapsuleLengths,
     ConvCaps,

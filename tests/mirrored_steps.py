@@ -9,6 +9,7 @@ from bcaps import BCaps, BCapsConfig
 from common.backend import devices, replicas
 from common.training import steps
 from cvl import CVL, CVLConfig
+from cvl.guided.model import GuidedCVL
 from tests.helpers import TINY_BCAPS, TINY_CVL
 
 
@@ -31,7 +32,7 @@ def trained(name, mirrors):
         elif name == "guided":
             # With longer capsules and a heavier loss, the decoder moves enough to compare.
             settings = {"batch_size": 7, "transform_std": 2, "lambda_reconstruction": 1}
-            model = CVL(CVLConfig(**TINY_CVL, preset=name, **settings), (8, 8, 1))
+            model = GuidedCVL(CVLConfig(**TINY_CVL, preset=name, **settings), (8, 8, 1))
             guide = {"backgrounds": images[:, 1:, 0, 0], "clusters": np.arange(15)[:, None] % 3}
             examples = {"sources": images[:, :1], **guide}
         else:

@@ -7,16 +7,20 @@ import pytest
 
 import bcaps
 import cvl
+import grouping
 from common import layers
 
 PUBLIC = {
-    name: getattr(package, name) for package in (layers, cvl, bcaps) for name in package.__all__
+    f"{package.__name__}.{name}": getattr(package, name)
+    for package in (layers, cvl, bcaps, grouping)
+    for name in package.__all__
 }
+NAMES = sorted({item: name for name, item in PUBLIC.items()}.values())  # Each item once.
 
 
-@pytest.mark.parametrize("name", [*sorted(PUBLIC), "cvl.load"])
+@pytest.mark.parametrize("name", NAMES)
 def test_its_example_runs(name):
-    item = cvl.load if name == "cvl.load" else PUBLIC[name]
+    item = PUBLIC[name]
     names = dict(vars(importlib.import_module(item.__module__)))
     example = doctest.DocTestParser().get_doctest(item.__doc__, names, name, None, None)
     failed, tried = doctest.DocTestRunner().run(example)

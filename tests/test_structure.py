@@ -32,6 +32,11 @@ ARROWS = [
     ("cvl", ("cvl.photos", "cvl.vectors"), ("cvl/vectors", *files_of(CVL_JOINS))),
     ("bcaps", ("bcaps.generation", *BCAPS_JOINS), ("bcaps/generation", *files_of(BCAPS_JOINS))),
     ("common/graph", ("keras", "tensorflow", "common.data", "common.layers", "common.views"), ()),
+    (
+        "",
+        ("tensorflow", "jax"),
+        ("common/backend", "experiments/benchmark/sides.py"),  # That one times TensorFlow.
+    ),
     ("common/config.py", ("common.data", "common.runs"), ()),
     ("experiments/runner", ("experiments.studies",), ()),
     ("experiments/runner", ("cvl", "bcaps"), ("experiments/runner/preload.py",)),
@@ -51,6 +56,7 @@ ARROWS = [
         "",
         ("common.backend.xla.barrier", "common.backend.xla.total"),
         (
+            "common/backend",
             "common/layers/fast",
             "common/layers/routing/mixture.py",
             "common/training/steps.py",

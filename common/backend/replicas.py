@@ -69,6 +69,14 @@ def whole_batch(x: Tensor) -> Tensor:
 
 def scope(devices: list[str] | None) -> contextlib.AbstractContextManager:
     """Models built in it are mirrored on these devices."""
+    if not devices:
+        return contextlib.nullcontext()
     import tensorflow as tf
 
-    return tf.distribute.MirroredStrategy(devices).scope() if devices else contextlib.nullcontext()
+    return tf.distribute.MirroredStrategy(devices).scope()
+
+
+def scope_of(model: keras.Model) -> contextlib.AbstractContextManager:
+    """Variables made in it are mirrored as the model's are."""
+    is_tensorflow = keras.backend.backend() == "tensorflow"
+    return model.distribute_strategy.scope() if is_tensorflow else contextlib.nullcontext()

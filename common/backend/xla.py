@@ -1,4 +1,4 @@
-"""What the models need to know of XLA. A hint is the identity outside a compiled graph.
+"""Hints for XLA. Each is the identity outside a graph that TensorFlow compiles, as under JAX.
 
 XLA's CPU back end fuses a broadcast, a product and a sum into one kernel that can be twenty times
 slower than the three apart, and it recomputes a fused value for each of its readers. A barrier
@@ -13,17 +13,15 @@ from typing import Any, TypeVar, cast
 import joblib
 import keras
 
+from common.backend import internals
+
 Tensor = Any  # A tensor of whichever back end Keras runs on.
 Function = TypeVar("Function", bound=Callable)
 
 
 def is_compiling() -> bool:
     """Tells whether the caller is being traced for XLA by TensorFlow."""
-    if keras.backend.backend() != "tensorflow":
-        return False
-    import tensorflow as tf
-
-    return tf.inside_function() and tf.__internal__.get_enclosing_xla_context() is not None
+    return keras.backend.backend() == "tensorflow" and internals.is_tracing_for_xla()
 
 
 def is_on_cpu() -> bool:
@@ -43,9 +41,8 @@ def barrier(x: Tensor) -> Tensor:
     if not is_compiling():
         return x
     import tensorflow as tf
-    from tensorflow.compiler.tf2xla.python import xla
 
-    stored = tf.custom_gradient(lambda value: (xla.optimization_barrier(value)[0], barrier))
+    stored = tf.custom_gradient(lambda value: (together([value])[0], barrier))
     return stored(tf.convert_to_tensor(x))
 
 
@@ -61,11 +58,7 @@ def computed_once(function: Function) -> Function:
 
 def together(values: list[Tensor]) -> list[Tensor]:
     """Makes XLA store all the `values` before it reads any of them. It has no gradient."""
-    if not is_compiling():
-        return values
-    from tensorflow.compiler.tf2xla.python import xla
-
-    return xla.optimization_barrier(*values)
+    return internals.optimization_barrier(values) if is_compiling() else values
 
 
 def total(x: Tensor, axis: int | tuple[int, ...], keepdims: bool = False) -> Tensor:
@@ -73,15 +66,43 @@ def total(x: Tensor, axis: int | tuple[int, ...], keepdims: bool = False) -> Ten
     return barrier(keras.ops.sum(barrier(x), axis=axis, keepdims=keepdims))
 
 
-def uniform(shape: tuple, key: Tensor, counter: Tensor) -> Tensor:
-    """Returns numbers in [0, 1) from Philox's raw bits, which agree with and without XLA."""
+def transposed_product(w: Tensor, x: Tensor) -> Tensor:
+    """Returns wᵀ·x. A file for LiteRT would store a transposed or reshaped w as another weight."""
+    if keras.backend.backend() != "tensorflow":
+        return keras.ops.matmul(keras.ops.swapaxes(w, -1, -2), x)
     import tensorflow as tf
 
-    bits = tf.raw_ops.StatelessRandomUniformFullIntV2(
-        shape=shape,
-        key=tf.cast(tf.stack([key]), tf.uint64),
-        counter=tf.cast(tf.stack([0, tf.cast(counter, tf.int64)]), tf.uint64),
-        alg=tf.random.Algorithm.PHILOX.value,
-        dtype=tf.int32,
-    )
-    return barrier(tf.cast(tf.bitwise.bitwise_and(bits, 2**23 - 1), tf.float32) * 2.0**-23)
+    return tf.matmul(w, x, transpose_a=True)
+
+
+def in_slices(route: Callable[[Tensor], Tensor], children: Tensor, size: int) -> Tensor:
+    """Applies `route` to `size` rows at a time, and again for the gradient. It needs XLA."""
+    import tensorflow as tf
+
+    @tf.custom_gradient
+    def routed(slices: Tensor) -> tuple[Tensor, Callable]:
+        def gradient(upstream: Tensor, variables: Any = ()) -> Any:
+            def step(index: Tensor, d_slices: Any, sums: list[Tensor]) -> tuple:
+                with tf.GradientTape() as tape:
+                    tape.watch(given := barrier(slices[index]))
+                    parents = route(given)
+                d_given, d_weights = tape.gradient(
+                    parents, (given, list(variables)), upstream[index], unconnected_gradients="zero"
+                )
+                sums = list(map(tf.add, sums, d_weights))
+                return index + 1, d_slices.write(index, barrier(d_given)), sums
+
+            count = tf.shape(slices)[0]
+            stored = tf.TensorArray(slices.dtype, count, element_shape=slices.shape[1:])
+            start = 0, stored, [tf.zeros(each.shape, each.dtype) for each in variables]
+            _, d_slices, sums = tf.while_loop(
+                lambda *_: True, step, start, maximum_iterations=count
+            )
+            return (d_slices.stack(), sums) if variables else d_slices.stack()
+
+        return tf.map_fn(route, slices, fn_output_signature=tf.float32), gradient
+
+    batch = tf.shape(children)[0]
+    padded = tf.pad(children, [(0, -batch % size), (0, 0), (0, 0)])
+    parents = routed(tf.reshape(padded, (-1, size, *children.shape[1:])))
+    return tf.reshape(parents, (-1, *parents.shape[2:]))[:batch]

@@ -1,11 +1,12 @@
 """Capsule layers for Keras 3. Importing this package registers them for `load_model`.
 
-Read `routing/dynamic.py` first. `fast/` computes the same, tuned, and nothing outside imports it.
+Read `digit_caps.py` and `routing/dynamic.py` first. `fast/` has their tuned forms.
 """
 
-from common.layers.capsules import CapsuleLengths, DigitCaps, PrimaryCaps
-from common.layers.convolutional import ConvCaps
+from common.layers.conv_caps import ConvCaps
+from common.layers.digit_caps import CapsuleLengths, DigitCaps
 from common.layers.fast.convolution import Convolution
+from common.layers.primary_caps import PrimaryCaps
 from common.layers.routing import AttentionRouting, EMRouting, VariationalRouting, dynamic_routing
 from common.layers.supervised import Length, Mask, margin_loss
 from common.layers.vectors import length, squash

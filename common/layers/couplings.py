@@ -1,19 +1,20 @@
 """Reads the couplings of every routed layer in a model, however deeply it is nested."""
 
-import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import keras
 
+from common.backend import internals
 from common.backend.xla import Tensor
-from common.layers.capsules import DigitCaps
+from common.layers.connections import WATCHED
+from common.layers.digit_caps import DigitCaps
 from common.layers.routing import dynamic_routing, takes
 
 
 def routed_layers(parent: keras.Layer, prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Yields each routed layer with its path, such as `block_1/conv_caps`."""
-    for layer in parent._flatten_layers(include_self=False, recursive=False):
+    for layer in internals.sublayers(parent):
         if isinstance(layer, DigitCaps):
             yield prefix + layer.name, layer
         else:
@@ -29,18 +30,14 @@ def of_all_layers(model: keras.Layer, inputs: Tensor) -> dict[str, Tensor]:
     }
     if not layers:
         return {}
-    given: dict[str, Tensor] = {}
-
-    def watched(path: str, call: Callable, inputs: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        given[path] = inputs
-        return call(inputs, *args, **kwargs)
-
-    # Keras has no hook on a layer's inputs, so each layer's `call` is watched during one pass.
+    given: dict[int, Tensor] = {}
+    token = WATCHED.set(given)
     try:
-        for path, layer in layers.items():
-            vars(layer)["call"] = functools.partial(watched, path, layer.call)
         model(inputs, training=False)
     finally:
-        for layer in layers.values():
-            vars(layer).pop("call", None)
-    return {path: layers[path].couplings(children) for path, children in given.items()}
+        WATCHED.reset(token)
+    return {
+        path: DigitCaps.call(layer, given[id(layer)], return_couplings=True)[1]
+        for path, layer in layers.items()
+        if id(layer) in given
+    }

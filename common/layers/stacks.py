@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 from keras import initializers, layers, ops
 
 from common.backend.xla import Tensor
-from common.layers.capsules import CapsuleLengths, PrimaryCaps
-from common.layers.convolutional import ConvCaps
+from common.layers.conv_caps import ConvCaps
+from common.layers.digit_caps import CapsuleLengths
 from common.layers.fast.convolution import Convolution
+from common.layers.primary_caps import PrimaryCaps
 from common.layers.supervised import Length
 
 LEAST_LATENTS = 4  # At each position of a latent grid.

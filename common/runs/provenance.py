@@ -39,7 +39,7 @@ def source() -> dict[str, Any]:
 
 def versions() -> dict[str, str]:
     installed = {"python": platform.python_version()}
-    for name in (DISTRIBUTION, "tensorflow", "keras", "numpy", "scikit-learn"):
+    for name in (DISTRIBUTION, "tensorflow", "jax", "keras", "numpy", "scikit-learn"):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             installed[name] = importlib.metadata.version(name)
     return installed

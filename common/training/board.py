@@ -5,16 +5,21 @@ import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import tensorflow as tf
+from google.protobuf import text_format
 from scipy import stats
 from tensorboard.plugins import projector
-from tensorboard.plugins.hparams import api as hparams
+from tensorboard.plugins.histogram.summary_v2 import histogram_pb
+from tensorboard.plugins.hparams.summary_v2 import hparams_pb
+from tensorboard.plugins.scalar.summary_v2 import scalar_pb
 
+from common import backend
 from common.data.images import to_bytes, to_unit
 from common.data.pixels import sheets
 from common.layers import couplings
+from common.training import events
 from common.training.task import SHOWN, ImageTask, Snapshot
 
 SLOW_EVERY = 10  # Epochs between weights' histograms and pictures. The last epoch has them too.
@@ -29,27 +34,28 @@ def _tag(column: str) -> str:
     return re.sub(r"^(test|boost_logit|mean_rank)_", r"\1/", column)
 
 
-def _histogram(name: str, values: np.ndarray) -> None:
+def _histogram(name: str, values: np.ndarray) -> Any:
     values = values.ravel()
     if len(values) > HISTOGRAM_VALUES:
         values = np.random.default_rng(0).choice(values, HISTOGRAM_VALUES)
-    tf.summary.histogram(name, values)
+    return histogram_pb(name, values)
 
 
 class Board:
     def __init__(self, folder: Path, task: ImageTask) -> None:
         self._folder = folder
         self._task = task
-        self._couplings = tf.function(
-            functools.partial(couplings.of_all_layers, task.model.encoder), autograph=False
+        self._couplings = backend.current().compiled(
+            functools.partial(couplings.of_all_layers, task.model.encoder)
         )
-        self._writer = tf.summary.create_file_writer(str(folder), max_queue=1000)
+        self._events = events.EventFile(folder)
 
     def _gradient_norms(self) -> Iterator[tuple[str, float]]:
         """Yields each network's gradient norm, as Adam's average over about 1,000 steps."""
         model, adam = self._task.model, self._task.model.optimizer
         seen = 1 - adam.beta_2 ** int(adam.iterations.numpy())
-        squares = dict(zip(map(id, model.trainable_weights), adam._velocities, strict=True))
+        velocities = [each for each in adam.variables if each.name.endswith("_velocity")]
+        squares = dict(zip(map(id, model.trainable_weights), velocities, strict=True))
         for name in ("encoder", "decoder"):
             weights = getattr(model, name).trainable_weights
             yield name, math.sqrt(sum(squares[id(w)].numpy().sum() for w in weights) / seen)
@@ -60,26 +66,22 @@ class Board:
         seen = task.snapshot(slow)
         scalars = {_tag(column): value for column, value in row.items() if column != "epoch"}
         scalars |= {f"gradient_norm/{name}": norm for name, norm in self._gradient_norms()}
-        with self._writer.as_default(step=epoch):
-            for name, tensor in self._couplings(to_unit(task.data.test.pixels[:SHOWN])).items():
-                shares = np.array(tensor, np.float32)
-                _histogram(f"couplings/{name}", shares)
-                scalars[f"coupling_entropy/{name}"] = stats.entropy(shares, axis=-2).mean()
-            for name, value in (scalars | seen.scalars).items():
-                tf.summary.scalar(name, value)
-            for name, values in seen.histograms.items():
-                _histogram(name, values)
-            if slow:
-                self._log_weights()
-                for name, images in seen.pictures.items():
-                    tf.summary.image(name, sheets.tile(images)[None])
-        self._writer.flush()
+        histograms = dict(seen.histograms)
+        for name, tensor in self._couplings(to_unit(task.data.test.pixels[:SHOWN])).items():
+            histograms[f"couplings/{name}"] = shares = np.array(tensor, np.float32)
+            scalars[f"coupling_entropy/{name}"] = stats.entropy(shares, axis=-2).mean()
+        summaries = [scalar_pb(name, value) for name, value in (scalars | seen.scalars).items()]
+        if slow:
+            histograms.update(self._weights())
+            summaries += [events.image(name, sheets.tile(x)) for name, x in seen.pictures.items()]
+        summaries += [_histogram(name, values) for name, values in histograms.items()]
+        self._events.add(summaries, epoch)
 
-    def _log_weights(self) -> None:
+    def _weights(self) -> Iterator[tuple[str, np.ndarray]]:
         for name in ("encoder", "decoder"):
             for layer in getattr(self._task.model, name).layers:
                 for weight in layer.trainable_weights:
-                    _histogram(f"{name}/{layer.name}/{weight.name}", weight.numpy())
+                    yield f"{name}/{layer.name}/{weight.name}", weight.numpy()
 
     def close(self, last_row: dict[str, float]) -> None:
         """Adds the projector and the hparams."""
@@ -89,9 +91,8 @@ class Board:
             name: value if isinstance(value, bool | int | float | str) else str(value)
             for name, value in (config.options | config.to_dict()).items()
         }
-        with self._writer.as_default(step=int(last_row["epoch"])):
-            hparams.hparams(settings, trial_id=str(self._folder.parent))
-        self._writer.close()
+        summary = hparams_pb(settings, trial_id=str(self._folder.parent))
+        self._events.add([summary], int(last_row["epoch"]))
 
     def _write_projector(self, seen: Snapshot) -> None:
         data = self._task.data
@@ -114,4 +115,4 @@ class Board:
         )
         embedding.sprite.image_path = "sprite.png"
         embedding.sprite.single_image_dim.extend([thumbnails.shape[2], thumbnails.shape[1]])
-        projector.visualize_embeddings(str(self._folder), config)
+        (self._folder / "projector_config.pbtxt").write_text(text_format.MessageToString(config))

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-import tensorflow as tf
-
+from common import backend
+from common.backend import internals
 from common.config import TrainingConfig
 from common.layers import DigitCaps
 from common.method import Method
@@ -16,7 +16,7 @@ def _values(layer: Any) -> Iterator[int]:
     if isinstance(layer, DigitCaps):
         grid = layer.compute_output_shape(layer.get_build_config()["input_shape"])[1:-2]
         yield math.prod(layer.kernel.shape[:3]) * math.prod(size or 1 for size in grid)
-    if inner := layer._flatten_layers(include_self=False, recursive=False):
+    if inner := internals.sublayers(layer):
         yield from (count for each in inner for count in _values(each))
     elif (shape := (layer.get_build_config() or {}).get("input_shape")) and not shape[0]:
         yield math.prod(size or 1 for size in shape[1:])
@@ -24,8 +24,7 @@ def _values(layer: Any) -> Iterator[int]:
 
 def of(method: Method, config: TrainingConfig, shape: tuple) -> tuple[int, int]:
     """Counts the trainable parameters, and the values that a batch computes, for this shape."""
-    with tf.Graph().as_default():  # A graph's variables hold no memory.
-        model = method.build(config, shape)
+    model = backend.current().without_memory(lambda: method.build(config, shape))
     parameters = sum(math.prod(weight.shape) for weight in model.trainable_weights)
     decoded = getattr(config, "num_clusters", 1) * (sum(_values(model.decoder)) + math.prod(shape))
     return parameters, config.batch_size * (sum(_values(model.encoder)) + decoded)

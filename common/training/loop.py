@@ -9,9 +9,9 @@ import time
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from common import files
+from common.backend import replicas
 from common.errors import UserError
 from common.runs import record
 from common.runs.checkpoint import Checkpoint
@@ -89,7 +89,7 @@ def fit(
     holds `provenance`, a row of history.csv, and summaries for TensorBoard.
     """
     epochs, folder = task.config.epochs, task.folder if isinstance(task, ImageTask) else None
-    with task.model.distribute_strategy.scope():
+    with replicas.scope_of(task.model):
         task.model.optimizer.build(task.model.trainable_weights)
     variables, history = _variables(task.model), list(resume.history) if resume else []
     if resume:
@@ -98,7 +98,10 @@ def fit(
             variables[name].assign(value)
     if folder:
         record.write_history(folder.path, history)  # A kill can leave it an epoch behind.
-    board = Board(folder.tensorboard, task) if folder and isinstance(task, ImageTask) else None
+    board = None
+    if folder and isinstance(task, ImageTask):
+        with files.writing(folder.tensorboard):
+            board = Board(folder.tensorboard, task)
 
     # Another thread writes the checkpoint while the next epoch trains.
     with concurrent.futures.ThreadPoolExecutor(1) as disk:
@@ -113,7 +116,7 @@ def fit(
                 {**row, **scores, "seconds": round(time.perf_counter() - start, 3)},
             ]
             if folder and board:
-                with files.writing(folder.tensorboard, tf.errors.OpError):
+                with files.writing(folder.tensorboard):
                     board.log_epoch(history[-1])
                 stored.result()
                 stored = disk.submit(_store, Checkpoint(values, history, provenance or {}), folder)
@@ -121,6 +124,6 @@ def fit(
         stored.result()
     task.finish()
     if folder and board:
-        with files.writing(folder.tensorboard, tf.errors.OpError):
+        with files.writing(folder.tensorboard):
             board.close(history[-1])
     return history

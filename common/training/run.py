@@ -5,7 +5,7 @@ import logging
 import math
 from typing import Any
 
-from common import data
+from common import backend, data
 from common.backend import devices, replicas
 from common.config import TrainingConfig
 from common.data.images import Dataset, Images
@@ -65,7 +65,11 @@ def train(
 ) -> Record:
     """Fits or resumes the run, mirrored on any devices in `mirrors`, and then scores it."""
     config = folder.check(config).resolved(dataset.train.shape)
-    if xla is None:
+    if xla is False:
+        backend.require_tensorflow("a run without XLA")
+    elif backend.current().ALWAYS_COMPILES:
+        xla = True
+    elif xla is None:
         gains = gains_from_xla(config, dataset.train)
         xla = not mirrors and folder.provenance().get("xla", gains)
 
@@ -75,6 +79,7 @@ def train(
             origin = origin | provenance.of_scoring_alone(resume.provenance)
         sizes = len(dataset.train), len(dataset.test)
         how = f"{origin['device']}, {threads} threads, XLA {'on' if xla else 'off'}"
+        how += f", {backend.TITLES[backend.name()]}"
         log.info("Training %s on %d images, scoring on %d. Device: %s", config.model, *sizes, how)
         with replicas.scope(mirrors):
             task = task_of(method, config, dataset, bool(xla), folder)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.colors import to_hex
+from scipy.special import expit
 
 from common.data.images import Dataset, to_bytes, to_unit
 from common.data.pixels import sheets
@@ -31,6 +32,22 @@ class Space(NamedTuple):
     plane: tuple[np.ndarray, np.ndarray] | None = None  # A linear map's origin and axes [2, size].
     samples: tuple[np.ndarray, np.ndarray] | None = None  # Sampled vectors, and their images.
     density: dict[str, list] | None = None  # A Gaussian mixture, from which the page samples more.
+
+
+def runnable(layers: Sequence, decode: Callable, vectors: np.ndarray) -> Sequence | None:
+    """Returns the layers' weights, if the page would draw from them what `decode` draws.
+
+    The page knows only a ReLU layer and then a sigmoid layer, and a decoder may have been edited.
+    """
+    if [[weight.ndim for weight in layer] for layer in layers] != [[2, 1], [2, 1]]:
+        return None
+    (first, first_bias), (second, second_bias) = layers
+    some = vectors[:: math.ceil(len(vectors) / 16)]
+    expected = np.reshape(decode(some), (len(some), -1))
+    if first.shape + second.shape != (some.shape[1], len(second), len(second), expected.shape[1]):
+        return None
+    drawn = expit(np.maximum(some @ first + first_bias, 0) @ second + second_bias)
+    return layers if np.allclose(drawn, expected, atol=0.01) else None
 
 
 def _packed(kernel: np.ndarray, bias: np.ndarray) -> dict[str, Any]:

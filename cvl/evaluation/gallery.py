@@ -1,7 +1,7 @@
 """A CVL run's gallery and its table of clusters, over the test and the training images."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +15,16 @@ from common.runs import spreadsheets
 from common.runs.record import Record
 from common.views import pages
 from common.views.album import Album
-from cvl.model import CVL
+from cvl.prototypes import Assignment
 
 MOST_SHOWN = 20_000  # Each adds its pixels to the page.
 MOST_VALUES = 50_000_000
 THUMBNAIL = 256
+
+
+def most_shown(data: Dataset) -> int:
+    """Returns the most images that the page shows."""
+    return min(MOST_SHOWN, MOST_VALUES // data.train.pixels[0].size)
 
 
 def _thumbnails(run: Record, names: list[str]) -> dict[int, bytes]:
@@ -34,22 +39,16 @@ def _thumbnails(run: Record, names: list[str]) -> dict[int, bytes]:
 
 
 def of_run(
-    run: Record, model: CVL, data: Dataset, encoded: Mapping[str, Iterable[np.ndarray]]
+    run: Record, data: Dataset, assignments: Mapping[str, Assignment], capsules: np.ndarray
 ) -> tuple[Callable[[], str], dict[str, bytes]]:
     """Returns the function that renders the gallery, and the files that go beside it.
 
-    `encoded` yields the capsules [n, m, v] of each split that is shown, some images at a time.
+    `assignments` holds each split that is shown, and `capsules` those of its `most_shown` images.
     """
-    splits: dict[str, Images] = {split: getattr(data, split) for split in encoded}
-    most = min(MOST_SHOWN, MOST_VALUES // data.train.pixels[0].size)
-    rows, vectors = [], list[np.ndarray]()
+    splits: dict[str, Images] = {split: getattr(data, split) for split in assignments}
+    most, rows = most_shown(data), []
     for split, images in splits.items():
-        lengths = []
-        for capsules in encoded[split]:
-            lengths.append(np.linalg.norm(capsules, axis=-1))
-            vectors += list(capsules.reshape(len(capsules), -1)[: most - len(vectors)])
-        activations, stored = np.concatenate(lengths), model.stored_clusters(images.pixels)
-        clusters = np.where(stored < 0, activations.argmax(axis=1), stored)
+        activations, clusters = assignments[split].activations, assignments[split].clusters
         for row, (name, cluster) in enumerate(zip(images.names(), clusters, strict=True)):
             label = "" if images.labels is None else data.class_names[images.labels[row]]
             cells = {"source": str(name), "split": split, "cluster": cluster}
@@ -75,10 +74,10 @@ def of_run(
     album = Album(
         shown["source"],
         np.array(shown["cluster"]),
-        model.config.num_clusters,
+        run.config["num_clusters"],
         activation,
         activation,
-        neighbours.surroundings(np.array(vectors), duplicates.originals),
+        neighbours.surroundings(capsules.reshape(len(capsules), -1), duplicates.originals),
         duplicates,
         shown["label"],
         pictures,

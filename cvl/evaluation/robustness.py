@@ -21,7 +21,7 @@ def curves(model: CVL, test: Images, strengths: Sequence[float]) -> list[dict]:
     """
 
     def logits(images: Tensor) -> Tensor:
-        return model.logits(model(images))
+        return model.activations(model(images))  # They are the logits of Eq. 11.
 
     def rivals_lead(images: Tensor, clusters: Tensor) -> Tensor:
         values = logits(images)

@@ -1,7 +1,6 @@
 """The guided preset for the trainer: its partition, its schedule and its scores."""
 
 import logging
-import math
 from typing import Any
 
 import numpy as np
@@ -13,21 +12,17 @@ from common.runs import migrate
 from common.runs.checkpoint import Checkpoint
 from common.runs.folder import RunFolder
 from common.runs.record import History
-from cvl.config import PaperConfig
 from cvl.evaluation import scores
 from cvl.guided import partition, warps
 from cvl.guided.model import GuidedCVL
 from cvl.presets import CVLConfig
+from cvl.prototypes import Assignment
+from cvl.schedule import cosine_rate
 from cvl.training import CVLTask
 
 log = logging.getLogger(__name__)
 
 PARTITION = "partition.npz"
-
-
-def cosine_rate(config: PaperConfig, epochs_done: int) -> float:
-    """Returns a rate that falls along half a cosine from the config's rate to zero."""
-    return config.learning_rate * (1 + math.cos(math.pi * epochs_done / config.epochs)) / 2
 
 
 class GuidedTask(CVLTask):
@@ -83,7 +78,7 @@ class GuidedTask(CVLTask):
         """Adds scores on the training images, which are all that the partition covers."""
         metrics, arrays = super().evaluate()
         parts = self._encode.parts(self.data.train.pixels)
-        assigned = np.concatenate([np.linalg.norm(x, axis=-1).argmax(axis=1) for x in parts])
+        assigned = Assignment.of(parts, self.config.prototype_weights).clusters  # Without memory.
         metrics["partition_agreement"] = float(np.mean(assigned == self.clusters))
         if (labels := self.data.train.labels) is not None:
             metrics["train_accuracy_partition"] = scores.accuracy(labels, self.clusters)

@@ -15,10 +15,9 @@ from keras import initializers, layers
 from scipy.special import softmax
 from sklearn.metrics import silhouette_score
 
-from common.backend.xla import Tensor
 from common.data.tables.roles import Table
 from common.graph import neighbours, sample
-from common.layers import DigitCaps, length, squash
+from common.layers import DigitCaps, squash
 from common.runs.record import History
 from common.training import loop
 from common.training.steps import Batched
@@ -83,9 +82,6 @@ class VectorCVL(CVL):
 
     def adapt(self, images: Any) -> None:
         """Leaves the random weights as they are, because they suit centred points of one scale."""
-
-    def logits(self, capsules: Tensor) -> Tensor:
-        return SHARPNESS * length(capsules)
 
     @functools.cached_property
     def _encode(self) -> Batched:

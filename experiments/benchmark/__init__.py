@@ -57,7 +57,7 @@ def _benchmark(values: Any) -> None:
     for group, flag in {"photos": "photos", "decoding": "large_photos"}.items():
         if group in options.only and not getattr(options, flag):
             raise ConfigError(flag, f"must name a folder for the group {group}")
-    from common import data, files
+    from common import backend, data, files
     from common.backend import devices
     from common.config import Config
     from common.runs import provenance
@@ -67,7 +67,8 @@ def _benchmark(values: Any) -> None:
     devices.configure(threads)
     if set(options.only) - {"layers", "routings", "vectors", "estimators", *ON_REQUEST}:
         data.load(Config(dataset=options.dataset), options.data_dir)  # Bad data stops it here.
-    devices.tensorflow().get_logger().setLevel(logging.ERROR)
+    backend.require_tensorflow("the benchmark")
+    logging.getLogger("tensorflow").setLevel(logging.ERROR)
     from experiments import run
     from experiments.benchmark import comparisons, output
 

@@ -15,7 +15,7 @@ from common import data
 from common.config import Config
 from common.data.images import Dataset
 from common.layers import DigitCaps
-from common.training.steps import Stepper
+from common.training import steps
 from cvl import CVLConfig
 from cvl.model import CVL
 from cvl.training import CVLTask
@@ -60,7 +60,7 @@ def _images(dataset: str, data_dir: str | None) -> Dataset:
 
 def _steps(model: Any, examples: Any, xla: bool) -> Callable:
     model.optimizer.build(model.trainable_weights)
-    stepper = Stepper(model, model.train_step, xla)
+    stepper = steps.stepper(model, model.train_step, xla)
 
     def train() -> None:
         for chunk in examples:

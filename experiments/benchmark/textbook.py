@@ -1,6 +1,7 @@
 """The plain way to write the same mathematics, for the benchmark to time against."""
 
 import functools
+import inspect
 
 import keras
 from keras import layers
@@ -10,6 +11,10 @@ from cvl import CVL
 from cvl.config import PaperConfig
 
 capsules = functools.partial(DigitCaps, routing=dynamic_routing)
+
+
+class _DecodingAll(CVL):
+    reconstruct = inspect.unwrap(CVL.reconstruct)  # The equation, without its tuned form.
 
 
 def cvl(config: PaperConfig, image_shape: tuple[int, ...]) -> CVL:
@@ -23,6 +28,6 @@ def cvl(config: PaperConfig, image_shape: tuple[int, ...]) -> CVL:
         layers.Activation(squash),
         capsules(config.num_clusters, config.capsule_dim, config.routings, config.routing_bias),
     ]
-    model = CVL(config, image_shape, keras.Sequential(stack), ours.decoder)
+    model = _DecodingAll(config, image_shape, keras.Sequential(stack), ours.decoder)
     model.set_weights(ours.get_weights())
     return model

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import psutil
 
-from common.backend import devices
 from experiments.runner import processes
 
 POLL_SECONDS = 0.002
@@ -64,7 +63,9 @@ _built: list[Callable] = []  # In the process whose memory is watched, it holds 
 
 def _at_rest() -> tuple[int, float]:
     """Returns this process's id, and its megabytes once it has handed back what it has freed."""
-    devices.tensorflow().zeros(1)
+    import keras
+
+    keras.ops.zeros(1)  # This starts the back end.
     gc.collect()
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

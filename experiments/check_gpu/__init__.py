@@ -1,13 +1,12 @@
 """Checks that the layers and both models compute on a GPU what they compute on the CPU.
 
 python -m experiments.check_gpu
-
-Under KERAS_BACKEND=jax it checks the layers alone, because the models need TensorFlow.
 """
 
 import dataclasses
 from typing import Any
 
+from common import backend
 from common.config import POSITIVE, Rule, Settings, option
 from common.errors import UserError
 from experiments import console, flags
@@ -24,6 +23,7 @@ class Options(Settings):
 
 def _check(values: Any) -> None:
     options = flags.read(values, Options)
+    backend.current()
     from experiments.check_gpu import cases, comparison
 
     comparison.prepare(options.device)

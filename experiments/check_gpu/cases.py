@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import keras
 
+import bcaps
+import cvl
 from common import layers
 from common.config import ROUTINGS
 
@@ -38,10 +40,6 @@ def all_cases() -> dict[str, Case]:
     for name in ROUTINGS:
         cases[f"DigitCaps-{name}"] = _layer((1152, 8), layers.DigitCaps, 10, 16, routing=name)
         cases[f"ConvCaps-{name}"] = _layer((7, 7, 8, 8), layers.ConvCaps, 8, 8, routing=name)
-    if keras.backend.backend() == "tensorflow":
-        import bcaps
-        import cvl
-
-        for name, model in {"CVL": cvl.CVL, "B-Caps": bcaps.BCaps}.items():
-            cases[name] = Case(functools.partial(model, image_shape=IMAGE), IMAGE, True)
+    for name, model in {"CVL": cvl.CVL, "B-Caps": bcaps.BCaps}.items():
+        cases[name] = Case(functools.partial(model, image_shape=IMAGE), IMAGE, True)
     return cases

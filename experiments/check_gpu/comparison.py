@@ -6,7 +6,7 @@ from typing import NamedTuple
 import keras
 import numpy as np
 
-from common.backend import devices
+from common import backend
 from common.errors import UserError
 from experiments.check_gpu.cases import Case
 
@@ -45,15 +45,11 @@ class Result(NamedTuple):
 
 def prepare(device: str) -> None:
     """Refuses a device that is not there."""
-    if keras.backend.backend() == "tensorflow":
-        if device.startswith("cpu") and not devices.gpu_count():
-            devices.mirrored(2)
-        names = [each.name for each in devices.tensorflow().config.list_logical_devices()]
-        present = [name.lower().removeprefix("/device:") for name in names]
-    else:
-        present = keras.distribution.list_devices()
-    if device not in present:
-        reason = devices.why_no_gpu() if keras.backend.backend() == "tensorflow" else ""
+    library = backend.current()
+    if device.startswith("cpu"):
+        library.split_cpu(2)
+    if device not in (present := library.device_names()):
+        reason = library.why_no_gpu()
         raise UserError(f"there is no {device}, only {', '.join(present)}. {reason}".strip())
 
 

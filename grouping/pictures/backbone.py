@@ -9,11 +9,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from numpy._core._multiarray_umath import __cpu_features__
 from PIL import Image
 
-from common import files
-from common.backend import devices
+from common import backend, files
+from common.backend import devices, internals
 from common.errors import ConfigError
 from grouping.config import DEFAULT_BACKBONE as DEFAULT
 from grouping.config import LOCAL_BACKBONE
@@ -48,7 +47,7 @@ def _downloaded() -> Path:
 
 def has_bfloat16() -> bool:
     """Tells whether this processor has instructions that multiply in bfloat16."""
-    return __cpu_features__.get("AVX512BF16", False)
+    return internals.processor_features().get("AVX512BF16", False)
 
 
 def batch_size() -> int:
@@ -89,8 +88,9 @@ class Backbone:
 
     @functools.cached_property
     def _forward(self) -> Callable:
-        tf = devices.tensorflow()
+        library = backend.current()
         import safetensors.numpy
+        from keras import ops
 
         from grouping.pictures import dinov2
 
@@ -111,7 +111,7 @@ class Backbone:
             raise ConfigError("backbone", f"cannot be read from {self.folder}: {error}") from error
         devices.warn_of_an_unused_gpu()
         log.info("Embedding pictures at %d pixels. Device: %s", self.size, devices.name())
-        return tf.function(lambda x: model(tf.cast(x, "float32") / 255), jit_compile=True)
+        return library.compiled(lambda x: model(ops.cast(x, "float32") / 255), xla=True)
 
     def __call__(self, crops: np.ndarray) -> np.ndarray:
         """Maps crops [N, size, size, 3] to vectors [N, F] of length 1."""

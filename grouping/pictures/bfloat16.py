@@ -6,10 +6,9 @@ Only the factors are rounded, and the sums stay in float32. A picture's vector t
 
 import keras
 import numpy as np
-import tensorflow as tf
-from tensorflow.compiler.tf2xla.python import xla as operations
-from tensorflow.compiler.xla import xla_data_pb2
+from keras import ops
 
+from common import backend
 from common.backend.xla import Tensor
 
 
@@ -23,12 +22,9 @@ class Dense(keras.Layer):
         self.set_weights([kernel, bias])
 
     def call(self, x: Tensor) -> Tensor:
-        axes = xla_data_pb2.DotDimensionNumbers(
-            lhs_contracting_dimensions=[1], rhs_contracting_dimensions=[0]
-        )
-        rows = tf.cast(tf.reshape(x, (-1, x.shape[-1])), tf.bfloat16)
-        sums = operations.dot_general(rows, self.kernel.value, axes, None, tf.float32)
-        return tf.reshape(sums + self.bias, (-1, *self.compute_output_shape(x.shape)[1:]))
+        rows = ops.cast(ops.reshape(x, (-1, x.shape[-1])), "bfloat16")
+        sums = backend.current().bfloat16_product(rows, self.kernel.value)
+        return ops.reshape(sums + self.bias, (-1, *self.compute_output_shape(x.shape)[1:]))
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:
         return *input_shape[:-1], self.bias.shape[0]

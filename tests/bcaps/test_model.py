@@ -1,4 +1,5 @@
 import dataclasses
+import inspect
 import math
 
 import keras
@@ -6,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bcaps import BCaps, BCapsConfig, fast, statistics
+from bcaps import BCaps, BCapsConfig, statistics
 from bcaps.sampling import standard_normal
 from experiments.studies.bcaps import protocol as bcaps_study
 from experiments.studies.bcaps.report import printed_count
@@ -104,7 +105,11 @@ def test_draws_are_normal_fresh_at_each_step_and_finite_at_both_ends():
     assert np.isfinite(standard_normal(np.float32([0, 1 - 2**-23]))).all()
 
 
-@pytest.mark.parametrize("kind", [statistics.BatchNorm, fast.BatchNorm], ids=["plain", "fast"])
+class PlainBatchNorm(statistics.BatchNorm):
+    call = inspect.unwrap(statistics.BatchNorm.call)
+
+
+@pytest.mark.parametrize("kind", [PlainBatchNorm, statistics.BatchNorm], ids=["plain", "fast"])
 def test_without_debiasing_batch_norm_is_that_of_keras(random, kind):
     ours, theirs = kind(1, 0.9, debias=False), keras.layers.BatchNormalization(1, 0.9)
     debiased = kind(1, 0.9, debias=True)

@@ -14,7 +14,7 @@ from tests.helpers import TINY_CVL, close, dataset, task
 
 
 def assigned(capsules):
-    return Assignment.of(np.array_split(capsules, 4), np.full(len(capsules), -1), "activation")
+    return Assignment.of(np.array_split(capsules, 4), "activation")
 
 
 def test_prototypes_follow_eq_23_to_26(random):

@@ -9,6 +9,7 @@ from bcaps import BCaps, BCapsConfig
 from common import mixers
 from common.errors import ConfigError
 from cvl import CVL, CVLConfig
+from cvl.model import loss_terms
 from tests.helpers import TINY_BCAPS, TINY_CVL, close
 
 
@@ -31,11 +32,11 @@ def test_the_losses_follow_the_shares_of_an_own_mixer(random):
     model, images = CVL(CVLConfig(**TINY_CVL), (8, 8, 1)), random.random((4, 8, 8, 1), "f")
     shares = np.float32([[1, 0], [0, 1], [0.5, 0.5], [0.1, 0.9]])
     model.mixer = lambda sources, uniform: (sources[:, 1], tf.constant(shares))
-    step = model.forward(*model.sample(images, training=False), training=False)
+    step = model.forward(images, training=False)
     close(np.reshape(step.images, (4, -1)), step.sources[:, 1])
     close(step.targets, np.einsum("bk,bkm->bm", shares, step.wins))
     expected = np.mean(np.sum(shares * step.errors, axis=1)) / 64
-    close(model.loss_terms(step, training=False)["reconstruction_loss"], expected)
+    close(loss_terms(model.config, step)["reconstruction_loss"], expected)
 
 
 @pytest.mark.parametrize(

@@ -97,9 +97,10 @@ def test_the_schedule_is_that_of_keras(random):
 def test_keras_fit_takes_plain_images_and_a_last_batch_of_one(random):
     model = CVL(CVLConfig(**TINY_CVL), (8, 8, 1))
     model.compile(keras.optimizers.Adam(0.02))
-    images = random.random((9, 8, 8, 1), np.float32) ** 4
-    losses = model.fit(images, batch_size=4, epochs=8, verbose=0).history["loss"]
-    assert losses[-1] < 0.95 * losses[0]
+    images = np.float32(random.random((3, 8, 8, 1)) < 0.3)[np.arange(9) % 3]  # Three kinds.
+    history = model.fit(images, batch_size=4, epochs=40, verbose=0).history
+    assert history["loss"][-1] < 0.8 * history["loss"][0]
+    assert history["reconstruction_loss"][-1] < 0.5 * images.var(axis=0).mean()  # The mean image's.
 
 
 def test_the_seed_is_no_constant_of_the_step_so_that_runs_share_its_compilation():

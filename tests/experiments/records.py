@@ -26,7 +26,7 @@ def cvl_record(config, random):
     if isinstance(config, KMeansConfig):
         small = dataclasses.replace(config, kmeans_starts=1, tsne_images=0)
         return *kmeans.evaluate(small, DATA), []
-    found = Assignment.of([random.random((100, 10, 12))], np.full(100, -1), "activation")
+    found = Assignment.of([random.random((100, 10, 12))], "activation")
     metrics, arrays = cvl_scores.evaluate(
         CVLConfig(tsne_images=0), DATA, found, found.clusters, lambda v: np.zeros((len(v), 8, 8, 1))
     )

@@ -70,8 +70,8 @@ def test_help_prints_in_an_encoding_without_greek():
 
 @pytest.mark.parametrize("module", ["train_cvl", "sweep"])
 def test_another_back_end_is_named(tmp_path, module):
-    result = command(module, "--dataset=digits", cwd=tmp_path, env={"KERAS_BACKEND": "jax"})
-    refuses(result, "jax", "KERAS_BACKEND=tensorflow")
+    result = command(module, "--dataset=digits", cwd=tmp_path, env={"KERAS_BACKEND": "numpy"})
+    refuses(result, "numpy", "KERAS_BACKEND=tensorflow")
 
 
 def test_make_names_an_unsuitable_python_at_once(tmp_path):

@@ -3,6 +3,7 @@
 import dataclasses
 from pathlib import Path
 
+from common import backend
 from common.config import Config, path_of
 from common.data.readers import arrays, built_in, folders, idx, pictures, pixel_rows
 from common.data.stored import TEST, TRAIN, VALIDATION, Input
@@ -61,6 +62,9 @@ def _by_name(name: str, data_dir: Path | None) -> Input:
     if data_dir and idx.holds_any(data_dir / name):
         classes = FASHION_CLASSES if name == "fashion_mnist" else ()
         return dataclasses.replace(idx.find_folder(data_dir / name), class_names=classes)
+    folder = (data_dir or Path("DIR")) / name
+    advice = f"put the set's IDX files in {folder} and pass --data_dir (to make: DATA_DIR=)"
+    backend.require_tensorflow(f"{name} is no file or folder, and reading it from TFDS", advice)
     from common.data.readers import catalog
 
     return catalog.find(name, data_dir)

@@ -20,7 +20,7 @@ import tensorflow_datasets as tfds
 from tensorflow_datasets.core import hashing
 from tensorflow_datasets.core.download import download_manager, extractor
 
-from common.backend import devices
+from common import backend
 from common.data import stored
 from common.data.readers import idx
 from common.data.stored import TEST, TRAIN, Input, Stored
@@ -112,7 +112,7 @@ def _values(
         examples = builder.as_dataset(split, decoders=only, read_config=reading)
         examples = examples.map(lambda example: example[key or feature])
         yield from examples.batch(batch_size).as_numpy_iterator()
-    except (devices.tensorflow().errors.OpError, OSError) as error:
+    except (backend.current().FileError, OSError) as error:
         raise UserError(
             f"{builder.data_dir} is damaged: delete that folder, and it is prepared again"
         ) from error
@@ -156,7 +156,6 @@ def _find_split(builder: Any, name: str, split: str, image: str, label: str | No
 
 def find(name: str, data_dir: Path | None) -> Input:
     """Returns the training split and any test split, which are downloaded on first use."""
-    devices.tensorflow()
     builder = _builder(name, data_dir)
     image, label = (_feature(builder, k) for k in (tfds.features.Image, tfds.features.ClassLabel))
     if not image:

@@ -6,21 +6,11 @@ Votes are linear in the inputs, so both of their uses are matrix products with t
     ⟨û[n, m], v[m]⟩ = ⟨u[n], W[n, m]ᵀ·v[m]⟩
 """
 
-import keras
 from keras import ops
 
-from common.backend.xla import Tensor
+from common.backend.xla import Tensor, transposed_product
 from common.layers.fast.sums import softmax
 from common.layers.fast.vectors import squash
-
-
-def _transposed_product(w: Tensor, x: Tensor) -> Tensor:
-    """Returns wᵀ·x. A file for LiteRT would store a transposed or reshaped w as another weight."""
-    if keras.backend.backend() != "tensorflow":
-        return ops.matmul(ops.transpose(w, (0, 2, 1)), x)
-    import tensorflow as tf
-
-    return tf.matmul(w, x, transpose_a=True)
 
 
 def route(inputs: Tensor, kernel: Tensor, routings: int) -> Tensor:
@@ -33,7 +23,7 @@ def route(inputs: Tensor, kernel: Tensor, routings: int) -> Tensor:
     s = ops.matmul(w, ops.reshape(u, (1, width, -1))) / parents
     running = v = squash(s, axis=1)  # [M, D, B]
     for _ in range(routings - 1):
-        back = _transposed_product(w, running)
+        back = transposed_product(w, running)
         logits = ops.sum(ops.reshape(back, (parents, child_dim, children, -1)) * u, axis=1)
         coupled = ops.expand_dims(softmax(logits, axis=0), 1) * u  # [M, d, N, B]
         v = squash(ops.matmul(w, ops.reshape(coupled, (parents, width, -1))), axis=1)

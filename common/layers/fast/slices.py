@@ -6,7 +6,6 @@ window of each image counts as an example.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 from keras import ops
 
@@ -42,36 +41,4 @@ def applied(
     def side_by_side(slices: Tensor) -> Tensor:
         return ops.concatenate([route(barrier(each)) for each in ops.split(slices, lanes)])
 
-    return _in_slices(side_by_side, children, lanes * size)
-
-
-def _in_slices(route: Callable[[Tensor], Tensor], children: Tensor, size: int) -> Tensor:
-    import tensorflow as tf
-
-    @tf.custom_gradient
-    def routed(slices: Tensor) -> tuple[Tensor, Callable]:
-        def gradient(upstream: Tensor, variables: Any = ()) -> Any:
-            def step(index: Tensor, d_slices: Any, sums: list[Tensor]) -> tuple:
-                with tf.GradientTape() as tape:
-                    tape.watch(given := barrier(slices[index]))
-                    parents = route(given)
-                d_given, d_weights = tape.gradient(
-                    parents, (given, list(variables)), upstream[index], unconnected_gradients="zero"
-                )
-                sums = list(map(tf.add, sums, d_weights))
-                return index + 1, d_slices.write(index, barrier(d_given)), sums
-
-            count = tf.shape(slices)[0]
-            stored = tf.TensorArray(slices.dtype, count, element_shape=slices.shape[1:])
-            start = 0, stored, [tf.zeros(each.shape, each.dtype) for each in variables]
-            _, d_slices, sums = tf.while_loop(
-                lambda *_: True, step, start, maximum_iterations=count
-            )
-            return (d_slices.stack(), sums) if variables else d_slices.stack()
-
-        return tf.map_fn(route, slices, fn_output_signature=tf.float32), gradient
-
-    batch = tf.shape(children)[0]
-    padded = tf.pad(children, [(0, -batch % size), (0, 0), (0, 0)])
-    parents = routed(tf.reshape(padded, (-1, size, *children.shape[1:])))
-    return tf.reshape(parents, (-1, *parents.shape[2:]))[:batch]
+    return xla.in_slices(side_by_side, children, lanes * size)

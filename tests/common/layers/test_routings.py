@@ -183,7 +183,7 @@ def test_a_routing_is_given_the_activations_only_if_it_asks(random):
 
     grid, layer = normal(random, 2, 3, 3, 2, 4), DigitCaps(2, 5, routing=weighted)
     outputs, lengths = layer(grid), np.linalg.norm(grid, axis=-1).reshape(2, 18)
-    close(outputs, np.einsum("bmnd,bn->bmd", layer.votes(grid), lengths))
+    close(outputs, np.einsum("bmnd,bn->bmd", layer.votes(grid.reshape(2, 18, 4)), lengths))
     assert ConvCaps(2, 5, routing=lambda votes: votes[:, :, 0])(grid).shape == (2, 3, 3, 2, 5)
 
 

@@ -80,8 +80,8 @@ def test_tensorboard_gets_scalars_each_epoch_and_pictures_each_tenth(tmp_path):
         assert steps[tag] == [10, 11]
     assert "_hparams_/session_start_info" in steps
     assert np.loadtxt(folder.tensorboard / "embeddings.tsv").shape == (24, 5)
-    logged = events.Tensors("loss/total")[-1].tensor_proto.tensor_content
-    close(np.frombuffer(logged, np.float32), [history[-1]["loss"]])
+    logged = events.Tensors("loss/total")[-1].tensor_proto.float_val
+    close(list(logged), [history[-1]["loss"]])
     header, *rows = (folder.tensorboard / "labels.tsv").read_text().splitlines()
     assert (header, len(rows)) == ("label\tcluster\tsource", 24)
 
@@ -91,10 +91,10 @@ def test_the_logged_gradient_norm_of_one_step_is_that_of_its_gradient(tmp_path):
     loop.fit(make("bcaps", dataset(), folder=folder, **settings))
     events = EventAccumulator(str(folder.tensorboard), {"tensors": 0})
     events.Reload()
-    logged = events.Tensors("gradient_norm/decoder")[0].tensor_proto.tensor_content
+    logged = events.Tensors("gradient_norm/decoder")[0].tensor_proto.float_val
     twin = make("bcaps", dataset(), **settings)
     twin.model.compile(keras.optimizers.SGD(1.0))
     before = [weight.numpy() for weight in twin.model.decoder.trainable_weights]
     twin.model.train_step(next(twin.examples(0)) / np.float32(255))
     steps = steps_taken(twin.model.decoder, before)
-    close(np.frombuffer(logged, np.float32), [np.sqrt(sum(np.sum(x**2) for x in steps))], 1e-3)
+    close(list(logged), [np.sqrt(sum(np.sum(x**2) for x in steps))], 1e-3)

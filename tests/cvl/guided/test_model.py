@@ -94,10 +94,10 @@ def test_the_plain_head_is_a_softmax_classifier_of_the_capsules_size(random):
     config = CVLConfig(preset="guided", head="plain")
     model, images = GuidedCVL(config), random.random((2, 28, 28, 1), np.float32)
     linear = keras.Sequential(model.encoder.layers[:-1])(images).numpy()[..., 0]
-    close(model.logits(model(images)), special.log_softmax(linear, axis=1))
+    close(model.logits(model.activations(model(images))), special.log_softmax(linear, axis=1))
     assert model.encoder.count_params() == pytest.approx(CVL().encoder.count_params(), rel=0.1)
 
 
 def test_keras_fit_refuses_the_guided_preset():
     with pytest.raises(ValueError, match="CVLClusterer"):
-        CVL(CVLConfig(**TINY_CVL, preset="guided"), (6, 6, 1)).train_step(np.zeros((2, 6, 6, 1)))
+        CVL(CVLConfig(**TINY_CVL, preset="guided"), (6, 6, 1)).fit(np.zeros((2, 6, 6, 1)))

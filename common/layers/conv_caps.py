@@ -8,7 +8,8 @@ import keras
 from keras import ops
 
 from common.backend.xla import Tensor
-from common.layers.capsules import DigitCaps, require_positive
+from common.layers.connections import require_positive
+from common.layers.digit_caps import DigitCaps
 from common.layers.routing import dynamic_routing
 from common.layers.vectors import register
 
@@ -93,8 +94,9 @@ class ConvCaps(DigitCaps):
             grid.append(None if size is None else (size - least) // stride + 1)
         return grid
 
-    def _children(self, inputs: Tensor) -> Tensor:
+    def as_children(self, inputs: Tensor) -> Tensor:
         """Returns the windows [B × rows' × columns', children, child_dim]."""
+        inputs = ops.cast(inputs, self.kernel.dtype)
         sizes = ops.shape(inputs)[1:3]
         (height, width), (down, across) = self.kernel_size, self.strides
         rows, columns = self._grid(*sizes)
@@ -104,9 +106,8 @@ class ConvCaps(DigitCaps):
                 span + window - 1 - size
                 for span, window, size in zip(spans, self.kernel_size, sizes, strict=True)
             ]
-            extras = [
-                (extra + abs(extra)) // 2 for extra in extras
-            ]  # max(extra, 0), of tensors too.
+            # This is max(extra, 0), in a form that works for numbers and for tensors.
+            extras = [(extra + abs(extra)) // 2 for extra in extras]
             margins = [(extra // 2, extra - extra // 2) for extra in extras]
             inputs = ops.pad(inputs, [(0, 0), *margins, (0, 0), (0, 0)])
         cells = [

@@ -1,0 +1,196 @@
+"""What the models need of JAX. `on_tensorflow.py` defines the same names, and describes them.
+
+JAX compiles only pure functions, and our models read and assign Keras variables. Within a
+`keras.StatelessScope`, those reads and assignments become a function's arguments and results.
+"""
+
+import collections
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import keras
+import numpy as np
+
+from common.backend import batches
+from common.backend.xla import Tensor
+
+ALWAYS_COMPILES = True
+
+Variables = Sequence[keras.Variable]
+
+
+def _pure(function: Callable, variables: Variables) -> Callable:
+    """Returns a function of the variables' values and of the arguments.
+
+    That returns the result of `function`, and the values that it has left in the variables.
+    """
+
+    def pure(values: Sequence[Tensor], *arguments: Any) -> tuple[Any, list[Tensor]]:
+        pairs = list(zip(variables, values, strict=True))
+        with keras.StatelessScope(pairs, collect_losses=True) as scope:
+            result = function(*arguments)
+        return result, [scope.get_current_value(variable) for variable in variables]
+
+    return pure
+
+
+def _values(variables: Variables) -> list[Tensor]:
+    return [variable.value for variable in variables]
+
+
+def _assign(variables: Variables, values: Sequence[Tensor]) -> None:
+    for variable, value in zip(variables, values, strict=True):
+        variable.assign(value)
+
+
+def random_source(seed: int) -> Callable[[Sequence, int, Tensor], Tensor]:
+    def uniform(shape: Sequence, stream: int, step: Tensor) -> Tensor:
+        key = jax.random.fold_in(jax.random.key(seed), stream)
+        step = keras.ops.convert_to_tensor(step).astype("uint32")
+        return jax.random.uniform(jax.random.fold_in(key, step), shape)
+
+    return uniform
+
+
+def descend(model: keras.Model, objective: Callable[[], tuple[dict, Any]]) -> tuple[dict, Any]:
+    weights, optimizer = model.trainable_variables, model.optimizer
+    if not optimizer.built:
+        optimizer.build(weights)
+    others = [*model.non_trainable_variables, *optimizer.variables]
+
+    def scaled_loss(values: list[Tensor]) -> tuple[Tensor, tuple]:
+        (terms, step), after = _pure(objective, [*weights, *others])([*values, *_values(others)])
+        terms = collections.OrderedDict(terms)  # JAX would sort the keys of a plain dict.
+        return optimizer.scale_loss(terms["loss"]), (terms, step, after[len(weights) :])
+
+    gradients, (terms, step, after) = jax.grad(scaled_loss, has_aux=True)(_values(weights))
+    _assign(others, after)
+    moved, state = optimizer.stateless_apply(
+        _values(optimizer.variables), gradients, _values(weights)
+    )
+    _assign([*weights, *optimizer.variables], [*moved, *state])
+    return dict(terms), step
+
+
+def keras_step(step: Callable) -> Callable:
+    """Lets Keras's JAX trainer call `step(model, data)`, with its state before the data."""
+
+    @functools.wraps(step)
+    def with_state(model: keras.Model, *arguments: Any) -> Any:
+        if len(arguments) == 1:
+            return step(model, *arguments)
+        state, data = arguments
+        of_optimizer = [model.optimizer.variables] if len(state) == 4 else []  # Not in a test step.
+        variables, structure = jax.tree.flatten(
+            (
+                list(model.trainable_variables),
+                list(model.non_trainable_variables),
+                *map(list, of_optimizer),
+                list(model.metrics_variables),
+            )
+        )
+        logs, values = _pure(step, variables)(jax.tree.leaves(state), model, data)
+        return collections.OrderedDict(logs), jax.tree.unflatten(structure, values)
+
+    return with_state
+
+
+def gradient(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    return jax.grad(lambda point: jnp.sum(function(point)))(x)
+
+
+class _NotingReads(keras.StatelessScope):
+    """Notes each variable that is read within it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.read: dict[int, keras.Variable] = {}
+
+    def get_current_value(self, variable: keras.Variable) -> Tensor:
+        self.read[id(variable)] = variable
+        return super().get_current_value(variable)
+
+
+def compiled(function: Callable, xla: bool = True) -> Callable:
+    """Passes in the variables that the function reads, since JAX would freeze their values."""
+    variables: list[keras.Variable] | None = None
+
+    @jax.jit
+    def of_values(values: list[Tensor], arguments: tuple) -> Any:
+        return _pure(function, variables or ())(values, *arguments)[0]
+
+    def call(*arguments: Any) -> Any:
+        nonlocal variables
+        if variables is None:
+            with _NotingReads() as scope:  # A new function, because JAX would reuse an old trace.
+                jax.eval_shape(lambda *given: function(*given), *arguments)
+            variables = list(scope.read.values())
+        return of_values(_values(variables), arguments)
+
+    return call
+
+
+def over_batches(function: Callable, size: int, xla: bool) -> Callable[[list[np.ndarray]], Any]:
+    one = compiled(function)
+
+    def apply(arrays: list[np.ndarray]) -> Any:
+        results = [one(*batch) for batch in batches.each(arrays, size)]
+        return jax.tree.map(lambda *parts: np.concatenate(parts), *results)
+
+    return apply
+
+
+class Stepper:
+    """Trains on a chunk of examples, batch by batch. On a CPU, a compiled loop is far slower."""
+
+    def __init__(self, model: keras.Model, step: Callable, size: int, xla: bool) -> None:
+        everything = [*model.variables, *model.metrics_variables, *model.optimizer.variables]
+        self._variables = list({id(variable): variable for variable in everything}.values())
+        self._size = size
+        pure = _pure(step, self._variables)
+        self._step = jax.jit(lambda values, batch: pure(values, batch)[1], donate_argnums=0)
+
+    def __call__(self, chunk: Any) -> None:
+        # Each step overwrites the values that it is given, so the first one gets copies.
+        values = [jnp.array(value) for value in _values(self._variables)]
+        for batch in batches.each(chunk, self._size):
+            values = self._step(values, batch)
+        _assign(self._variables, jax.block_until_ready(values))
+
+
+def without_memory(function: Callable[[], Any]) -> Any:
+    results = []
+    jax.eval_shape(lambda: results.append(function()))
+    return results[0]
+
+
+def bfloat16_product(a: Tensor, b: Tensor) -> Tensor:
+    return jnp.matmul(a, b, preferred_element_type=jnp.float32)
+
+
+def split_cpu(parts: int) -> None:
+    jax.config.update("jax_num_cpu_devices", parts)
+
+
+def device_names() -> list[str]:
+    cpus = [f"cpu:{index}" for index in range(jax.device_count("cpu"))]
+    return cpus + [f"gpu:{index}" for index in range(len(gpu_kinds()))]
+
+
+def gpu_kinds() -> list[str]:
+    return [device.device_kind for device in jax.local_devices() if device.platform == "gpu"]
+
+
+def allows_tf32() -> bool:
+    return jax.default_matmul_precision.value not in ("float32", "highest")
+
+
+def why_no_gpu() -> str:
+    try:
+        jax.devices("gpu")
+    except RuntimeError as error:
+        return f"JAX says: {' '.join(str(error).split())}"
+    return ""
