@@ -16,6 +16,7 @@ from common.graph import neighbours, spectral
 
 FEWEST_NEIGHBOURS, MOST_NEIGHBOURS = 5, 15
 MOST_SPECTRAL = 100  # More clusters than this come from Ward's method, which is far quicker there.
+SPECTRUM_SIZES = 32, MOST_SPECTRAL + 1, 2 * MOST_SPECTRAL + 2
 ALWAYS_TRIED = 30  # Every count up to this is tried, and beyond it those at the widest eigengaps.
 WIDEST_GAPS = 8
 LEAST_MEAN_SIZE = 5  # No count is tried that would make the clusters smaller on average.
@@ -75,14 +76,20 @@ class Cuts:
         degree = max(1, min(degree, len(points) // 3))
         self.graph = neighbours.graph_of(neighbours.nearest(points, degree)[1]).astype(np.float64)
         self._islands = csgraph.connected_components(self.graph, directed=False)[1]
-        self._values, self._vectors = np.empty(0), np.empty((len(points), 0))
+        self._spectra: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
-    def _eigenvectors(self, count: int) -> np.ndarray:
-        count = min(count, len(self._points))
-        if count > len(self._values):
+    def _spectrum(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the lowest eigenvalues [count] and their vectors [N, count].
+
+        They vary slightly with how many are computed together. That number depends on the count
+        alone, so that a cut is the same whichever cuts were made before it.
+        """
+        size = min(len(self._points), *(size for size in SPECTRUM_SIZES if size >= count))
+        if size not in self._spectra:
             is_thin, random = self._points.shape[1] <= 3, np.random.default_rng(0)
-            self._values, self._vectors = spectral.spectrum(self.graph, count, random, is_thin)
-        return self._vectors[:, :count]
+            self._spectra[size] = spectral.spectrum(self.graph, size, random, is_thin)
+        values, vectors = self._spectra[size]
+        return values[:count], vectors[:, :count]
 
     def _links(self, clusters: np.ndarray) -> np.ndarray:
         return spectral.links_between(self.graph, _numbered(clusters))
@@ -93,7 +100,7 @@ class Cuts:
             members = spectral.one_hot(self._islands)
             means = members.T @ self._points / members.sum(axis=0)[:, None]
             return _ward(means, count)[self._islands]
-        return _rounded(self._eigenvectors(count))
+        return _rounded(self._spectrum(count)[1])
 
     def into(self, count: int) -> np.ndarray:
         """Returns `count` clusters [N]: the direct cut, or a finer one merged if that cuts less.
@@ -104,7 +111,7 @@ class Cuts:
             return self._direct(count)
         if count > MOST_SPECTRAL or len(self._points) < 3 * count:
             return _ward(self._points, count)
-        finer = _rounded(self._eigenvectors(2 * count + 2))
+        finer = _rounded(self._spectrum(2 * count + 2)[1])
         merged = spectral.merged(self.graph, finer, count, _fall_in_normalised_cut)
         complete = [cut for cut in (self._direct(count), merged) if cut.max() + 1 == count]
         if not complete:
@@ -137,7 +144,8 @@ class Cuts:
         clusters = self._direct(count)
         links = self._links(clusters)
         modularity = np.sum(links.diagonal() / links.sum() - (links.sum(1) / links.sum()) ** 2)
-        next_value = self._values[count] if count < len(self._values) else 1.0
+        has_next = count <= min(MOST_SPECTRAL, len(self._points) - 1)
+        next_value = self._spectrum(count + 1)[0][-1] if has_next else 1.0
         gap = 1 - (_conductances(links).mean() + 1e-9) / (next_value + 1e-9)
         return self.silhouette(clusters) + 2 * modularity * max(gap, 0)
 
@@ -147,8 +155,7 @@ class Cuts:
         if islands > MOST_SPECTRAL:
             return {int(islands): self._score(islands)}
         largest = int(np.clip(len(self._points) // LEAST_MEAN_SIZE, 2, MOST_SPECTRAL))
-        self._eigenvectors(largest + 1)
-        gaps = np.diff(np.cbrt(self._values[: largest + 1].clip(0)))  # Entry i is that of i + 1.
+        gaps = np.diff(np.cbrt(self._spectrum(largest + 1)[0].clip(0)))  # Entry i is that of i + 1.
         widest = np.argsort(-gaps[ALWAYS_TRIED:])[:WIDEST_GAPS] + ALWAYS_TRIED + 1
         counts = [*range(2, min(largest, ALWAYS_TRIED) + 1), *sorted(widest.tolist())]
         return {count: self._score(count) for count in counts}

@@ -10,6 +10,9 @@ from common.graph import bursts, neighbours, sample
 from common.graph.space import Space
 from grouping.config import MOST_CLUSTERS, GroupingConfig
 from grouping.graph.cuts import Cuts
+from grouping.inputs.sources import Source
+
+LARGEST_BURST = 1 / 30  # A tight set with a larger share of the pictures is a cluster.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,31 +42,37 @@ class Cut:
 
 
 def graph_of(
-    vectors: np.ndarray,
+    source: Source | np.ndarray,
     originals: np.ndarray,
     config: GroupingConfig,
     count: int | None,
     required: np.ndarray,
 ) -> Graph:
-    """Builds the graph of the `originals` among vectors [N, F], for `count` clusters or any.
+    """Builds the graph of the `originals` among the source's N pictures or rows.
 
     It leaves out far outliers and all but one picture of a burst, unless they are `required` [N].
+    The graph is the same for every `count`, unless that would leave it with too few rows.
     """
+    vectors = source.vectors if isinstance(source, Source) else source
     if count and count > MOST_CLUSTERS:
         raise ConfigError("num_clusters", f"must not exceed {MOST_CLUSTERS}")
     rows, points, space, scales = sample.of(
         vectors, originals, config.seed, count, required, one_scale=bool(config.backbone)
     )
     if config.backbone:
-        largest = len(rows) // (3 * (count or 10))
+        largest = int(LARGEST_BURST * len(rows))
         numbers = bursts.groups(points, *neighbours.nearest(points, 20), largest)
         kept = np.union1d(neighbours.distinct(numbers)[0], np.flatnonzero(required[rows]))
-        rows, points = rows[kept], points[kept]
+        if len(kept) >= (count or 2):
+            rows, points = rows[kept], points[kept]
     return Graph(rows, points, space, scales, Cuts(points))
 
 
 def cut(graph: Graph, count: int | None) -> Cut:
-    """Cuts the graph into `count` clusters, or into as many as score best."""
+    """Cuts the graph into `count` clusters, or into as many as score best.
+
+    A count always gives the same clusters, whether it was asked for or chosen.
+    """
     cuts = graph.cuts
     scores = {} if count else cuts.scores_by_count(MOST_CLUSTERS)
     clusters = cuts.into(count or max(scores, key=scores.__getitem__))
