@@ -137,8 +137,11 @@ class GraphClusterer(
         return source, preparation.points(source.vectors, type(self).__name__)
 
     def _assign(self, source: sources.Source, scores: np.ndarray) -> np.ndarray:
-        stored = self.model_.preparation.memory.recall(stages.memory_keys(source))
-        return np.where(stored < 0, scores.argmax(axis=1), stored)
+        clusters = scores.argmax(axis=1)
+        for keys in (source.rounded_keys, source.keys):  # A model remembers one or the other.
+            stored = self.model_.preparation.memory.recall(stages.memory_keys(keys))
+            clusters = np.where(stored < 0, clusters, stored)
+        return clusters
 
     def transform(self, X: Any) -> np.ndarray:
         """Returns each cluster's share of the vote [N, m], or its capsule's activation."""

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -40,9 +41,9 @@ class Grouping:
     cut: partition.Cut
 
 
-def memory_keys(source: Source, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
-    """Returns the keys under which a model remembers these rows."""
-    return np.array([int(key[:16], 16) for key in np.array(source.keys)[rows]], np.uint64)
+def memory_keys(keys: Sequence[str]) -> np.ndarray:
+    """Shortens the keys of a source to those under which a model remembers its rows."""
+    return np.array([int(key[:16], 16) for key in keys], np.uint64)
 
 
 def _corrected_cut(
@@ -109,7 +110,7 @@ def _by_graph(
     named = [names[group] if group < len(names) else "" for group in used[largest_first]]
     model.preparation = dataclasses.replace(
         preparation,
-        memory=ClusterMemory.of(memory_keys(source, doubtful), clusters[doubtful]),
+        memory=ClusterMemory.of(memory_keys(source.remembered_keys)[doubtful], clusters[doubtful]),
         groups=_with_defaults(named) if names else None,
     )
     return model, clusters, confidence

@@ -58,11 +58,13 @@ def frame_of(path: Path, limited: bool) -> Any:
 
 
 def _table(path: Path, limited: bool) -> tuple[list[str], np.ndarray]:
-    """Reads a table whose first column names the rows, and whose other columns are features."""
-    from common.data.tables import cells, roles
+    """Reads a table whose first column names the rows, and whose other columns hold features."""
+    from common.data.tables import cells, lists, roles
 
     frame = frame_of(path, limited)
-    values = roles.interpret(frame.iloc[:, 1:], features=list(map(str, frame.columns[1:]))).values
+    rest = frame.iloc[:, 1:]
+    has_lists = any(lists.are_in(column) for _, column in rest.items())
+    values = roles.interpret(rest, features=None if has_lists else list(map(str, rest))).values
     return cells.as_text(frame.iloc[:, 0]).tolist(), values
 
 
@@ -103,7 +105,9 @@ def read(features: Features, source: Input, trained: np.ndarray, limited: bool) 
     with files.reading(origin):
         names, held = stored(features, limited)
         if held.dtype.kind not in "buif" or not held.ndim or not held.size:
-            raise ValueError(f"it holds no rows of numbers, but {held.dtype} in {held.shape}")
+            raise ValueError(
+                f"it must hold a table of numbers, but it holds {held.dtype} of shape {held.shape}"
+            )
         if names is None:
             rows = _by_order(len(held), source.rows()[trained], len(trained), origin)
         elif len(names) == len(held):

@@ -3,7 +3,7 @@
 import collections
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -48,8 +48,9 @@ def _gist(name: str) -> str:
     return re.sub(r"(?<=[^\W\d])[\s_-]+(?=[^\W\d])", " ", plain) or name.strip()
 
 
-def _respelt(written: list[str], contents: Input) -> list[str]:
-    """Spellings with one gist become the commonest of them."""
+def respelt(labels: Iterable[object], warn: Callable[[str], object]) -> list[str]:
+    """Returns the labels as text. Spellings with one gist become the commonest of them."""
+    written = list(map(_name, labels))
     counts, groups = collections.Counter(written), collections.defaultdict(list)
     for name in sorted(
         counts, key=lambda name: (counts[name], name == _gist(name), name), reverse=True
@@ -63,21 +64,19 @@ def _respelt(written: list[str], contents: Input) -> list[str]:
             one = len({usual[name] for name in names}) == 1
             (merged if one else apart).append(" and ".join(map(repr, names)))
     if merged:
-        contents.warnings.append(f"Took these spellings for one class each: {some(merged)}")
+        warn(f"Took these spellings for one class each: {some(merged)}")
     if apart:
-        contents.warnings.append(
-            f"Kept these labels apart, though they are spelt alike: {some(apart)}"
-        )
+        warn(f"Kept these labels apart, though they are spelt alike: {some(apart)}")
     return [usual[name] for name in written]
 
 
 def encode(contents: Input) -> tuple[np.ndarray, tuple[str, ...]]:
     """Returns each image's code, or MISSING, and the name of each code."""
-    written: list[str] = []
+    given: list[object] = []
     for part in contents.parts:
         labels: Sequence = [""] * part.shape[0] if part.labels is None else part.labels  # type: ignore[assignment]
-        written += map(_name, labels.tolist() if isinstance(labels, np.ndarray) else labels)
-    written = _respelt(written, contents)
+        given += labels.tolist() if isinstance(labels, np.ndarray) else labels
+    written = respelt(given, contents.warnings.append)
     names = sorted(set(written) - {""}, key=_order)
     codes = {name: code for code, name in enumerate(names)}
     known = {str(number): name for number, name in enumerate(contents.class_names)}

@@ -24,11 +24,14 @@ def _array(source: Any, limited: bool) -> Table:
     row_names, values = embeddings.stored(source, limited)
     values = values.astype(float) if values.dtype.hasobject else values
     if values.dtype.kind not in "buif" or values.ndim < 2 or not values.size:
-        raise ValueError(f"it holds no rows of numbers, but {values.dtype} in {values.shape}")
+        raise ValueError(
+            f"it must hold a table of numbers, but it holds {values.dtype} of shape {values.shape}"
+        )
     embeddings.check_size(values.size, "it", limited)
     if row_names is not None and len(row_names) != len(values):
         raise ValueError(f"it has {len(row_names):,} names and {len(values):,} vectors")
-    return Table(values.reshape(len(values), -1), row_names or list(map(str, range(len(values)))))
+    named = row_names or list(map(str, range(len(values))))
+    return Table(values.reshape(len(values), -1), named, has_ids=bool(row_names))
 
 
 def read(
@@ -46,6 +49,8 @@ def read(
             source = embeddings.frame_of(source, limited)
         if isinstance(source, pd.DataFrame):
             table = roles.interpret(source, label_column, ignored, features)
+            if table.is_embedding:
+                embeddings.check_size(table.values.size, origin, limited)
         else:
             table = _array(source, limited)
     limits.check_count(len(table.values), str(origin))

@@ -14,6 +14,10 @@ class Duplicates(NamedTuple):
     kinds: list[str]  # What kind of copy each is. An original has an empty text.
 
     @classmethod
+    def none(cls, count: int) -> "Duplicates":
+        return cls(np.arange(count), [""] * count)
+
+    @classmethod
     def of_equal_rows(cls, rows: np.ndarray) -> "Duplicates":
         originals = neighbours.first_equal_rows(rows)
         return cls(originals, [IDENTICAL * int(first != i) for i, first in enumerate(originals)])

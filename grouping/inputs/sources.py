@@ -29,6 +29,11 @@ from grouping.pictures.cache import CHUNK, EmbeddingCache, Mapper
 log = logging.getLogger(__name__)
 
 
+def _key(row: np.ndarray) -> str:
+    exact = np.float64(row) + 0.0  # Adding 0 makes −0 positive.
+    return hashlib.sha256(exact.tobytes()).hexdigest()[:32]
+
+
 @dataclasses.dataclass(frozen=True)
 class Source:
     """The N pictures or rows of an input."""
@@ -41,14 +46,27 @@ class Source:
     pictures: Pictures | None = None
     paths: list[str] | None = None  # Only picture files have them.
     unread: Sequence[tuple[str, str]] = ()  # The path of each unreadable file, and the reason.
+    is_embedding: bool = False  # The features are a column of lists, so they share one unit.
+    has_ids: bool = False  # A table gave the names of its rows, which are not just their places.
 
     @functools.cached_property
     def keys(self) -> Sequence[str]:
         """Returns a hash of the content of each picture or row."""
-        if self.pictures:
-            return self.pictures.keys
-        rows = (np.float64(row) + 0.0 for row in self.vectors)  # Adding 0 makes −0 positive.
-        return [hashlib.sha256(row.tobytes()).hexdigest()[:32] for row in rows]
+        return self.pictures.keys if self.pictures else list(map(_key, self.vectors))
+
+    @functools.cached_property
+    def rounded_keys(self) -> Sequence[str]:
+        """Returns `keys` of the rows in float32, which saving a table as text does not change."""
+        if self.pictures or self.vectors.dtype == np.float32:
+            return self.keys
+        with np.errstate(over="ignore"):
+            return [_key(row.astype(np.float32)) for row in self.vectors]
+
+    @property
+    def remembered_keys(self) -> Sequence[str]:
+        """Returns the `rounded_keys`, unless float32 is too coarse to tell the rows apart."""
+        is_fine = len(set(self.rounded_keys)) == len(set(self.keys))
+        return self.rounded_keys if is_fine else self.keys
 
     def with_labels(self, path: Path) -> "Source":
         return dataclasses.replace(self, labels=label_files.labels_for(self.names, path))
@@ -156,4 +174,6 @@ def of_numbers(
     table = vectors.read(source, config.label_column, ignored, limited, features)
     for sentence in () if features else table.roles:
         log.info("%s", sentence)
-    return Source(table.values, table.names, table.labels, table.columns, table.roles)
+    written = table.labels and labels.respelt(table.labels, log.warning)
+    read = table.values, table.names, written, table.columns, table.roles
+    return Source(*read, is_embedding=table.is_embedding, has_ids=table.has_ids)

@@ -1,7 +1,6 @@
 """Reads a CSV, Excel or Parquet file into a DataFrame, and finds its header below any titles."""
 
 import collections
-import csv
 import itertools
 import logging
 import warnings
@@ -11,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from common.data.tables import cells, names
+from common.data.tables import cells, lists, names, text
+from common.data.tables.text import Rows
 
 log = logging.getLogger(__name__)
 
 SAMPLE = 200  # The layout of a file is told from this many rows.
-
-Rows = list[list[str]]
+YEARS = 1800, 2100
 
 
 class Layout(NamedTuple):
@@ -31,27 +30,6 @@ def _filled(row: list[str]) -> list[str]:
     return row[: max((i + 1 for i, cell in enumerate(row) if cell.strip()), default=0)]
 
 
-def _separator(lines: list[str]) -> str:
-    """Returns the separator that gives the most lines the same number of cells, and numbers."""
-
-    def merit(separator: str) -> tuple[float, bool, int]:
-        rows = [row for row in csv.reader(lines, delimiter=separator, skipinitialspace=True) if row]
-        if not rows:
-            return 0, False, 0
-        (width, count), *_ = collections.Counter(map(len, rows)).most_common(1)
-        split = [cell for row in rows[-5:] for cell in row]
-        # A comma may be a decimal mark, but a cell that still holds a semicolon or tab is suspect.
-        clean = np.mean(
-            [cells.looks_numeric(cell) or not set(cell) & set(",;\t") for cell in split]
-        )
-        whole = np.mean([len(row) > 1 for row in rows])
-        return (whole * (count / len(rows) + clean) if width > 1 else 0), separator != ",", width
-
-    best = max(",;\t", key=merit)
-    is_spaced = merit(" ")[0] and all(map(cells.looks_numeric, lines[-1].split()[1:]))
-    return best if merit(best)[0] else " " if is_spaced else ","
-
-
 def _numbers_are_titles(row: list[str], body: Rows, columns: list[int]) -> bool:
     """Tells whether a first row of numbers names the columns, as wavelengths or years do."""
     if any(names.is_known(cell) for cell in row if cell.strip()):
@@ -60,8 +38,8 @@ def _numbers_are_titles(row: list[str], body: Rows, columns: list[int]) -> bool:
         return True  # This is how pandas saves an array.
 
     def values(rows: Rows) -> np.ndarray:
-        text = pd.Series([each[i].replace(",", ".") for each in rows for i in columns])
-        return pd.to_numeric(text, errors="coerce").to_numpy(float).reshape(len(rows), -1)
+        written = pd.Series([each[i].replace(",", ".") for each in rows for i in columns])
+        return pd.to_numeric(written, errors="coerce").to_numpy(float).reshape(len(rows), -1)
 
     (first,), rest = values([row]), values(body)
     steps, is_whole = np.diff(first), (first % 1 == 0).all()
@@ -73,8 +51,14 @@ def _numbers_are_titles(row: list[str], body: Rows, columns: list[int]) -> bool:
         return True
     low, high = np.nanmin(rest, axis=0), np.nanmax(rest, axis=0)
     lies_apart = (np.abs(first - (low + high) / 2) > 10 * (high - low)).all()
+    # Years name columns, unless the rows below hold years as well.
+    are_years = [((x >= YEARS[0]) & (x <= YEARS[1])).all(axis=-1) for x in (first, rest)]
+    may_be_value = not len(steps) and low[0] <= first[0] <= high[0]
+    if is_whole and are_years[0] and are_years[1].mean() < 0.5 and not may_be_value:
+        return True
     is_alone = (np.abs(np.diff(rest) - steps) > 1e-9).any(axis=1).all()
-    return bool(len(steps) and is_alone and (lies_apart or (is_even and len(steps) > 2)))
+    is_series = is_even and (len(steps) > 2 or first[0] in (0, steps[0]))  # As 10, 20, 30 is.
+    return bool(len(steps) and is_alone and (lies_apart or is_series))
 
 
 def _layout(sample: Rows) -> Layout:
@@ -85,19 +69,22 @@ def _layout(sample: Rows) -> Layout:
     width = max(map(len, rows.values()))
     rows = {index: row + [""] * (width - len(row)) for index, row in rows.items()}
     lower = list(rows.values())[min(len(rows) // 2, 10) :]
-    is_numeric = [cells.mostly_numeric(row[i] for row in lower) for i in range(width)]
+    is_numeric = [
+        cells.mostly_numeric(column) or lists.are_in(pd.Series(column))
+        for column in zip(*lower, strict=True)
+    ]
     if not (columns := np.flatnonzero(is_numeric).tolist()):
         raise ValueError("it has no column of numbers")
 
     def words(index: int) -> int:
         tested = (rows[index][i] for i in columns)
-        return sum(not (cells.is_missing(cell) or cells.looks_numeric(cell)) for cell in tested)
+        return sum(not (cells.is_missing(cell) or text.is_value(cell)) for cell in tested)
 
     def is_full(index: int) -> bool:
         return 2 * sum(bool(cell.strip()) for cell in rows[index]) > width
 
     def is_data(index: int) -> bool:
-        has_number = any(cells.looks_numeric(rows[index][i]) for i in columns)
+        has_number = any(text.is_value(rows[index][i]) for i in columns)
         return has_number and not words(index) and is_full(index)
 
     start = next(filter(is_data, rows), max(rows))
@@ -110,7 +97,7 @@ def _layout(sample: Rows) -> Layout:
     header = max(above, key=lambda i: (is_full(i), any(map(names.is_known, rows[i])), words(i)))
     first = header + 1
     for index in (index for index in above if index > header):
-        if any(cells.looks_numeric(rows[index][i]) for i in columns) or not words(index):
+        if any(text.is_value(rows[index][i]) for i in columns) or not words(index):
             break  # It is a row of data with a flaw, which will be reported.
         log.info("Line %d holds no numbers, and is taken for a row of units", index + 1)
         first = index + 1
@@ -133,15 +120,13 @@ def _body(frame: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     return frame[filled.any(axis=1) & ~is_footer]
 
 
-def _head(path: Path) -> tuple[Rows, str]:
-    with open(path, encoding="utf-8-sig", newline="") as file:
-        lines = list(itertools.islice(file, SAMPLE))
-    separator = _separator(lines[:30])
-    return list(csv.reader(lines, delimiter=separator, skipinitialspace=True)), separator
-
-
 def _csv(path: Path, rows: int | None) -> pd.DataFrame:
-    sample, separator = _head(path)
+    with text.opened(path) as file:
+        lines = list(itertools.islice(file, SAMPLE))
+        separator = text.separator_of(lines[:30])
+        # Going through the whole file also shows that all of it is UTF-8.
+        text.refuse_stray_quotes(itertools.chain(lines, file), separator, has_numbers=True)
+        sample = text.split(lines, separator)
     layout, width = _layout(sample), max(map(len, sample))
     shown = cells.decimal_mark(itertools.chain(*sample[layout.first_row :]))
     mark = shown or ("." if separator == "," else None)
@@ -191,17 +176,26 @@ def read(path: Path, rows: int | None = None) -> pd.DataFrame:
         return pd.read_parquet(path)
     try:
         return (_excel if path.suffix.lower() == ".xlsx" else _csv)(path, rows)
-    except UnicodeDecodeError:
-        raise ValueError("it is not UTF-8 text: save it as CSV UTF-8") from None
-    except (csv.Error, pd.errors.ParserWarning) as error:
+    except pd.errors.ParserWarning as error:
         raise ValueError(error) from error
 
 
-def read_text(path: Path) -> pd.DataFrame:
+def read_text(path: Path, keep_empty_rows: bool = False) -> pd.DataFrame:
     """Reads a CSV file of names and words, such as labels. Its first row may be a header."""
-    with open(path, encoding="utf-8-sig", newline="") as file:
-        separator = _separator(list(itertools.islice(file, 30)))
-    options = {"header": None, "dtype": object, "na_filter": False, "encoding": "utf-8-sig"}
-    text = pd.read_csv(path, sep=separator.replace(" ", ","), skipinitialspace=True, **options)
-    text = text.fillna("").map(str.strip)
-    return text.loc[(text != "").any(axis=1), (text != "").any(axis=0)]
+    with text.opened(path) as file:
+        lines = file.readlines()
+        separator = text.separator_of(lines[:30]).replace(" ", ",")
+        text.refuse_stray_quotes(lines, separator, has_numbers=False)
+        rows = [[cell.strip() for cell in row] for row in text.split(lines, separator)]
+    if not (lengths := [len(row) for row in rows if any(row)]):
+        raise ValueError("it is empty")
+    width = max(lengths[0], collections.Counter(lengths).most_common(1)[0][0])
+    for line, row in enumerate(rows, 1):
+        if any(row[width:]):
+            raise ValueError(
+                f"line {line} has more than its {width} columns: "
+                f"put quotes around a cell that holds {separator!r}"
+            )
+    table = pd.DataFrame([(row + [""] * width)[:width] for row in rows], dtype=object)
+    is_filled = table != ""
+    return table.loc[is_filled.any(axis=1) | keep_empty_rows, is_filled.any(axis=0)]

@@ -8,7 +8,10 @@ SUFFIXES = {*CSV_SUFFIXES, ".xlsx", ".parquet"}
 LABELS = {"label", "labels", "class", "target", "category", "digit"}
 SOURCES = {"", "unnamed: 0", "id", "imageid", "index", "name", "file", "filename", "source"}
 IDENTIFIER = re.compile(r".*([ _.-](?i:id)|[a-z]I[dD])")  # As in customer_id or PassengerId.
-COUNTER = re.compile(r"(?i)(.*[ _.-])?(no|nr|num|number|#|row|serial|sample|idx)\.?")
+# As in "Sample No", "row" or "InvoiceNumber".
+COUNTER = re.compile(
+    r"(.*[ _.-]|.*[a-z](?=[A-Z]))?(?i:no|nr|num|number|row|serial|sample|idx)\.?|.*#"
+)
 TOTALS = {"total", "totals", "sum", "grand total", "mean", "average"}
 
 

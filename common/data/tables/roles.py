@@ -10,11 +10,14 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from common.data.tables import cells, names
+from common.data.tables import cells, lists, names
 from common.data.wording import some
 from common.errors import ConfigError
 
 LEAST_COUNTED = 10  # In fewer rows, a feature could count up by chance.
+STRAIGHT = (
+    0.99  # A rising counter has this correlation with the rows' places. A sorted bell has not.
+)
 TRUTH = {"true": 1.0, "false": 0.0}
 
 
@@ -25,6 +28,8 @@ class Table:
     labels: list[str] | None = None  # They only score. An empty text is a missing label.
     columns: list[str] | None = None  # The titles of the features.
     roles: Sequence[str] = ()  # Sentences that tell the user what each column was used for.
+    is_embedding: bool = False  # The features are one column of lists, so they share one unit.
+    has_ids: bool = False  # The input gave the names. Otherwise they only number the rows.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -32,6 +37,7 @@ class _Column:
     title: str
     content: pd.Series
     numbers: np.ndarray | None  # NaN stands for any cell that is not a number. Text has None.
+    holds_lists: bool = False  # Its cells are lists of numbers.
 
     @property
     def text(self) -> pd.Series:
@@ -50,6 +56,8 @@ class _Column:
 def _column(title: str, content: pd.Series, mark: str | None) -> _Column:
     if pd.api.types.is_numeric_dtype(content) and content.notna().any():
         return _Column(title, content, content.to_numpy(np.float64, na_value=np.nan))
+    if lists.are_in(content):
+        return _Column(title, content, None, holds_lists=True)
     text = cells.as_text(content).rename(title)
     present = text[~text.str.lower().isin(cells.MISSING)]
     if len(present) and present.str.lower().isin(TRUTH).all():
@@ -77,10 +85,22 @@ def _names_rows(column: _Column) -> bool:
         return False
     if names.is_identifier(column.title):
         return True
-    if column.numbers is None or not column.is_unique:
+    if (numbers := column.numbers) is None:
         return False
-    counts_rows = np.ptp(column.numbers) + 1 == len(column.numbers) >= LEAST_COUNTED
-    return counts_rows or bool(names.COUNTER.fullmatch(column.title))
+    steps, is_titled = np.diff(numbers), bool(names.COUNTER.fullmatch(column.title))
+    is_sorted = (steps >= 0).all() or (steps <= 0).all()
+    if not column.is_unique:  # The lines of one invoice share its number.
+        return bool(is_titled and is_sorted and np.count_nonzero(steps) >= LEAST_COUNTED)
+    if is_titled or np.ptp(numbers) + 1 == len(numbers) >= LEAST_COUNTED:
+        return True
+    may_have_gaps = is_sorted and len(numbers) >= 3 * LEAST_COUNTED
+    return bool(may_have_gaps and abs(np.corrcoef(numbers, range(len(numbers)))[0, 1]) > STRAIGHT)
+
+
+def _is_row_number(column: _Column) -> bool:
+    """Tells whether a column is an index of pandas or R, which a new sorting may number anew."""
+    is_untitled = column.title.lower() in ("", "unnamed: 0", "index")
+    return is_untitled and bool(column.text.str.isdecimal().all())
 
 
 def _label_columns(columns: list[_Column], wanted: str | None) -> list[_Column]:
@@ -108,7 +128,24 @@ def _place(frame: pd.DataFrame, row: int) -> str:
     return f"line {frame.index[row]}" if frame.index.names == ["line"] else f"row {row}"
 
 
+def _embedding(columns: list[_Column]) -> list[_Column]:
+    """Returns the one column of lists that is an embedding, or no column."""
+    found = [column for column in columns if column.holds_lists]
+    found = [column for column in found if lists.have_fractions(column.content)] or [
+        column for column in found if lists.have_one_length(column.content)
+    ]
+    if len(found) > 1:
+        titles = some([column.title for column in found])
+        problem = f"must name all but one of {titles}, since each could be the embedding"
+        raise ConfigError("ignore_columns", problem)
+    return found
+
+
 def _values(frame: pd.DataFrame, features: list[_Column]) -> np.ndarray:
+    if (first := features[0]).holds_lists:
+        return lists.as_rows(
+            first.content, lambda row: f"in {_place(frame, row)}, the column {first.title}"
+        )
     for column in features:
         if (flawed := ~np.isfinite(column.numbers if column.numbers is not None else np.nan)).any():
             row = int(np.argmax(flawed))
@@ -152,9 +189,10 @@ def interpret(
         raise ConfigError("ignore_columns", f"names {some(unknown)}, which the table lacks")
     usable = [column for column in columns if column.title not in ignored]
     labels = [] if features or not usable else _label_columns(usable, label_column)
-    others = [column for column in usable if column not in labels]
+    others = [column for column in usable if column not in labels and not column.holds_lists]
     identifiers = list(filter(_names_rows, others))
-    chosen = [c for c in others if c.numbers is not None and c not in identifiers]
+    chosen = [] if features else _embedding([c for c in usable if c not in labels])
+    chosen = chosen or [c for c in others if c.numbers is not None and c not in identifiers]
     is_numbered = titles == list(map(str, range(len(titles))))  # Such a table has no real header.
     if features and not (is_numbered and not set(features) <= set(titles)):
         if missing := [title for title in features if title not in titles]:
@@ -172,21 +210,26 @@ def interpret(
     candidates = [*sorted(identifiers, key=lambda c: c.title.lower() in ("", "unnamed: 0")), *texts]
     naming = next((column for column in candidates if column.is_unique), None)
     values = _values(frame, chosen)
-    _refuse_totals(frame, [column for column in columns if column not in chosen], values)
+    if not (is_embedding := chosen[0].holds_lists):
+        _refuse_totals(frame, [column for column in columns if column not in chosen], values)
 
     def listed(group: Sequence[_Column]) -> str:
         return some([column.title or "the untitled column" for column in group], 30)
 
-    roles = [f"Features ({len(chosen):,}): {listed(chosen)}."]
+    roles = [f"Features ({values.shape[1]:,}): {'the lists in ' * is_embedding}{listed(chosen)}."]
     roles += [f"Names: {listed([naming])}." if naming else "Rows are named by their number from 0."]
     roles += [f"Labels, used only to score: {listed(labels[:1])}."] * bool(labels)
     used = {*chosen, naming, *labels[:1]}
     if unused := [column for column in columns if column not in used]:
-        roles.append(f"Left out as text, dates, identifiers or further labels: {listed(unused)}.")
+        why = "text, dates, identifiers or further labels"
+        why = "no part of the embedding" if is_embedding else why
+        roles.append(f"Left out as {why}: {listed(unused)}.")
     return Table(
         values,
         naming.text.tolist() if naming else list(map(str, range(len(values)))),
         ["" if cells.is_missing(text) else text for text in labels[0].text] if labels else None,
         [column.title for column in chosen],
         roles,
+        is_embedding,
+        naming is not None and not _is_row_number(naming),
     )

@@ -117,3 +117,74 @@ def test_a_dataframe_gives_the_same_as_its_file(tmp_path, random, suffix):
     assert (ours.names, ours.labels, ours.roles) == (theirs.names, theirs.labels, theirs.roles)
     assert (ours.columns, ours.labels[:2]) == (["size", "weight", "is_new"], ["", "1"])
     assert ours.roles[-1].endswith("day, note.")
+
+
+@pytest.mark.parametrize(
+    "titles", [(2019, 2020, 2021), (2020, 2010), (1990, 2005, 2007), (1, 2, 3)]
+)
+def test_a_header_of_years_or_months_is_no_row(tmp_path, random, titles):
+    frame = pd.DataFrame(random.integers(0, 5000, (40, len(titles))), columns=titles)
+    frame.insert(0, "Town", [f"t{row}" for row in range(40)])
+    assert read(tmp_path, frame.to_csv(index=False)).columns == list(map(str, titles))
+    assert len(read(tmp_path, frame.to_csv(index=False, header=False)).values) == 40
+
+
+def test_a_first_row_of_years_is_data_above_other_years(tmp_path):
+    assert len(read(tmp_path, "a,1990,1995\nb,1971,2003\nc,1985,1988\n").values) == 3
+
+
+def test_a_counter_with_gaps_is_no_feature_but_a_sorted_measurement_is(random):
+    rising = 7000 + np.cumsum(random.integers(1, 60, 80))
+    frame = pd.DataFrame(
+        {
+            "ticket": rising,
+            "newest first": rising[::-1],
+            "OrderNumber": random.permutation(rising),
+            "Bill No.": np.repeat(rising[:40], 2),
+            "people": np.sort(random.lognormal(12, 1, 80).round()),
+            "door_num": np.sort(random.integers(2, 6, 80)),
+        }
+    )
+    assert vectors.read(frame).columns == ["people", "door_num"]
+
+
+@pytest.mark.parametrize("separator", ",\t")
+@pytest.mark.parametrize("closing", ['"', ""])
+def test_a_stray_quote_hides_no_rows(tmp_path, separator, closing):
+    text = f'name,a\nw,1.5\n"x,2.5\ny,3.5\nz{closing},4.5\n'.replace(",", separator)
+    with pytest.raises(UserError, match="line 3 opens a quote"):
+        read(tmp_path, text)
+
+
+@pytest.mark.parametrize("order", [["note", "a", "b"], ["a", "note", "b"], ["a", "b", "note"]])
+def test_text_over_several_lines_is_one_cell(tmp_path, order):
+    notes = ["one, two, three\nfour, five, six\n", 'a 15" screen', "first\n2, second"]
+    frame = pd.DataFrame(VALUES, columns=["a", "b"]).assign(note=notes)[order]
+    assert read(tmp_path, frame.to_csv(index=False)).values.tolist() == VALUES
+
+
+@pytest.mark.parametrize("as_cell", [list, np.array])
+@pytest.mark.parametrize("columns", [["text", "vector"], ["size", "tokens", "vector", "text"]])
+def test_a_column_of_lists_is_the_embedding(tmp_path, as_cell, columns):
+    frame = pd.DataFrame({"text": list("pqr"), "size": [9, 4, 9], "tokens": [[1, 2], [3], [4, 5]]})
+    frame = frame.assign(vector=list(map(as_cell, VALUES)))[columns]
+    frame.to_parquet(tmp_path / "t.parquet")
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    for source in (frame, tmp_path / "t.parquet", tmp_path / "t.csv"):
+        table = vectors.read(source)
+        assert (table.values.tolist(), table.names, table.is_embedding) == (VALUES, list("pqr"), 1)
+        assert vectors.read(source, features=table.columns).values.tolist() == VALUES
+
+
+@pytest.mark.parametrize(
+    ("columns", "words"),
+    [
+        ({"v": [[0.5, 1], None, [2, 3]]}, "row 1, the column v holds no list"),
+        ({"v": [[0.5, 1], [1, 2, 3], [2, 3]]}, "holds 3 numbers, and its first row 2"),
+        ({"v": VALUES, "w": VALUES}, "ignore_columns must name all but one"),
+        ({"v": [str(np.linspace(0, 1, 2000))] * 3}, "cut short"),
+    ],
+)
+def test_flawed_lists_are_never_passed_over(columns, words):
+    with pytest.raises(UserError, match=words):
+        vectors.read(pd.DataFrame(columns | {"size": [9, 4, 9]}))

@@ -51,9 +51,9 @@ def test_each_training_image_gets_its_own_row(load, rows, train_size):
         (np.where(np.arange(12)[:, None] == 9, np.inf, ROWS), "row 9 holds"),
         (ROWS.astype(float) * 1e300, "row 8 holds"),
         (np.ones((12, 4)), "all rows are equal"),
-        (ROWS.astype(str), "no rows of numbers"),
+        (ROWS.astype(str), "must hold a table of numbers"),
         (ROWS.astype(object), "Python objects"),
-        (np.float32(1), "no rows of numbers"),
+        (np.float32(1), "must hold a table of numbers"),
     ],
 )
 def test_a_bad_file_is_refused_by_name(load, rows, words):
