@@ -125,6 +125,11 @@ class BCapsConfig(TrainingConfig):
     statistics_debias: bool = option(
         None, "Leave the initial 0 and 1 out of those statistics. Unset: true."
     )
+    final_statistics: bool = option(
+        None,
+        "Ours: after the last epoch, measure those statistics again on the training images. "
+        "Unset: true.",
+    )
     hidden_units: int = option(512, "Units of the dense encoder (Section III-A).", POSITIVE)
     decoder_units: int = option(512, "Units of the decoder (Section III-A).", POSITIVE)
 
@@ -182,7 +187,7 @@ class BCapsConfig(TrainingConfig):
             values |= SMALL_SETS | ({"small_set_rate": None} if self.learning_rate else {})
         if self.is_convolutional and not self.epochs:
             values["min_epoch_size"] = 20 * (self.batch_size or values["batch_size"])
-        return values | {"reading": reading, "statistics_debias": True}
+        return values | {"reading": reading, "statistics_debias": True, "final_statistics": True}
 
     def rate(self, images: int) -> float:
         """Returns Adam's learning rate on a training set of this size."""

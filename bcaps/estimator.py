@@ -2,7 +2,7 @@
 
 import numbers
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -42,6 +42,8 @@ class BCapsAutoencoder(ImageEstimator):
         settings: any other fields of the config, by name.
         folder: makes the fit a run in this folder. Without it, nothing is written.
         model_fn: builds your own model, as model_fn(config, image_shape, **model_options).
+        verbose: 1 shows a progress bar.
+        callbacks: Keras callbacks. Their logs are the rows of `history_`.
 
     Attributes:
         model_: the `BCaps` model.
@@ -75,6 +77,8 @@ class BCapsAutoencoder(ImageEstimator):
         folder: str | os.PathLike | None = None,
         model_fn: Callable | None = None,
         model_options: dict[str, Any] | None = None,
+        verbose: int = 0,
+        callbacks: Sequence | None = None,
     ) -> None:
         self.n_components = n_components
         self.epochs = epochs
@@ -90,6 +94,8 @@ class BCapsAutoencoder(ImageEstimator):
         self.folder = folder
         self.model_fn = model_fn
         self.model_options = model_options
+        self.verbose = verbose
+        self.callbacks = callbacks
 
     @staticmethod
     def _method_for(settings: Mapping[str, Any]) -> Method:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import keras
 from keras import ops
 
-from bcaps import losses, networks
+from bcaps import final_statistics, losses, networks
 from bcaps.config import BCapsConfig
 from bcaps.sampling import Sampler, standard_normal
 from common.backend.xla import Tensor, computed_once
@@ -21,11 +21,12 @@ class Step(NamedTuple):
     sigma: Tensor  # [B, L]
     z: Tensor  # The sample [B, L] (Eq. 2, 4).
     reconstructions: Tensor  # [B, H, W, C]
+    targets: Tensor  # What they should be: the images, unless `fit` was given others.
 
 
 def loss_terms(config: BCapsConfig, step: Step) -> Terms:
     """The loss of Section II-C: the reconstruction error (Eq. 5), and Eq. 3."""
-    error = losses.reconstruction_loss(step.images, step.reconstructions, config.pixel_reduction)
+    error = losses.reconstruction_loss(step.targets, step.reconstructions, config.pixel_reduction)
     # Without its weight, nothing bounds σ, and 0 × exp(σ) could become NaN.
     weight = config.kl_weight
     kl = weight * losses.kl_loss(step.mu, step.sigma) if weight else ops.zeros(())
@@ -36,7 +37,8 @@ def loss_terms(config: BCapsConfig, step: Step) -> Terms:
 class BCaps(CapsuleModel):
     """The variational capsule encoder with its decoder.
 
-    Calling it reconstructs images [B, H, W, C] from their expected z. `fit` takes images.
+    Calling it reconstructs images [B, H, W, C] from their expected z. `fit` takes images, and
+    may take target images too, as a denoising autoencoder does. It ignores class labels.
 
     Args:
         encoder: your own Keras model from images to the pair μ, σ, each [B, L].
@@ -73,7 +75,7 @@ class BCaps(CapsuleModel):
 
     def moments(self, images: Tensor, training: bool = False) -> list[Tensor]:
         """Fig. 1a: μ and σ [B, L]. In B-Caps they are the lengths of two layers of capsules."""
-        outputs = self.encoder(self.as_images(images), training=training)
+        outputs = self.encoder(self.read(images), training=training)
         return [ops.cast(x, "float32") for x in outputs]
 
     def encode(self, images: Tensor, draws: Tensor = None) -> Tensor:
@@ -90,18 +92,20 @@ class BCaps(CapsuleModel):
         return self.decode(self.encode(images))
 
     @computed_once
-    def sample(self, data: Any, training: bool) -> tuple[Tensor, Tensor]:
+    def sample(self, images: Tensor, training: bool) -> tuple[Tensor, Tensor]:
         """Returns a batch's images [B, H, W, C], and standard normal numbers [B, L] for ε."""
-        images = self.as_images(self.unpack(data))
+        images = self.as_images(images)
         uniform = self.draw((ops.shape(images)[0], self.config.latent_dim), training=training)
         return images, standard_normal(uniform)
 
     def forward(self, data: Any, training: bool) -> Step:
         """Fig. 1: encodes a batch, samples z, and decodes it."""
-        images, draws = self.sample(data, training)
+        inputs, given = self.unpack(data)
+        images, draws = self.sample(inputs, training)
+        targets = images if given is None else self.as_images(given)
         mu, sigma = self.moments(images, training)
         z = self.sampler(mu, sigma, draws, training=training)  # Eq. 2 and 4
-        return Step(images, mu, sigma, z, self.decode(z, training))
+        return Step(images, mu, sigma, z, self.decode(z, training), targets)
 
     def objective(self, data: Any, training: bool) -> tuple[Terms, Step]:
         step = self.forward(data, training)
@@ -111,3 +115,9 @@ class BCaps(CapsuleModel):
     def train_step(self, data: Any) -> Terms:
         terms, step = self.descend(data)  # One step of the optimizer on `objective`.
         return self.log(terms, step.images)
+
+    def fit(self, *args: Any, **kwargs: Any) -> Any:
+        """Trains as Keras does, and then brings the stored batch statistics up to date."""
+        if not self.config.final_statistics:
+            return super().fit(*args, **kwargs)
+        return final_statistics.after_keras_fit(self, super().fit, *args, **kwargs)

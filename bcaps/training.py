@@ -7,11 +7,12 @@ import keras
 import numpy as np
 from keras import ops
 
+from bcaps import final_statistics
 from bcaps.config import BCapsConfig
 from bcaps.evaluation import metrics, scores
 from bcaps.evaluation.svm import SVM
 from bcaps.model import BCaps
-from common import tuning
+from common import keras_inputs, tuning
 from common.backend.xla import Tensor, computed_once
 from common.data.images import Dataset, to_bytes, to_unit
 from common.runs.folder import RunFolder
@@ -67,6 +68,11 @@ class BCapsTask(ImageTask):
             images = self._reconstruct(test.pixels, self._draws).images
             errors = scores.mse(to_unit(test.pixels), images)
         return {"test_mse": float(errors.mean(dtype=np.float64))}
+
+    def finish(self) -> None:
+        if self.config.final_statistics:
+            batches = keras_inputs.shuffled_batches(self.data.train.pixels, self.config.batch_size)
+            final_statistics.measure(self.model, batches)
 
     def snapshot(self, with_pictures: bool) -> Snapshot:
         expected = self._expected(PROJECTED if with_pictures else 2 * self.config.batch_size)

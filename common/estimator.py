@@ -5,7 +5,7 @@ import functools
 import numbers
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -27,6 +27,7 @@ from common.runs import migrate, model_file
 from common.runs.folder import RunFolder
 from common.training import loop, run
 from common.training.steps import Batched
+from common.training.watching import ProgressBar
 from common.views import run as views
 
 SHARED = ("epochs", "batch_size", "learning_rate", "image_shape", "image_size", "pixel_max")
@@ -45,6 +46,8 @@ class ImageEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     model_: Any
     random_state: Any
     limits: bool
+    verbose: int
+    callbacks: Sequence | None
     settings: dict[str, Any] | None
     folder: str | os.PathLike | None
     model_fn: Callable | None
@@ -98,6 +101,9 @@ class ImageEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         self._fit(X)
         return self
 
+    def _callbacks(self) -> list:
+        return [*(self.callbacks or ()), *([ProgressBar()] if self.verbose else [])]
+
     def _fit(self, X: Any, features: Any = None) -> Dataset:
         backend.current()
         config = self._config(_name(X), features=None if features is None else _name(features))
@@ -112,15 +118,18 @@ class ImageEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
                 "with image_shape, or for a table of features pass a DataFrame with named columns",
                 stacklevel=3,
             )
+        callbacks = self._callbacks()
         if folder:
-            record = run.train(method, config, dataset, folder, joblib.cpu_count())
+            record = run.train(
+                method, config, dataset, folder, joblib.cpu_count(), callbacks=callbacks
+            )
             views.write(method, folder, dataset)
             self.history_ = record.history
             self._adopt(method.read(folder.model))
         else:
             xla = run.gains_from_xla(config, dataset.train)
             task = run.task_of(method, config, dataset, xla)
-            self.history_ = loop.fit(task)
+            self.history_ = loop.fit(task, callbacks=callbacks)
             self._adopt(method.without_optimizer(task.model))
         if config.dataset == IN_MEMORY and not source.pictures:
             self._layout = assembly.layout_of(source.parts[0], config)
@@ -186,7 +195,7 @@ class ImageEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         state = dict(super().__getstate__())
         if state.pop("_traced", None) is not None:
             settings = {k: v for k, v in (self.settings or {}).items() if k != "features"}
-            state |= {"folder": None, "settings": settings or None}
+            state |= {"folder": None, "callbacks": None, "settings": settings or None}
             state["model_"] = self.model_.get_config(), self.model_.get_weights()
             state["_layout"] = tuple(self._layout)
         return state

@@ -13,7 +13,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from common import backend, files
+from common import backend, files, keras_inputs
 from common.backend import replicas
 from common.backend.xla import Tensor
 from common.config import TrainingConfig
@@ -21,6 +21,7 @@ from common.errors import ConfigError, UserError
 from common.runs import migrate
 
 MOST_TERMS = 32
+CHECKED_IMAGES = 256  # So many of the images that Keras is given show their scale.
 
 Terms = dict[str, Tensor]  # Loss terms by name.
 # Decorates a `train_step(data)` or a `test_step(data)`, so that it works under either back end.
@@ -161,26 +162,69 @@ class CapsuleModel(keras.Model):
         return [self.image_shape, (math.prod(self.image_shape),), *grey]
 
     def as_images(self, x: Tensor) -> Tensor:
-        """Converts a batch to float32 [B, H, W, C]."""
+        """Converts a batch to float32 [B, H, W, C]. Pixels of 8 or 16 bits then run from 0 to 1."""
         if tuple(x.shape[1:]) not in self.image_forms and None not in x.shape[1:]:
             raise UserError(f"the model takes images of {self.image_shape}, not {x.shape[1:]}")
-        return ops.reshape(ops.cast(x, "float32"), (ops.shape(x)[0], *self.image_shape))
+        return ops.reshape(keras_inputs.as_unit(x), (ops.shape(x)[0], *self.image_shape))
 
-    def unpack(self, data: Any) -> Any:
-        """Returns the images of a batch from `fit` or `evaluate`. Labels are never read."""
-        images, _, weights = keras.utils.unpack_x_y_sample_weight(data)
+    def read(self, x: Tensor) -> Tensor:
+        """Applies `as_images` to a user's images, and checks their scale if it can see them."""
+        if not keras.backend.is_keras_tensor(x) and backend.current().is_concrete(x):
+            self._check_scale(x)
+        return self.as_images(x)
+
+    def _check_scale(self, x: Any) -> None:
+        if self.input_rank > 1:  # Features have no scale.
+            keras_inputs.check_scale(keras_inputs.sample_of(x, CHECKED_IMAGES, most_batches=1))
+
+    def unpack(self, data: Any) -> tuple[Any, Tensor]:
+        """Returns a batch's inputs, and its target images or None. Class labels are never read."""
+        inputs, targets, weights = keras.utils.unpack_x_y_sample_weight(data)
         _refuse_weights(weights)
-        return images
+        shape = tuple(getattr(targets, "shape", ()))[1:]
+        are_images = self.input_rank > 1 and (len(shape) > 1 or shape in self.image_forms)
+        return inputs, targets if are_images else None
 
-    # Without labels, Keras drops the weights before a step could see them.
+    def compile(
+        self,
+        optimizer: Any = "rmsprop",
+        loss: Any = None,
+        loss_weights: Any = None,
+        metrics: Any = None,
+        weighted_metrics: Any = None,
+        *args: Any,
+        **kwargs: Any,
+    ) -> None:
+        """Takes an optimizer as Keras does, and refuses the arguments that would be ignored."""
+        if loss or loss_weights or metrics or weighted_metrics:
+            raise UserError(
+                "this model has its own loss, and would ignore loss and metrics: give compile an "
+                "optimizer alone, and add to the loss with add_loss_term"
+            )
+        super().compile(optimizer, None, None, None, None, *args, **kwargs)
 
-    def fit(self, *args: Any, **kwargs: Any) -> Any:
+    def compile_from_config(self, config: Mapping[str, Any]) -> None:
+        """Compiles a stored model again, without any loss or metrics that it once ignored."""
+        ignored = ("loss", "loss_weights", "metrics", "weighted_metrics")
+        kept = {name: value for name, value in config.items() if name not in ignored}
+        self.compile(**keras.saving.deserialize_keras_object(kept))
+        self.optimizer.build(self.trainable_variables)
+
+    # A step sees neither the pixels' values nor, without labels, the weights.
+
+    def fit(self, x: Any = None, *args: Any, **kwargs: Any) -> Any:
         _refuse_weights(kwargs.get("sample_weight"), kwargs.get("class_weight"))
-        return super().fit(*args, **kwargs)
+        self._check_scale(x)
+        return super().fit(x, *args, **kwargs)
 
-    def evaluate(self, *args: Any, **kwargs: Any) -> Any:
+    def evaluate(self, x: Any = None, *args: Any, **kwargs: Any) -> Any:
         _refuse_weights(kwargs.get("sample_weight"))
-        return super().evaluate(*args, **kwargs)
+        self._check_scale(x)
+        return super().evaluate(x, *args, **kwargs)
+
+    def predict(self, x: Any, *args: Any, **kwargs: Any) -> Any:
+        self._check_scale(x)
+        return super().predict(x, *args, **kwargs)
 
     def draw(self, shape: Sequence, stream: int = 0, training: bool = True) -> Tensor:
         """Returns uniform random numbers in [0, 1), which depend only on the seed and the step.

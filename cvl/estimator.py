@@ -4,7 +4,7 @@ import logging
 import math
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -13,6 +13,7 @@ from keras import ops
 from scipy.special import softmax
 from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_array, check_is_fitted
 
 from common.backend.xla import Tensor
 from common.config import IN_MEMORY
@@ -50,10 +51,13 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
         settings: any other fields of the config, by name.
         folder: makes the fit a run in this folder. Without it, nothing is written.
         model_fn: builds your own model, as model_fn(config, image_shape, **model_options).
+        verbose: 1 shows a progress bar.
+        callbacks: Keras callbacks. Their logs are the rows of `history_`.
 
     Attributes:
         labels_: the cluster of each image or row of X.
         n_clusters_: their number.
+        cluster_centers_: a picture for each cluster, which is its decoded prototype (Eq. 24).
         model_: the `CVL` model.
         history_: the losses of each epoch.
 
@@ -86,6 +90,8 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
         folder: str | os.PathLike | None = None,
         model_fn: Callable | None = None,
         model_options: dict[str, Any] | None = None,
+        verbose: int = 0,
+        callbacks: Sequence | None = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.preset = preset
@@ -102,6 +108,8 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
         self.folder = folder
         self.model_fn = model_fn
         self.model_options = model_options
+        self.verbose = verbose
+        self.callbacks = callbacks
 
     @staticmethod
     def _method_for(settings: Mapping[str, Any]) -> Method:
@@ -118,6 +126,15 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
     @property
     def n_clusters_(self) -> int:
         return self.model_.config.num_clusters
+
+    @property
+    def cluster_centers_(self) -> np.ndarray:
+        if self.model_.prototypes is None:
+            raise AttributeError(
+                "this model has no cluster_centers_, because it was fitted on a table, by Keras's "
+                "fit or by an earlier release: use inverse_transform on the means of embed(X)"
+            )
+        return self._pictures(self.model_.prototypes)
 
     def fit(self, X: Any, y: Any = None, features: Any = None) -> Self:
         """Trains on X, and never reads y. `features` are embeddings for the guided preset."""
@@ -145,7 +162,7 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
         table = vectors.read(X, config.label_column, config.ignore_columns or (), self.limits)
         for sentence in table.roles:
             log.info("%s", sentence)
-        model, self.history_ = network.fit(config, table)
+        model, self.history_ = network.fit(config, table, self._callbacks())
         self._adopt(model)
         if folder:
             storage.write(folder, model, self.history_)
@@ -191,6 +208,12 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
     def _capsules(self, images: Tensor) -> Tensor:
         return self.model_(images)
 
+    def _decoded(self, capsules: Tensor) -> Tensor:
+        return self.model_.decode(capsules)
+
+    def _pictures(self, capsules: np.ndarray) -> np.ndarray:
+        return self._layout.restore(self._batched(self._decoded, capsules))
+
     def _least_error(self, images: Tensor) -> Tensor:
         return ops.min(self.model_.errors(self.model_(images), images), axis=1) / math.prod(
             self.model_.image_shape
@@ -210,6 +233,30 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
     def embed(self, X: Any) -> np.ndarray:
         """Returns the vector [N, v] of the capsule that `predict` names."""
         return self._assign(self._inputs(X)[1]).winning
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """Returns images from 0 to 1, with the axes of the array that `fit` was given.
+
+        Capsules [N, v], as `embed` gives them, are decoded (Eq. 7). Activations [N, n_clusters],
+        as `transform` gives them, hold no more than the cluster, so each gives its centre.
+        """
+        check_is_fitted(self, "model_")
+        if isinstance(self.model_, VectorCVL):
+            raise ValueError("inverse_transform draws images, and this model was fitted on a table")
+        rows, count, size = (
+            check_array(X, dtype=np.float32),
+            self.n_clusters_,
+            self.model_.config.capsule_dim,
+        )
+        # Where the two widths are equal, the signs tell: no activation is negative.
+        if rows.shape[1] == count and (count != size or rows.min() >= 0):
+            return self.cluster_centers_[rows.argmax(axis=1)]
+        if rows.shape[1] != size:
+            raise ValueError(
+                f"X has {rows.shape[1]} columns. It must hold capsules of {size} values, from "
+                f"embed, or {count} activations, from transform"
+            )
+        return self._pictures(rows)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Returns the softmax that training fits. Under Eq. 11 it is never far from uniform."""

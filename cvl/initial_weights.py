@@ -10,7 +10,6 @@ length 1, and the longest tells nothing. So there each capsule starts on a group
 """
 
 import functools
-import itertools
 from typing import Any
 
 import keras
@@ -132,15 +131,3 @@ def fit(model: Any, images: np.ndarray) -> None:
         _fit_encoder(model.encoder, images)
         if config.encoder_start == "seeded" and isinstance(model.encoder.layers[-1], DigitCaps):
             _seed(model, images, decoder_too)
-
-
-def sample_of(x: Any, size: int) -> np.ndarray | None:
-    """Returns some of the images that Keras's `fit` is given. A plain generator would lose them."""
-    if isinstance(x, keras.utils.PyDataset) or hasattr(x, "element_spec"):  # Or a tf.data.Dataset.
-        batches = map(keras.utils.unpack_x_y_sample_weight, itertools.islice(x, 16))
-        return sample_of(np.concatenate([sample_of(batch[0], size) for batch in batches]), size)
-    if isinstance(x, dict):
-        return sample_of(x["sources"][:, 0], size)
-    if not hasattr(x, "shape"):
-        return None
-    return np.asarray(x[:: max(1, len(x) // size)][:size])  # A set may be sorted by class.

@@ -4,14 +4,14 @@ Sizes: B CV samples, k sources, m capsules of size v, d pixels.
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import keras
 import numpy as np
 from keras import ops
 
-from common import mixers, tuning
+from common import keras_inputs, mixers, tuning
 from common.backend import replicas
 from common.backend.xla import Tensor, computed_once
 from common.errors import UserError
@@ -79,6 +79,7 @@ class CVL(CapsuleModel):
 
     config: PaperConfig
     config_type = PaperConfig
+    prototypes: np.ndarray | None = None  # Each cluster's mean capsule [m, v], after our training.
     make_encoder = staticmethod(networks.encoder)
     make_decoder = staticmethod(networks.decoder)
     terms: ClassVar[tuple[str, ...]] = (
@@ -123,11 +124,13 @@ class CVL(CapsuleModel):
     @computed_once
     def sample(self, data: Any, training: bool) -> tuple[Tensor, Tensor, Tensor]:
         """Section III-B1: the CV samples [B, H, W, C], their flat sources [B, k, d], and α."""
-        alpha, data = self.config.alpha, self.unpack(data)
+        alpha, (data, targets) = self.config.alpha, self.unpack(data)
+        if targets is not None:
+            raise UserError("CVL reconstructs the images that it mixes, and takes no target images")
         if not isinstance(data, dict):
             uniform = self.draw((ops.shape(data)[0], len(alpha) - 1), 1, training)
             data = {"sources": sampling.with_partners(self.as_images(data), uniform)}
-        sources, picks = ops.cast(data["sources"], "float32"), data.get("picks")
+        sources, picks = keras_inputs.as_unit(data["sources"]), data.get("picks")
         flat = ops.reshape(sources, (-1, len(alpha), math.prod(self.image_shape)))
         if self.mixer:
             images, shares = self.mixer(sources, lambda shape: self.draw(shape, 0, training))
@@ -140,7 +143,7 @@ class CVL(CapsuleModel):
     @computed_once
     def call(self, images: Tensor, training: bool = False) -> Tensor:
         """Eq. 6: the class capsules [B, m, v]."""
-        return ops.cast(self.encoder(self.as_images(images), training=training), "float32")
+        return ops.cast(self.encoder(self.read(images), training=training), "float32")
 
     def decode(self, capsules: Tensor, training: bool = False) -> Tensor:
         """Eq. 7: single capsules [B, v] to images [B, H, W, C]."""
@@ -221,9 +224,18 @@ class CVL(CapsuleModel):
         """Eq. 23 to 26: the images' clusters. `encode` yields their capsules, some at a time."""
         return Assignment.of(encode(pixels), self.config.prototype_weights)
 
+    def fitted_state(self) -> dict[str, Any]:
+        prototypes = None if self.prototypes is None else self.prototypes.tolist()
+        return super().fitted_state() | {"prototypes": prototypes}
+
+    def set_fitted_state(self, state: Mapping[str, Any]) -> None:
+        super().set_fitted_state(state)
+        stored = state.get("prototypes")
+        self.prototypes = None if stored is None else np.array(stored, np.float32)
+
     def adapt(self, images: Any) -> None:
         """Fits the initial weights to some images. It leaves a model that has trained as it is."""
-        initial_weights.fit(self, np.asarray(self.as_images(np.asarray(images))))
+        initial_weights.fit(self, np.asarray(self.read(np.asarray(images))))
 
     def fit(self, x: Any = None, *args: Any, **kwargs: Any) -> Any:
         """Calls `adapt` on a sample of `x`, and then trains as Keras does."""
@@ -233,6 +245,6 @@ class CVL(CapsuleModel):
                 "fit a CVLClusterer"
             )
         size = initial_weights.sample_size(self.config)
-        if (images := initial_weights.sample_of(x, size)) is not None:
+        if (images := keras_inputs.sample_of(x, size)) is not None:
             self.adapt(images)
         return super().fit(x, *args, **kwargs)

@@ -97,6 +97,14 @@ class CVLTask(ImageTask):
                 row[f"test_accuracy_{rule}"] = scores.accuracy(labels, clusters)
         return row
 
+    def finish(self) -> None:
+        """Gives the model the hard prototypes (Eq. 24), or for an empty cluster the soft one."""
+        found = self.assignment()
+        self.model.prototypes = np.where(found.sizes[:, None] > 0, found.hard, found.soft)
+
+    def forget_results(self) -> None:
+        self._latest.clear()
+
     def _mixed_inputs(self) -> np.ndarray:
         """Returns a row of mixed training images, above a row for each of their sources."""
         images, sources, _ = self.model.sample(to_unit(self.data.train.pixels[:SHOWN]), False)

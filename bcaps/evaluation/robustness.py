@@ -12,7 +12,9 @@ from common.data.images import Images, to_unit
 from common.training.steps import Batched
 
 
-def curves(model: BCaps, test: Images, strengths: Sequence[float]) -> list[dict]:
+def curves(
+    model: BCaps, test: Images, strengths: Sequence[float], random_start: bool = True
+) -> list[dict]:
     """Scores the error between each clean image and the reconstruction of its disturbed copy.
 
     That is from the expected z, and the attacks raise the same error.
@@ -26,4 +28,4 @@ def curves(model: BCaps, test: Images, strengths: Sequence[float]) -> list[dict]
     def score(images: np.ndarray) -> dict[str, float]:
         return {"mse": float(all_errors(images, clean).mean(dtype=np.float64))}
 
-    return attacks.curves(errors, score, clean, clean, strengths)
+    return attacks.curves(errors, score, clean, clean, strengths, random_start)

@@ -41,7 +41,7 @@ class GenerativeBCaps(BCaps):
     def density_points(self, images: Tensor) -> Tensor:
         """Maps images [B, H, W, C] to their points [B, L + 1] under the density."""
         z = self.encode(images)
-        errors = ops.mean(ops.square(self.decode(z) - images), axis=(1, 2, 3))
+        errors = ops.mean(ops.square(self.decode(z) - self.as_images(images)), axis=(1, 2, 3))
         return ops.concatenate([z, ops.log(errors + LEAST_ERROR)[:, None]], axis=1)
 
     def required_density(self) -> Density:

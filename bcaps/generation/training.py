@@ -32,4 +32,5 @@ class GenerativeTask(BCapsTask):
         return super().pictures() | {"samples": images.reshape(ROWS, SHOWN, *images.shape[1:])}
 
     def finish(self) -> None:
+        super().finish()
         self.model.density = self._density(MOST_IMAGES)

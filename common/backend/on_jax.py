@@ -98,6 +98,10 @@ def keras_step(step: Callable) -> Callable:
     return with_state
 
 
+def is_concrete(x: Tensor) -> bool:
+    return not isinstance(x, jax.core.Tracer)
+
+
 def gradient(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     return jax.grad(lambda point: jnp.sum(function(point)))(x)
 

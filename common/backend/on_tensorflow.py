@@ -59,6 +59,11 @@ def keras_step(step: Callable) -> Callable:
     return step
 
 
+def is_concrete(x: Tensor) -> bool:
+    """Tells whether a tensor has its values now, and is not being traced."""
+    return not tf.is_symbolic_tensor(x)
+
+
 def gradient(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     """Returns the gradient at x of the sum of the function's values."""
     with tf.GradientTape(watch_accessed_variables=False) as tape:

@@ -30,6 +30,8 @@ def defaults(version: int, model: str, config: Mapping[str, Any]) -> dict[str, A
     A run, a study or a sweep keeps them, so the command that began it can finish it.
     """
     old: dict[str, Any] = {}
+    if version <= 3 and model == "bcaps":
+        old["final_statistics"] = False
     if version <= 2:
         old["reader_omits"] = (*(_READER_FLAGS if version == 1 else ()), "colour_profiles")
         if model == "cvl":
@@ -62,6 +64,8 @@ def migrate(stored: Mapping[str, Any]) -> dict[str, Any]:
     The result keeps the number of its original "format".
     """
     stored = dict(stored)
+    if stored["format"] == 3:
+        stored["config"] = defaults(3, stored["model"], stored["config"]) | stored["config"]
     if stored["format"] <= 2:
         stored["config"] = _config(stored["format"], stored["model"], stored["config"])
         if "image_shape" in stored:  # It describes a model.

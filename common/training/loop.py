@@ -6,6 +6,7 @@ import logging
 import math
 import re
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from common.runs.folder import RunFolder
 from common.runs.record import History
 from common.training.board import Board
 from common.training.task import ImageTask, Task
+from common.training.watching import Watchers
 
 log = logging.getLogger(__name__)
 
@@ -43,14 +45,14 @@ def _variables(model: Any) -> dict[str, Any]:
     return named
 
 
-def _train_epoch(task: Task, history: History) -> dict[str, float]:
-    epoch, rate = len(history), task.learning_rate(history)
-    task.model.optimizer.learning_rate.assign(rate)
+def _train_epoch(task: Task, history: History, watchers: Watchers) -> dict[str, float]:
+    epoch = len(history)
+    rate = watchers.begin_epoch(epoch, task.learning_rate(history))
     task.model.reset_metrics()
     stepping = 0.0
-    for chunk in task.examples(epoch):
+    for examples in watchers.portions(task.examples(epoch)):
         start = time.perf_counter()
-        task.stepper(chunk)
+        task.stepper(examples)
         stepping += time.perf_counter() - start
     losses = task.model.running.to_floats()
     return {"epoch": epoch + 1, **losses, "learning_rate": rate, "step_seconds": round(stepping, 3)}
@@ -81,12 +83,16 @@ def _log_epoch(row: dict[str, float], epochs: int) -> None:
 
 
 def fit(
-    task: Task, provenance: dict[str, Any] | None = None, resume: Checkpoint | None = None
+    task: Task,
+    provenance: dict[str, Any] | None = None,
+    resume: Checkpoint | None = None,
+    callbacks: Sequence = (),
 ) -> History:
     """Trains for the config's epochs, starting after the checkpoint `resume` if one is given.
 
     If the task has a folder, which the caller has claimed, each epoch leaves a checkpoint that
-    holds `provenance`, a row of history.csv, and summaries for TensorBoard.
+    holds `provenance`, a row of history.csv, and summaries for TensorBoard. Keras `callbacks`
+    get each row of the history as their logs.
     """
     epochs, folder = task.config.epochs, task.folder if isinstance(task, ImageTask) else None
     with replicas.scope_of(task.model):
@@ -102,13 +108,15 @@ def fit(
     if folder and isinstance(task, ImageTask):
         with files.writing(folder.tensorboard):
             board = Board(folder.tensorboard, task)
+    watchers = Watchers(callbacks, task.model, epochs, len(history))
+    watchers.on_train_begin()
 
     # Another thread writes the checkpoint while the next epoch trains.
     with concurrent.futures.ThreadPoolExecutor(1) as disk:
         stored = disk.submit(lambda: None)
-        while len(history) < epochs:
+        while len(history) < epochs and not task.model.stop_training:
             start = time.perf_counter()
-            row = _train_epoch(task, history)
+            row = _train_epoch(task, history, watchers)
             values = _finite_values(variables, row)
             scores = task.monitor()
             history = [
@@ -121,7 +129,11 @@ def fit(
                 stored.result()
                 stored = disk.submit(_store, Checkpoint(values, history, provenance or {}), folder)
             _log_epoch(history[-1], epochs)
+            watchers.on_epoch_end(len(history) - 1, dict(history[-1]))
         stored.result()
+    watchers.on_train_end(dict(history[-1]))
+    if callbacks:
+        task.forget_results()
     task.finish()
     if folder and board:
         with files.writing(folder.tensorboard):

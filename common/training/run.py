@@ -3,6 +3,7 @@
 import functools
 import logging
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from common import backend, data
@@ -18,6 +19,7 @@ from common.runs.folder import RunFolder
 from common.runs.record import Record
 from common.training import footprint, loop
 from common.training.task import ImageTask
+from common.training.watching import ProgressBar
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +64,7 @@ def train(
     threads: int,
     xla: bool | None = None,
     mirrors: list[str] | None = None,
+    callbacks: Sequence = (),
 ) -> Record:
     """Fits or resumes the run, mirrored on any devices in `mirrors`, and then scores it."""
     config = folder.check(config).resolved(dataset.train.shape)
@@ -83,7 +86,7 @@ def train(
         log.info("Training %s on %d images, scoring on %d. Device: %s", config.model, *sizes, how)
         with replicas.scope(mirrors):
             task = task_of(method, config, dataset, bool(xla), folder)
-        history = loop.fit(task, origin, resume)
+        history = loop.fit(task, origin, resume, callbacks)
         model_file.write(method.without_optimizer(task.model), folder.model)
         metrics, arrays = task.evaluate()
         metrics = {"loss": history[-1]["loss"], **metrics}
@@ -93,4 +96,6 @@ def train(
     devices.warn_of_an_unused_gpu()
     device = f"{len(mirrors)} × {devices.name()}, mirrored" if mirrors else devices.name()
     execution = {"threads": threads, "device": device, "xla": xla, **devices.arithmetic()}
+    if names := [type(each).__name__ for each in callbacks if not isinstance(each, ProgressBar)]:
+        execution["callbacks"] = names  # They can change the result, and the config has none.
     return folder.complete(config, dataset, execution, compute)

@@ -6,23 +6,21 @@ from typing import Any
 
 import keras
 import numpy as np
-from keras import ops
 
-from common import backend
+from common import backend, keras_inputs
 from common.backend import batches
 from common.backend.xla import Tensor, barrier
 
 CHUNK_BYTES = 8 << 20  # About this many bytes of images go to the device at once.
 MOST_ROWS = 10_240  # In one call to a `Batched` function, whose results may be large.
-WHITE = {"uint8": 255, "uint16": 65535}
 
 
 def _decode(batch: Any) -> Any:
     """Turns stored pixels into floats in [0, 1], on the device. Other arrays pass through."""
 
     def decode(x: Tensor) -> Tensor:
-        white = WHITE.get(keras.backend.standardize_dtype(x.dtype))
-        return barrier(ops.cast(x, "float32") / white) if white else x
+        is_stored = keras.backend.standardize_dtype(x.dtype) in keras_inputs.WHITE
+        return barrier(keras_inputs.as_unit(x)) if is_stored else x
 
     return keras.tree.map_structure(decode, batch)
 

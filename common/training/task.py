@@ -50,6 +50,9 @@ class Task(abc.ABC):
         """Returns the scores to add to the history after each epoch. Training never reads them."""
         return {}
 
+    def forget_results(self) -> None:  # noqa: B027
+        """Drops whatever was computed from the weights, because a callback may have set them."""
+
     def finish(self) -> None:  # noqa: B027
         """Completes the model after its last epoch, before it is stored."""
 

@@ -6,7 +6,7 @@ CV sampling draws a source for each feature, as it does for each pixel of an ima
 import dataclasses
 import functools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -134,7 +134,10 @@ def _silhouette(points: np.ndarray, clusters: np.ndarray) -> float:
 
 
 def train(
-    config: VectorConfig, points: np.ndarray, kind: type[VectorCVL] = VectorCVL
+    config: VectorConfig,
+    points: np.ndarray,
+    kind: type[VectorCVL] = VectorCVL,
+    callbacks: Sequence = (),
 ) -> tuple[VectorCVL, History]:
     """Trains on points [N, D] from each of the config's starts, which share one traced step.
 
@@ -153,7 +156,7 @@ def train(
             model.set_weights(VectorCVL(reseeded, points.shape[1:]).get_weights())
             for variable, value in zip(model.optimizer.variables, untrained, strict=True):
                 variable.assign(value)
-        history = loop.fit(task)
+        history = loop.fit(task, callbacks=callbacks)
         assigned = model.scores(points).argmax(axis=1)
         sizes = np.bincount(assigned, minlength=config.num_clusters)
         merit = np.count_nonzero(sizes), _silhouette(points, assigned)
@@ -166,13 +169,13 @@ def train(
     return best, history
 
 
-def fit(config: VectorConfig, table: Table) -> tuple[VectorCVL, History]:
+def fit(config: VectorConfig, table: Table, callbacks: Sequence = ()) -> tuple[VectorCVL, History]:
     """Scales the table's columns, and trains on a sample of its distinct rows."""
     values = table.values
     originals = np.unique(neighbours.first_equal_rows(values + 0.0))  # Adding 0 makes −0 positive.
     none_required = np.zeros(len(values), bool)
     chosen = sample.of(values, originals, config.seed, config.num_clusters, none_required)
     space = chosen.space.for_network(chosen.points)
-    model, history = train(config.resolved(), space(values)[chosen.rows])
+    model, history = train(config.resolved(), space(values)[chosen.rows], callbacks=callbacks)
     model.preparation = Features(space, table.columns)
     return model, history

@@ -15,7 +15,7 @@ import cvl
 import grouping
 from common.errors import UserError
 from common.runs.record import Record
-from tests.helpers import TINY_BCAPS, TINY_CVL, pictures, python, succeeds, write_pictures
+from tests.helpers import TINY_BCAPS, TINY_CVL, close, pictures, python, succeeds, write_pictures
 
 X = pictures(20, (8, 8, 1)).reshape(20, 64)
 
@@ -174,3 +174,33 @@ def test_what_people_pass_on_holds_no_image(fitted):
         assert any(
             form in np.load(folder / "originals.npz")["originals"].tobytes() for form in forms
         )
+
+
+def test_callbacks_see_each_batch_change_the_rate_and_stop_the_fit(capsys):
+    seen, kinds = [], keras.callbacks
+    callbacks = [
+        kinds.LambdaCallback(on_train_batch_end=lambda batch, logs: seen.append(logs["loss"])),
+        kinds.ReduceLROnPlateau("loss", factor=0.5, patience=0, min_delta=1e9),
+        kinds.EarlyStopping("loss", min_delta=1e9, patience=3),
+    ]
+    estimator = make(bcaps, batch_size=10, learning_rate=0.01, verbose=1, callbacks=callbacks)
+    history = estimator.set_params(epochs=9).fit(X).history_
+    assert [row["learning_rate"] for row in history] == pytest.approx([0.01, 0.01, 0.005, 0.0025])
+    assert seen[1::2] == [row["loss"] for row in history]
+    assert "4/9" in capsys.readouterr().out
+    assert pickle.loads(pickle.dumps(estimator)).callbacks is None
+
+
+@pytest.mark.parametrize("fitted", [cvl], ids=["cvl"], indirect=True)
+def test_a_clusters_centre_is_its_mean_capsule_decoded(fitted):
+    clusterer = fitted[1]
+    largest, capsules = np.bincount(clusterer.labels_).argmax(), clusterer.embed(X)
+    mean = capsules[clusterer.labels_ == largest].mean(axis=0, keepdims=True)
+    expected = np.reshape(clusterer.model_.decode(mean), (1, 64))
+    close(clusterer.inverse_transform(mean), expected)
+    close(clusterer.cluster_centers_[[largest]], expected)
+    close(cvl.load(clusterer.folder).cluster_centers_.reshape(3, 64), clusterer.cluster_centers_)
+    drawn = clusterer.inverse_transform(clusterer.transform(X))
+    close(drawn, clusterer.cluster_centers_[clusterer.labels_])
+    with pytest.raises(ValueError, match="capsules of 5 values, from embed, or 3 activations"):
+        clusterer.inverse_transform(X)

@@ -81,7 +81,8 @@ def test_dropout_and_batch_norm_train_and_every_loss_counts(package):
 
 @both
 def test_validation_repeats_changes_nothing_and_guides_early_stopping(package):
-    model = own(tiny(package), SHAPE)
+    # Measuring the statistics again after the fit would move the loss that was the lowest.
+    model = own(tiny(package, **{"final_statistics": False} if package is bcaps else {}), SHAPE)
     model.compile(keras.optimizers.Adam(0.01))
     stop = keras.callbacks.EarlyStopping(patience=9, restore_best_weights=True)
     options = {"batch_size": 8, "verbose": 0}

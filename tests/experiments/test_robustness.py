@@ -32,8 +32,19 @@ def test_pgd_finds_a_peak_that_fgsm_steps_over():
         return -ops.sum(ops.square(images - peaks), (1, 2, 3))
 
     changed = {name: x for name, _, x in attacks.disturbed(harm, images, images + 0.1, [0.3])}
-    close(changed["fgsm"], images + 0.3)
+    close(np.abs(changed["fgsm"] - images), np.full_like(images, 0.3))
     np.testing.assert_allclose(changed["pgd"], images + 0.1, atol=0.08)
+
+
+def test_fgsm_finds_the_slope_that_a_flat_spot_at_the_clean_image_hides():
+    images = np.zeros((1, 8, 8, 1), np.float32)
+
+    def harm(images, _):
+        return ops.square(ops.sum(images, (1, 2, 3)))
+
+    for random_start, expected in {True: 0.1, False: 0.0}.items():
+        found = attacks.disturbed(harm, images, images, [0.1], random_start)
+        close({name: x for name, _, x in found}["fgsm"], images + expected)
 
 
 def test_an_image_is_right_under_the_best_match_of_clusters_to_classes():

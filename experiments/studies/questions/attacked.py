@@ -15,5 +15,5 @@ class AttackedTask(GenerativeTask):
     def evaluate(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         metrics, arrays = super().evaluate()
         test = self.data.test.take(slice(ATTACKED))
-        rows = robustness.curves(self.model, test, STRENGTHS)
+        rows = robustness.curves(self.model, test, STRENGTHS, random_start=False)
         return metrics | {"robustness": rows}, arrays
