@@ -44,7 +44,7 @@ class Options(Settings):
     )
     ignore_columns: tuple[str, ...] | None = same_option(GroupingConfig, "ignore_columns")
     corrections: str | None = option(
-        None, "A CSV with the columns source and group, as the gallery saves it. It is remembered."
+        None, "The CSV that the gallery saves, or your own with source and group. It is remembered."
     )
     picture_size: int | None = same_option(GroupingConfig, "picture_size", None)
     bfloat16: bool | None = same_option(GroupingConfig, "bfloat16")

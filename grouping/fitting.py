@@ -12,8 +12,9 @@ from grouping.inputs import sources
 from grouping.output import folder
 from grouping.pictures import backbone
 from grouping.pictures.cache import DATABASE, EmbeddingCache, Mapper
-from grouping.review import corrections
+from grouping.review import lines
 from grouping.review.corrections import Corrections
+from grouping.review.identity import Identities
 
 
 class Fitted(NamedTuple):
@@ -40,7 +41,7 @@ def fit(
     that result, and `folders` adds a folder of copies or links for each cluster.
     """
     origin, summary = sources.path_of(X), None
-    new_rows = corrections.read_rows(corrections_file) if corrections_file else []
+    new_lines = lines.read(corrections_file) if corrections_file else []
     network = None
     if config.backbone:
         config = config.filled({"bfloat16": backbone.has_bfloat16()})
@@ -56,14 +57,16 @@ def fit(
         else:
             source = sources.of_numbers(X, config, limits)
         source = source.with_labels(labels) if labels else source
-        corrected = Corrections.stored_in(out)
-        corrected.add(new_rows, source.names, source.keys)
+        identities = Identities(source)
+        corrections = Corrections.stored_in(out, identities)
+        if count:
+            corrections.make_way_for(count)
+        corrections.add(new_lines, identities)
         duplicates = source.duplicates(cache.comparisons)
-        duplicates = corrected.with_chosen_copies(duplicates, source.names, source.keys)
         backend.current()
         digest = network.digest if network else None
-        result = stages.group(source, duplicates, config, count, digest, corrected)
+        result = stages.group(source, duplicates, config, count, digest, corrections)
         if out:
-            summary = folder.write(out, source, result, corrected, origin, folders)
+            summary = folder.write(out, identities, result, corrections, count, origin, folders)
             cache.forget_others()
     return Fitted(source, result, summary)

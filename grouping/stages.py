@@ -17,6 +17,7 @@ from grouping.inputs.sources import Source
 from grouping.models.preparation import Preparation
 from grouping.review import spreading
 from grouping.review.corrections import Corrections
+from grouping.voters import Voters
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +40,11 @@ class Grouping:
     surroundings: neighbours.Surroundings
     graph: partition.Graph
     cut: partition.Cut
+    voters: Voters
+
+    def into(self, count: int) -> np.ndarray:
+        """Returns the clusters [N] that a run with this count and no corrections gives."""
+        return _by_size(self.voters.vote(self.graph.cuts.into(count)))[0]
 
 
 def memory_keys(keys: Sequence[str]) -> np.ndarray:
@@ -46,19 +52,11 @@ def memory_keys(keys: Sequence[str]) -> np.ndarray:
     return np.array([int(key[:16], 16) for key in keys], np.uint64)
 
 
-def _corrected_cut(
-    graph: partition.Graph, cut: partition.Cut, corrected: np.ndarray, originals: np.ndarray
-) -> np.ndarray:
-    """Returns the group [N] of each row that the graph or a correction decides, or else −1."""
-    groups, is_corrected = np.full(len(originals), -1), corrected >= 0
-    groups[originals[is_corrected]] = corrected[is_corrected]
-    if is_corrected.any():
-        groups[graph.rows] = spreading.corrected(
-            graph.cuts.graph, cut.clusters, groups[graph.rows], corrected.max() + 1
-        )
-    else:
-        groups[graph.rows] = cut.clusters
-    return np.where(is_corrected, corrected, groups[originals])
+def _by_size(groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Numbers groups [N] from 0 by falling size. Also returns the old number of each."""
+    used, places, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    largest_first = np.argsort(-sizes, kind="stable")
+    return largest_first.argsort()[places], used[largest_first]
 
 
 def _own_and_rival_shares(model: Any, points: np.ndarray, clusters: np.ndarray) -> np.ndarray:
@@ -71,49 +69,33 @@ def _own_and_rival_shares(model: Any, points: np.ndarray, clusters: np.ndarray) 
     return np.concatenate(shares, axis=1)
 
 
-def _by_graph(
+def _model_of(
     source: Source,
     config: GroupingConfig,
     preparation: Preparation,
     graph: partition.Graph,
-    groups: np.ndarray,
-    names: list[str],
-    originals: np.ndarray,
-) -> tuple[Any, np.ndarray, np.ndarray]:
-    """Returns the model, and the cluster [N] and the confidence [N] of every row.
+    clusters: np.ndarray,
+) -> tuple[Any, np.ndarray]:
+    """Returns the model of the clusters [N], and its confidence [N] in that of every row.
 
-    A row keeps its group [N] unless that is −1, in which case the vote places it. The model
-    remembers each row that the vote alone would place elsewhere. The first groups have `names`.
+    The model remembers each row that its vote alone would place elsewhere.
     """
     from grouping.models.vote import PrototypeVote
 
-    points, is_open = graph.space(source.vectors), groups < 0
-    # Two copies may have been put into different groups, of which the graph holds only one.
-    strays = np.flatnonzero(~is_open & ~np.isin(groups, groups[graph.rows]))
-    used, clusters = np.unique(np.where(is_open, groups.max(), groups), return_inverse=True)
+    points = graph.space(source.vectors)
+    # A person may have made a group of rows that the graph lacks, such as copies.
+    strays = np.flatnonzero(~np.isin(clusters, clusters[graph.rows]))
     means, owners = prototypes.of_clusters(
         np.concatenate([graph.points, points[strays]]), clusters[np.append(graph.rows, strays)]
     )
-    config = dataclasses.replace(config, num_clusters=max(2, len(used))).resolved()
+    config = dataclasses.replace(config, num_clusters=max(2, int(clusters.max()) + 1)).resolved()
     model = PrototypeVote(config, preparation, len(means))
     model.set_weights([means, owners])
-    if is_open.any():
-        votes = [model.scores(block).argmax(axis=1) for block in space.blocks(points[is_open])]
-        clusters[is_open] = np.concatenate(votes)
-        clusters[is_open] = clusters[originals[is_open]]  # A copy follows its original.
-
-    largest_first = np.argsort(-np.bincount(clusters), kind="stable")
-    clusters = largest_first.argsort()[clusters]
-    model.owners.assign(largest_first.argsort()[owners])
     confidence, rival = _own_and_rival_shares(model, points, clusters)
     doubtful = np.flatnonzero(confidence < rival + SAFE_LEAD)
-    named = [names[group] if group < len(names) else "" for group in used[largest_first]]
-    model.preparation = dataclasses.replace(
-        preparation,
-        memory=ClusterMemory.of(memory_keys(source.remembered_keys)[doubtful], clusters[doubtful]),
-        groups=_with_defaults(named) if names else None,
-    )
-    return model, clusters, confidence
+    memory = ClusterMemory.of(memory_keys(source.remembered_keys)[doubtful], clusters[doubtful])
+    model.preparation = dataclasses.replace(preparation, memory=memory)
+    return model, confidence
 
 
 def _with_defaults(names: list[str]) -> list[str]:
@@ -158,26 +140,33 @@ def group(
 ) -> Grouping:
     """Clusters the source into `count` clusters, or into as many as it finds."""
     corrections, originals = corrections or Corrections(), duplicates.originals
-    corrected, names = corrections.numbered(source.keys)
-    if names and config.method == "paper":
+    is_regrouped = bool(corrections.saved or corrections.listed)
+    if is_regrouped and config.method == "paper":
         raise ConfigError("method", "must be guided for a grouping that has corrections")
-    required = np.isin(np.arange(len(originals)), originals[corrected >= 0])
     log.info("Building the neighbour graph of %d vectors of %d features", *source.vectors.shape)
-    graph = partition.graph_of(source.vectors, np.unique(originals), config, count, required)
-    cut = partition.cut(graph, count)
+    # No correction shapes the graph, so that a count gives the same clusters in every run.
+    required = np.zeros(len(originals), bool)
+    graph = partition.graph_of(source, np.unique(originals), config, count, required)
+    cut, voters = partition.cut(graph, count), Voters.of(graph, source.vectors, originals)
     preparation = Preparation(graph.space, source.columns, backbone_digest)
     if config.method == "paper":
         config = dataclasses.replace(config, num_clusters=int(cut.clusters.max()) + 1).resolved()
         model, probabilities = _by_network(source, config, preparation, graph)
         clusters, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
     else:
-        groups = _corrected_cut(graph, cut, corrected, originals)
-        model, clusters, confidence = _by_graph(
-            source, config, preparation, graph, groups, names, originals
-        )
+        clusters, _ = _by_size(voters.vote(cut.clusters))
+        if is_regrouped:
+            groups, names = spreading.corrected(graph, voters, clusters, corrections)
+            clusters, used = _by_size(groups)
+            named = _with_defaults([names[each] if each < len(names) else "" for each in used])
+            preparation = dataclasses.replace(preparation, groups=named)
+        model, confidence = _model_of(source, config, preparation, graph, clusters)
     # What makes a row unusual may lie outside the principal components, so all features count.
     centre, blocks = graph.space.centre, space.blocks(source.vectors)
     scaled = np.concatenate([np.float32((block - centre) / graph.scales) for block in blocks])
-    surroundings = neighbours.surroundings(scaled, originals)
+    duplicates = corrections.choose_copies(duplicates)
+    surroundings = neighbours.surroundings(scaled, duplicates.originals)
     typicality = _typicality(scaled, clusters)
-    return Grouping(model, clusters, confidence, typicality, duplicates, surroundings, graph, cut)
+    return Grouping(
+        model, clusters, confidence, typicality, duplicates, surroundings, graph, cut, voters
+    )

@@ -1,4 +1,4 @@
-"""Matches the names in a file of embeddings to the names of images."""
+"""Matches the names in a file of embeddings, labels or corrections to the names of images."""
 
 import collections
 import posixpath
@@ -10,7 +10,7 @@ import numpy as np
 from common.data.wording import some
 
 
-def _plain(name: str) -> str:
+def plain(name: str) -> str:
     """Spells a path the same on every system, and drops a spreadsheet's guarding apostrophe."""
     name = unicodedata.normalize("NFC", name).strip().removeprefix("'")
     return posixpath.normpath(name.replace("\\", "/"))
@@ -44,7 +44,7 @@ def rows(names: Sequence[str], sources: Sequence[str], wanted: np.ndarray) -> np
     A name fits an image if either path ends with the other. Where no name fits any image, the
     images' suffixes are dropped.
     """
-    written, images = list(map(_plain, names)), list(map(_plain, sources))
+    written, images = list(map(plain, names)), list(map(plain, sources))
     if not (claims := _claims(written, images)):
         images = [posixpath.splitext(image)[0] for image in images]
         claims = _claims(written, images)
@@ -65,7 +65,7 @@ def rows(names: Sequence[str], sources: Sequence[str], wanted: np.ndarray) -> np
 
 def any_rows(names: Sequence[str], sources: Sequence[str]) -> np.ndarray:
     """Returns the row of every image, or −1 where it has none. At least one must have a row."""
-    written, images = list(map(_plain, names)), list(map(_plain, sources))
+    written, images = list(map(plain, names)), list(map(plain, sources))
     bare = [posixpath.splitext(image)[0] for image in images]
     for spelling in (images, bare):
         if claims := _claims(written, spelling):
@@ -76,13 +76,17 @@ def any_rows(names: Sequence[str], sources: Sequence[str]) -> np.ndarray:
     return matched
 
 
-def places(names: Sequence[str], sources: Sequence[str]) -> list[int]:
-    """Returns the place of the one image that each name fits, or −1 if none or several do."""
-    by_source = {_plain(source): place for place, source in enumerate(sources)} if names else {}
-    exact = [by_source.get(_plain(name), -1) for name in names]
-    rest = {row: _plain(name) for row, name in enumerate(names) if exact[row] < 0}
-    rows_of_rest = list(rest)
-    for source, claims in _claims(list(rest.values()), list(by_source)).items() if rest else ():
-        for index, fitted in claims:
-            exact[rows_of_rest[index]] = by_source[source] if len(fitted) == 1 else -1
-    return exact
+def places(names: Sequence[str], sources: Sequence[str], paths: Sequence[str] | None) -> list[int]:
+    """Returns the place of the one source that each name fits, or −1 if none or several do.
+
+    A name fits the source of that name, or else the file whose whole path ends with it. So
+    2023/a.jpg never fits an a.jpg that lies in another folder.
+    """
+    if not names:
+        return []
+    fitted = collections.defaultdict(list)
+    for place, path in enumerate(paths or ()):
+        for tail in _tails(plain(path)):
+            fitted[tail].append(place)
+    fitted.update({plain(source): [place] for place, source in enumerate(sources)})
+    return [found[0] if len(found := fitted[plain(name)]) == 1 else -1 for name in names]

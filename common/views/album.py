@@ -3,6 +3,7 @@
 import base64
 import dataclasses
 import hashlib
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -21,8 +22,11 @@ LEAST_ODD = 0.02
 class Review(NamedTuple):
     """What a page needs to let a person correct the grouping."""
 
-    other_cuts: Mapping[int, np.ndarray]  # The clusters [N] for other numbers of groups.
-    corrected: np.ndarray  # The rows that an earlier review has placed.
+    cuts: Mapping[int, np.ndarray]  # The uncorrected clusters [N] for several numbers of groups.
+    fingerprints: Sequence[str]  # The saved file recognises each picture by these.
+    decided: Mapping[int, str]  # How the person decided the group of some rows, in earlier reviews.
+    kept: Sequence[int]  # The copies that they chose to keep.
+    gallery_id: str  # This is the same for every page that is written to one folder.
 
 
 def _packed(array: np.ndarray, dtype: str) -> str:
@@ -45,6 +49,7 @@ class Album:
     pictures: Sequence[str] | None = None  # Their addresses.
     note: str = ""
     roles: Sequence[str] = ()  # Sentences on what each column of a table was used for.
+    notices: Sequence[str] = ()  # Warnings, which are shown above the groups.
     certainty: str = "Confidence"  # This is what the page calls `confidence`.
     small: bool = False  # The pictures have so few pixels that each is drawn as a square.
     root: str | None = None  # The address of the originals' folder.
@@ -71,14 +76,26 @@ class Album:
         rows = zip(*columns.values(), strict=True)
         return spreadsheets.to_csv([dict(zip(columns, row, strict=True)) for row in rows])
 
+    def _for_review(self, review: Review) -> dict[str, Any]:
+        content = {
+            "fingerprints": review.fingerprints,
+            "decided": {int(row): how for row, how in review.decided.items()},
+            "kept": sorted(map(int, review.kept)),
+        }
+        # The browser keeps corrections under this key, so that they never meet another grouping.
+        grouping = [self.names, self.groups, self.clusters.tolist(), content]
+        grouping.append(self.duplicates.originals.tolist())
+        return content | {
+            "key": hashlib.sha256(json.dumps(grouping, sort_keys=True).encode()).hexdigest()[:16],
+            "galleryId": review.gallery_id,
+            "cuts": {count: _packed(cut, "<u2") for count, cut in review.cuts.items()},
+        }
+
     def page(self, **heading: Any) -> str:
         names = [name.encode(errors="backslashreplace").decode() for name in self.names]
         scores, originals = self.surroundings.outlier_scores, self.duplicates.duplicate_of
         low, high, rarest = np.quantile(scores, (0.25, 0.75, 1 - LEAST_ODD))
-        # The browser keeps a review under this key, so that it never meets another grouping.
-        identity = "\0".join([*names, *(self.groups or ())]).encode() + self.clusters.tobytes()
         data = {
-            "key": hashlib.sha256(identity).hexdigest()[:16],
             "names": names,
             "pictures": self.pictures,
             "noun": "row" if self.pictures is None else "picture",
@@ -99,11 +116,7 @@ class Album:
             "root": self.root,
             "prototypes": self.prototypes,
             "scores": {int(count): score for count, score in self.scores_by_count.items()},
-            "review": self.review
-            and {
-                "cuts": {int(k): _packed(cut, "u1") for k, cut in self.review.other_cuts.items()},
-                "corrected": self.review.corrected.tolist(),
-            },
+            "review": self.review and self._for_review(self.review),
         }
         return pages.render(
             "album.html", **vars(self), data=data, template="gallery.html", **heading

@@ -1,7 +1,9 @@
 """The folder that holds a grouping: its embeddings, model, table and gallery."""
 
 import contextlib
+import dataclasses
 import hashlib
+import logging
 import os
 import shutil
 from collections.abc import Iterable, Iterator
@@ -16,10 +18,12 @@ from common.errors import UserError
 from common.runs import model_file, provenance, spreadsheets
 from cvl.evaluation import scores
 from grouping import migrate
-from grouping.inputs.sources import Source
 from grouping.output import export, gallery
 from grouping.review.corrections import Corrections
+from grouping.review.identity import Identities
 from grouping.stages import Grouping
+
+log = logging.getLogger(__name__)
 
 MARKER, TABLE, GALLERY, SKIPPED = "clusters.json", "clusters.csv", "gallery.html", "skipped.csv"
 MODEL = "model.keras"
@@ -103,21 +107,36 @@ def scored(labels: list[str] | None, clusters: np.ndarray) -> dict[str, float]:
 
 def write(
     folder: Path,
-    source: Source,
+    identities: Identities,
     result: Grouping,
     corrections: Corrections,
+    count: int | None,
     origin: Path | None,
     folders: str | None = None,
 ) -> dict[str, Any]:
-    """Writes the grouping of what was read from `origin`. Returns the content of the marker."""
+    """Writes the grouping of what was read from `origin`. Returns the content of the marker.
+
+    `count` is the number of clusters that was asked for, if any.
+    """
+    source = identities.source
     config, metrics = result.model.config, scored(source.labels, result.clusters)
-    album = gallery.album_of(source, result, corrections, metrics, folder, origin)
+    notices = gallery.notices(result, corrections, count)
+    for notice in notices:
+        log.warning("%s", notice)
+    # A browser finds unsaved corrections by this, also after the folder has moved.
+    gallery_id = (_marker(folder) or {}).get("gallery_id") or _hash(bytes(folder.resolve()))[:16]
+    album = dataclasses.replace(
+        gallery.album_of(source, result, metrics, folder, origin),
+        notices=notices,
+        review=gallery.review_of(identities, result, corrections, gallery_id),
+    )
     page = album.page(title=f"Clusters of {origin.resolve().name if origin else 'X'}")
-    corrections.write(folder)
+    corrections.write(folder, identities)
     summary = {
         "config": config.to_dict(),
         "input": origin and str(origin.resolve()),
         "table_hashes": _replace_table(folder, album.table()),
+        "gallery_id": gallery_id,
         "cluster_sizes": np.bincount(result.clusters).tolist(),
         "groups": result.model.preparation.groups,
         "clear_structure": bool(result.cut.is_clear),

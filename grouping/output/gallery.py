@@ -7,15 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
+from common.data.wording import some
 from common.views.album import Album, Review
 from grouping import stages
 from grouping.inputs.sources import Source
 from grouping.pictures import cache
 from grouping.review.corrections import Corrections
+from grouping.review.identity import Identities
 from grouping.stages import Grouping
 
-OTHER_COUNTS = 14  # The page can show this many other cuts at once.
-MOST_OTHER_GROUPS = 60
+OFFERED_COUNTS = 15  # The page's menu offers this many numbers of groups.
+MOST_OFFERED_GROUPS = 60
 
 
 def summary(source: Source, result: Grouping, metrics: dict[str, float]) -> list[str]:
@@ -35,6 +37,23 @@ def summary(source: Source, result: Grouping, metrics: dict[str, float]) -> list
     return sentences
 
 
+def notices(result: Grouping, corrections: Corrections, count: int | None) -> list[str]:
+    """Returns the warnings that say where the result is not what the person asked for."""
+    sentences, found = [], result.clusters.max() + 1
+    if count and count != found and result.model.preparation.groups:
+        sentences.append(
+            f"You asked for {count} groups, but your corrections make {found}, and they come "
+            f"first. For {count} groups without them, choose that number in the gallery's menu, "
+            "or write to another folder."
+        )
+    if corrections.waiting:
+        sentences.append(
+            f"{len(corrections.waiting):,} corrections name nothing in the input, and are kept for "
+            f"a later run: {some([line.source for line in corrections.waiting])}."
+        )
+    return sentences
+
+
 def _address(folder: Path, pictures: Path | None) -> str | None:
     """Returns the address of the originals' folder, as seen from the page."""
     with contextlib.suppress(ValueError):  # On Windows, no path leads to another drive.
@@ -44,39 +63,34 @@ def _address(folder: Path, pictures: Path | None) -> str | None:
     return None
 
 
-def _other_cuts(source: Source, result: Grouping) -> dict[int, np.ndarray]:
-    """Cuts the graph into the counts near the chosen one, and into those that scored best.
-
-    A row that the graph left out follows the nearest row that it holds.
-    """
-    graph, count, scores = result.graph, result.clusters.max() + 1, result.cut.scores_by_count
-    nearby = sorted(range(2, 2 * count + OTHER_COUNTS), key=lambda other: abs(other - count))
-    wanted = dict.fromkeys([*sorted(scores, key=scores.__getitem__)[::-1][:4], *nearby])
-    most = min(MOST_OTHER_GROUPS, len(graph.rows) // 3)
-    counts = [other for other in wanted if other <= most and other != count][:OTHER_COUNTS]
-    if not counts or count > MOST_OTHER_GROUPS:
+def _offered_cuts(result: Grouping) -> dict[int, np.ndarray]:
+    """Cuts the graph into the counts that scored best, and into those near the shown one."""
+    count, scores = int(result.clusters.max()) + 1, result.cut.scores_by_count
+    if count > MOST_OFFERED_GROUPS:
         return {}
-    leaders = graph.nearest_rows(source.vectors)[result.duplicates.originals]
-    cuts = {}
-    for other in sorted(counts, reverse=True):  # The largest computes the eigenvectors for all.
-        clusters = graph.cuts.into(other)[leaders]
-        cuts[other] = np.argsort(-np.bincount(clusters), kind="stable").argsort()[clusters]
-    return cuts
+    nearby = sorted(range(2, 2 * count + OFFERED_COUNTS), key=lambda other: abs(other - count))
+    best = sorted(scores, key=scores.__getitem__, reverse=True)[:4]
+    most = min(MOST_OFFERED_GROUPS, len(result.graph.rows) // 3)
+    counts = [other for other in dict.fromkeys([*best, *nearby]) if other <= most]
+    counts = [int(result.cut.clusters.max()) + 1, *counts]  # The run's own, before corrections.
+    return {other: result.into(other) for other in list(dict.fromkeys(counts))[:OFFERED_COUNTS]}
+
+
+def review_of(
+    identities: Identities, result: Grouping, corrections: Corrections, gallery_id: str
+) -> Review | None:
+    """Returns what the page needs for corrections. The paper's method takes none."""
+    if result.model.config.method == "paper":
+        return None
+    decided = corrections.decided | dict.fromkeys(corrections.listed, "moved")
+    cuts = _offered_cuts(result)
+    return Review(cuts, identities.fingerprints, decided, corrections.kept, gallery_id)
 
 
 def album_of(
-    source: Source,
-    result: Grouping,
-    corrections: Corrections,
-    metrics: dict[str, float],
-    folder: Path,
-    origin: Path | None,
+    source: Source, result: Grouping, metrics: dict[str, float], folder: Path, origin: Path | None
 ) -> Album:
     root = origin if origin and origin.is_dir() else None
-    review = None
-    if result.model.config.method != "paper":
-        is_corrected = corrections.numbered(source.keys)[0] >= 0
-        review = Review(_other_cuts(source, result), np.flatnonzero(is_corrected))
     return Album(
         source.names,
         result.clusters,
@@ -93,7 +107,6 @@ def album_of(
         sizes=source.pictures.sizes if source.pictures and source.paths else None,
         groups=result.model.preparation.groups,
         scores_by_count=result.cut.scores_by_count,
-        review=review,
         unread=[
             (os.path.relpath(path, root) if root else path, why) for path, why in source.unread
         ],

@@ -1,8 +1,6 @@
-"""A person's corrections of a grouping. They are kept by each picture's content, not its name."""
+"""A person's corrections of a grouping, as its folder remembers them from run to run."""
 
 import dataclasses
-import logging
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
@@ -10,94 +8,92 @@ from typing import Self
 import numpy as np
 
 from common import files
-from common.data import matching
-from common.data.tables import frames
-from common.data.wording import some
 from common.graph.duplicates import Duplicates
-
-log = logging.getLogger(__name__)
+from grouping import migrate
+from grouping.review.identity import Identities
+from grouping.review.lines import LISTED, Line
 
 FILE = "corrections.json"
-YES = {"yes", "true", "1", "x"}
-
-
-def _unguarded(text: str) -> str:
-    """Removes the apostrophe that keeps a spreadsheet from running a name as a formula."""
-    return re.sub(r"^'(?=\s*[=+\-@])", "", text)
-
-
-def read_rows(path: Path) -> list[dict[str, str]]:
-    """Reads a CSV file with the columns source and group, and optionally keep."""
-    with files.reading(path):
-        titles, *rows = frames.read_text(path).to_numpy().tolist()
-        titles = [title.lower() for title in titles]
-        if not {"source", "group"} <= set(titles):
-            raise ValueError(f"it needs the columns source and group, and has {some(titles)}")
-    return [dict(zip(titles, map(_unguarded, row), strict=True)) for row in rows]
 
 
 @dataclasses.dataclass
 class Corrections:
-    groups: dict[str, str] = dataclasses.field(default_factory=dict)  # By the content's hash.
-    kept: dict[str, str] = dataclasses.field(default_factory=dict)  # The name of each chosen copy.
-    unmatched: list[dict[str, str]] = dataclasses.field(default_factory=list)  # Rows that wait.
+    """The corrections of one input. The numbers are its rows."""
+
+    # The groups that a person wrote into a file. Similar rows follow these.
+    listed: dict[int, str] = dataclasses.field(default_factory=dict)
+    # The groups that the gallery showed when it was saved, and how the person decided any of them.
+    saved: dict[int, str] = dataclasses.field(default_factory=dict)
+    decided: dict[int, str] = dataclasses.field(default_factory=dict)
+    kept: list[int] = dataclasses.field(default_factory=list)  # Chosen copies, the latest last.
+    waiting: list[Line] = dataclasses.field(default_factory=list)  # These match no row.
 
     @classmethod
-    def stored_in(cls, folder: Path | None) -> Self:
-        if not folder or not (folder / FILE).exists():
-            return cls()
-        stored = files.read_json(folder / FILE)
-        with files.reading(folder / FILE):
-            return cls(stored["groups"], stored["kept"], stored["unmatched"])
+    def stored_in(cls, folder: Path | None, identities: Identities) -> Self:
+        corrections = cls()
+        if folder and (folder / FILE).exists():
+            stored, source = files.read_json(folder / FILE), identities.source
+            with files.reading(folder / FILE):
+                present = zip(source.names, source.keys, identities.fingerprints, strict=True)
+                stored = migrate.corrections(stored, present)
+                corrections._place([Line(**line) for line in stored["lines"]], identities)
+        return corrections
 
-    def write(self, folder: Path) -> None:
-        if any(vars(self).values()) or (folder / FILE).exists():
-            files.write_json(folder / FILE, vars(self))
-
-    def add(self, rows: list[dict[str, str]], names: Sequence[str], keys: Sequence[str]) -> None:
-        """Applies the rows that name a picture, and keeps the others until one appears.
-
-        A later row replaces an earlier one, and an empty group withdraws a correction.
-        """
-        rows = list({row["source"]: row for row in (*self.unmatched, *rows)}.values())
-        self.unmatched = []
-        for row, place in zip(
-            rows, matching.places([r["source"] for r in rows], names), strict=True
-        ):
-            if place < 0:
-                self.unmatched.append(row)
-                continue
-            key = keys[place]
-            self.groups.pop(key, None)
-            if row["group"]:
-                self.groups[key] = row["group"]
-            if row.get("keep", "").lower() in YES:
-                self.kept.pop(key, None)
-                self.kept[key] = names[place]
-        if self.unmatched:
-            log.warning(
-                "%d corrections name nothing in the input, and are kept for a later run: %s",
-                len(self.unmatched),
-                some([row["source"] for row in self.unmatched]),
+    def write(self, folder: Path, identities: Identities) -> None:
+        kept = set(self.kept)
+        lines = self.waiting + [
+            Line(
+                identities.source.names[row],
+                self.listed.get(row) or self.saved.get(row, ""),
+                row in kept,
+                self.decided.get(row, "") if row in self.saved else LISTED,
+                identities.fingerprints[row],
             )
+            for row in sorted({*self.listed, *self.saved, *kept})
+        ]
+        if lines or (folder / FILE).exists():
+            files.write_json(folder / FILE, {"lines": [line._asdict() for line in lines]})
 
-    def numbered(self, keys: Sequence[str]) -> tuple[np.ndarray, list[str]]:
-        """Returns each row's corrected group [N] or −1, and the names of those groups."""
-        if not self.groups:
-            return np.full(len(keys), -1), []
-        written = [self.groups.get(key, "") for key in keys]
-        numbers = {name: number for number, name in enumerate(sorted(set(written) - {""}))}
-        return np.array([numbers.get(name, -1) for name in written]), list(numbers)
+    def _place(self, lines: Sequence[Line], identities: Identities) -> None:
+        """Gives each line to its row, in place of what that row had. The others wait."""
+        rows = identities.rows_of([x.source for x in lines], [x.fingerprint for x in lines])
+        outdated = set()
+        for line, row in zip(lines, rows, strict=True):
+            if row < 0:
+                self.waiting += [line] if line.group or line.keep else []
+                continue
+            for earlier in (self.listed, self.saved, self.decided):
+                earlier.pop(row, None)
+            if line.group:
+                (self.saved if line.is_from_gallery else self.listed)[row] = line.group
+            if line.group and line.is_from_gallery and line.decided:
+                self.decided[row] = line.decided
+            if line.is_from_gallery:
+                outdated.add(row)
+        self.kept = [row for row in self.kept if row not in outdated]
+        self.kept += [row for line, row in zip(lines, rows, strict=True) if line.keep and row >= 0]
 
-    def with_chosen_copies(
-        self, duplicates: Duplicates, names: Sequence[str], keys: Sequence[str]
-    ) -> Duplicates:
-        """Makes each copy that the person chose to keep the original of its set."""
-        originals, kinds = duplicates.originals.copy(), list(duplicates.kinds)
-        for key, name in self.kept.items():
-            rows = [row for row, other in enumerate(keys) if other == key]
-            chosen = next((row for row in rows if names[row] == name), rows[0] if rows else None)
-            if chosen is not None and (best := originals[chosen]) != chosen:
-                originals[originals == best] = chosen
-                kinds[best], kinds[chosen] = "set aside by you", ""
-        return Duplicates(originals, kinds)
+    def add(self, lines: Sequence[Line], identities: Identities) -> None:
+        """Applies a file's lines. A later line for a picture replaces an earlier one."""
+        latest = {(line.source, line.fingerprint): line for line in lines}
+        named = {line.source for line in lines}
+        self.waiting = [line for line in self.waiting if line.source not in named]
+        if any(line.is_from_gallery for line in lines):  # "Group 3" may be another group by now.
+            self.waiting = [line for line in self.waiting if line.decided or line.keep]
+        self._place(list(latest.values()), identities)
+
+    def make_way_for(self, count: int) -> None:
+        """Forgets saved groups of another number, unless the person decided any of them."""
+        if not self.decided and len(set(self.saved.values())) != count:
+            self.saved.clear()
+            self.waiting = [line for line in self.waiting if line.decided or line.keep]
+
+    def choose_copies(self, duplicates: Duplicates) -> Duplicates:
+        """Makes each kept copy the original of its set, and forgets earlier choices in that set."""
+        chosen = {int(duplicates.originals[row]): row for row in self.kept}
+        self.kept = list(chosen.values())
+        successors, kinds = np.arange(len(duplicates.originals)), list(duplicates.kinds)
+        for best, row in chosen.items():
+            successors[best] = row
+            kinds[best], kinds[row] = "set aside by you", ""
+        return Duplicates(successors[duplicates.originals], kinds)

@@ -9,6 +9,7 @@ import pytest
 import cvl
 from tests import browser, photos
 from tests.forks import forked
+from tests.gallery import Gallery
 from tests.helpers import page_data, refuses, snapshot, succeeds
 
 pytestmark = pytest.mark.slow
@@ -134,29 +135,14 @@ def test_the_gallery_searches_and_shows_neighbours_and_keeps_names_as_text(root,
 @browser.needed
 def test_a_review_in_the_gallery_reaches_the_table_the_folders_and_predictions(root, tmp_path):
     root = shutil.copytree(root, tmp_path / "copy")
-    script = """
-      const row = name => data.names.indexOf(name), group = name => state.clusters[row(name)];
-      [...document.querySelectorAll("button")].find(b => b.textContent === "Rename").click();
-      const field = document.querySelector(".head input");
-      field.value = '=red, "<b>"';
-      field.dispatchEvent(new KeyboardEvent("keydown", { key: "Enter" }));
-      act({ type: "merge", group: group("1/0.png"), into: group("2/0.png") });
-      act({ type: "move", rows: [row("2/3.png")], into: 0 });
-      act({ type: "keep", row: row("0/0.png") });
-      act({ type: "merge", group: 0, into: group("2/0.png") });
-      document.getElementById("undo").click();
-      seen.csv = correctionsAsCsv();
-      seen.stored = JSON.parse(localStorage.getItem(`review ${data.key}`)).length;
-      seen.bold = document.querySelectorAll("#view b").length;
-      act({ type: "count", count: 5 });
-      seen.groups = state.groups.length;
-      history.replaceState(null, "", "#picture=length");
-      show();
-      seen.headings = document.querySelectorAll("section .head").length;
-    """
-    seen = browser.visit(root / "photos/groups/gallery.html", script, tmp_path)
-    assert [seen[key] for key in ("stored", "bold", "groups", "headings")] == [4, 0, 5, 5]
-    (root / "c.csv").write_text(seen["csv"], encoding="utf-8", newline="")
+    with browser.opened(root / "photos/groups/gallery.html", tmp_path / "profile") as tab:
+        gallery = Gallery(tab)
+        gallery.rename("Group 0", '=red, "<b>"')
+        gallery.merge("Group 1", "Group 2")
+        gallery.move("2/3.png", '=red, "<b>"')
+        gallery.keep("0/0.png")
+        assert tab.locator("#view b").count() == 0
+        gallery.save(root / "c.csv")
     succeeds(cluster(root, "--corrections=c.csv", "--folders=links"))
     rows = rows_of(root / "photos/groups/clusters.csv")
     red = {name for name, row in rows.items() if row["group"] == '\'=red, "<b>"'}

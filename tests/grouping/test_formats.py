@@ -7,6 +7,7 @@ from pathlib import Path
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
 
@@ -51,6 +52,35 @@ def test_a_corrected_grouping_predicts_its_named_groups(groupings, name):
     new = "pictures" if is_photos else "new.csv"
     assert estimator.tabulate(new)["group"].tolist() == expected["groups"]
     close(estimator.transform(new), expected["transform"], 1e-4)
+
+
+@pytest.mark.parametrize("groupings", ["format-3"], indirect=True)
+def test_stored_corrections_apply_whole_on_every_rerun(groupings):
+    def rerun(name, source, backbone=None):
+        grouping.GraphClusterer(3, backbone, name).fit(source)
+        return pd.read_csv(f"{name}/clusters.csv", index_col="source", keep_default_na=False)
+
+    table, pictures = (
+        pd.read_csv(f"{kind}-corrected/clusters.csv", index_col="source", keep_default_na=False)
+        for kind in ("table", "photos")
+    )
+    for _ in range(2):  # The first run reads format 3, and the second what the first wrote.
+        assert rerun("table-corrected", "rows.csv")["group"].equals(table["group"])
+        again = rerun("photos-corrected", "pictures-with-copy", "backbone")
+        assert again[["group", "duplicate_of"]].equals(pictures[["group", "duplicate_of"]])
+    photos.scene(2, 9).save("pictures-with-copy/2/late.png")  # A stored row waits for this name.
+    again = rerun("photos-corrected", "pictures-with-copy", "backbone")
+    assert again["group"][["2/late.png", "2/0.png"]].tolist() == ["blue", "green"]
+
+
+@pytest.mark.parametrize("groupings", ["format-3"], indirect=True)
+def test_stored_corrections_wait_for_rows_that_are_absent_at_the_first_rerun(groupings):
+    table = pd.read_csv("rows.csv")
+    for rows in (table[10:], table):
+        rows.to_csv("some.csv", index=False)
+        grouping.GraphClusterer(3, folder="table-corrected").fit("some.csv")
+    groups = pd.read_csv("table-corrected/clusters.csv")["group"]
+    assert groups[:4].tolist() == ["first", "first", "second", "second"]
 
 
 @every_format

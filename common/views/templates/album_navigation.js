@@ -1,6 +1,5 @@
 // The address holds the view, so Back works. Each entry of the history also keeps how far down it
 // was scrolled, and which link had the focus.
-const byId = id => document.getElementById(id);
 const search = byId("search");
 const firstEntry = text => [...new URLSearchParams(text)][0] ?? ["", ""];
 
@@ -23,50 +22,6 @@ function showAt({ top = 0, focus = null }) {
   while (more() && document.body.scrollHeight < top + 2 * innerHeight) more().extend();
   (target() || view).focus({ preventScroll: true });
   scrollTo(0, top);
-}
-
-// The review.
-
-function select(row, isSelected) {
-  selected[isSelected ? "add" : "delete"](row);
-  showSelection();
-}
-
-function showSelection() {
-  const clear = () => (selected.clear(), showSelection(), showAt({ top: scrollY }));
-  const move = into => act({ type: "move", rows: [...selected], into });
-  byId("selection").hidden = !selected.size;
-  byId("selection").replaceChildren(`${counted(selected.size, data.noun)} selected`, groupMenu("Move to…", -1, move, true), button("Clear", clear));
-}
-
-function showReview() {
-  if (!data.review) return;
-  const counts = [data.count, ...Object.keys(data.review.cuts).map(Number)].sort((a, b) => a - b);
-  const label = count => `${count} groups` + (count in data.scores ? ` (score ${data.scores[count].toFixed(2)})` : "");
-  byId("count").replaceChildren(...counts.map(count => new Option(label(count), count, false, count === state.count)));
-  byId("count").hidden = counts.length < 2;
-  byId("undo").hidden = byId("save").hidden = !actions.length;
-}
-
-function setActions(changed) {
-  actions = changed;
-  byId("status").textContent = storeActions() ? "" : "This browser keeps nothing for this page, so save your corrections before you close it.";
-  selected.clear();
-  replay();
-  showSelection();
-  showReview();
-  showAt({ top: scrollY });
-}
-const act = action => setActions([...actions, action]);
-
-if (data.review) {
-  byId("count").onchange = event => act({ type: "count", count: +event.target.value });
-  byId("undo").onclick = () => setActions(actions.slice(0, -1));
-  byId("save").onclick = () => {
-    const href = URL.createObjectURL(new Blob([correctionsAsCsv()], { type: "text/csv" }));
-    make("a", { href, download: "corrections.csv" }).click();
-    byId("status").textContent = "Saved corrections.csv. To apply it, run your command again with --corrections=PATH/corrections.csv.";
-  };
 }
 
 // The history, the search and the keys.
@@ -126,11 +81,11 @@ addEventListener("keydown", event => {
   if (event.target.matches?.("input:not([type=checkbox]), select") || event.altKey) return;
   const current = event.target.closest?.(".card")?.querySelector("a");
   if (event.ctrlKey || event.metaKey) {
-    if (event.key === "z" && actions.length) byId("undo").click();
+    if (event.key === "z" && data.review) byId("undo").click();
     return;
   }
   if (event.key === "/") search.focus();
-  else if (event.key === " " && current && data.review) current.nextSibling.click();
+  else if (event.key === " " && current && canRegroup()) current.nextSibling.click();
   else if (event.key.startsWith("Arrow") && current) cardTowards(event.key, current)?.focus();
   else if (["ArrowLeft", "ArrowRight", "Escape"].includes(event.key) && byId(event.key)) byId(event.key).click();
   else if (event.key === "ArrowRight") view.querySelector(".card a")?.focus();
@@ -139,5 +94,5 @@ addEventListener("keydown", event => {
 });
 
 byId("about").open = !matchMedia("(max-width: 40rem)").matches;
-showReview();
+if (data.review) startReview();
 showAt(history.state ?? {});

@@ -1,5 +1,4 @@
-// The grouping, and the reviewer's changes to it. The changes are a list of actions, which is
-// replayed from the start after each one. That gives undo, and is all that a reload must restore.
+// The grouping as it was written, and as the page shows it now.
 const data = JSON.parse(document.getElementById("data").textContent);
 
 function unpacked(text, Type) {
@@ -19,97 +18,82 @@ function membersOf(clusters, count) {
   return members;
 }
 
-// Returns the group of `clusters` that holds the most of these rows.
-function commonest(rows, clusters) {
-  const counts = new Map();
-  for (const row of rows) counts.set(clusters[row], (counts.get(clusters[row]) ?? 0) + 1);
-  return [...counts].reduce((best, each) => (each[1] > best[1] ? each : best), [0, 0])[0];
-}
+const equal = (a, b) => a.length === b.length && a.every((value, index) => value === b[index]);
+const defaultNames = count => Array.from({ length: count }, (_, group) => `Group ${group}`);
 
-const ACTIONS = {
-  name(state, { group, name }) {
-    const namesake = state.names.findIndex((other, index) => other === name && index !== group);
-    if (name && namesake >= 0) ACTIONS.merge(state, { group, into: namesake });
-    else state.names[group] = name;
-  },
-  merge(state, { group, into }) {
-    state.clusters = state.clusters.map(cluster => (cluster === group ? into : cluster));
-    state.names[into] ||= state.names[group];
-    state.names[group] = "";
-  },
-  move(state, { rows, into }) {
-    const target = into < 0 ? state.names.push("") - 1 : into;
-    for (const row of rows) {
-      state.clusters[row] = target;
-      state.moved.add(row);
-    }
-  },
-  // A name, and the pictures that were moved by hand, follow most of their group into the new cut.
-  count(state, { count }) {
-    const before = membersOf(state.clusters, state.names.length), names = state.names;
-    state.cut = count === data.count ? written : Int32Array.from(unpacked(data.review.cuts[count], Uint8Array));
-    Object.assign(state, { count, clusters: state.cut.slice(), names: Array(count).fill("") });
-    before.forEach((rows, group) => {
-      const heir = commonest(rows, state.cut);
-      if (rows.length) state.names[heir] ||= names[group];
-      for (const row of rows) if (state.moved.has(row)) state.clusters[row] = heir;
-    });
-  },
-  keep(state, { row }) {
-    const best = state.originals[row];
-    state.originals = state.originals.map((original, other) => (other === row ? -1 : original === best || other === best ? row : original));
-    state.kept.delete(best);
-    state.kept.add(row);
-  },
+// Each set of copies, under every row of it. A set keeps its order, whichever copy is chosen.
+const setOf = new Map();
+writtenOriginals.forEach((best, row) => {
+  if (best < 0) return;
+  if (!setOf.has(best)) setOf.set(best, [best]);
+  setOf.set(row, setOf.get(best)).get(row).push(row);
+});
+const sets = [...new Set(setOf.values())];
+
+// A state is all that a person can change. It is plain data, and is never changed in place:
+//   names     the name of each group
+//   clusters  the group of each row
+//   decided   for each row, the place in DECISIONS of how the person decided its group
+//   kept      the copies that the person chose to keep
+const DECISIONS = ["", "named", "merged", "moved"];
+const writtenState = {
+  names: data.groups ?? defaultNames(data.count),
+  clusters: [...written],
+  decided: all.map(row => (data.review?.decided[row] ? Math.max(1, DECISIONS.indexOf(data.review.decided[row])) : 0)),
+  kept: data.review?.kept ?? [],
 };
+const sameState = (a, b) => Object.keys(a).every(field => equal(a[field], b[field]));
+const hasDecisions = state => state.decided.some(Boolean);
 
-let actions = [], state;
+// These functions each return the state after one change.
+const changes = {
+  recut: (state, count) => ({ ...state, names: defaultNames(count), clusters: [...unpacked(data.review.cuts[count], Uint16Array)], decided: all.map(() => 0) }),
+  rename: (state, group, name) => ({ ...state, names: state.names.with(group, name), decided: marked(state, "named", row => state.clusters[row] === group) }),
+  merge(state, group, into) {
+    const clusters = state.clusters.map(cluster => (cluster === group ? into : cluster));
+    const inherits = isUnnamed(state.names[into]) && !isUnnamed(state.names[group]);
+    const names = inherits ? state.names.with(into, state.names[group]).with(group, state.names[into]) : state.names;
+    return { ...state, names, clusters, decided: marked(state, "merged", row => clusters[row] === into) };
+  },
+  // The group −1 is a new one.
+  move(state, rows, into) {
+    const moved = new Set(rows), target = into < 0 ? state.names.length : into;
+    const names = into < 0 ? [...state.names, unusedName(state)] : state.names;
+    const clusters = state.clusters.map((cluster, row) => (moved.has(row) ? target : cluster));
+    return { ...state, names, clusters, decided: marked(state, "moved", row => moved.has(row)) };
+  },
+  keep: (state, row) => ({ ...state, kept: [...state.kept.filter(other => !setOf.get(row).includes(other)), row].sort((a, b) => a - b) }),
+};
+const isUnnamed = name => /^Group \d+( \(new\))*$/.test(name);
 
-function replay() {
-  const names = data.groups?.slice() ?? Array(data.count).fill("");
-  state = { count: data.count, cut: written, clusters: written.slice(), names, originals: writtenOriginals, moved: new Set(), kept: new Set() };
-  for (const action of actions) ACTIONS[action.type](state, action);
-  state.members = membersOf(state.clusters, state.names.length);
-  state.groups = state.members.map((_, group) => group).filter(group => state.members[group].length || !data.review);
-  state.copies = new Map();
-  state.originals.forEach((best, row) => {
-    if (best >= 0) state.copies.set(best, state.copies.get(best) ?? [best]).get(best).push(row);
-  });
+// A moved picture keeps that mark when its group is named or merged, as DECISIONS ranks them.
+function marked(state, decision, isConcerned) {
+  const rank = DECISIONS.indexOf(decision);
+  return state.decided.map((before, row) => (isConcerned(row) ? Math.max(before, rank) : before));
 }
 
-function nameOf(group) {
-  let name = `Group ${group}`;
-  while (state.names.includes(name)) name += " (new)";
-  return state.names[group] || name;
+function unusedName(state) {
+  let number = state.names.length;
+  while (state.names.includes(`Group ${number}`)) number++;
+  return `Group ${number}`;
 }
 
-// Browsers may refuse storage to a page on disk. The review then lasts as long as the page.
-function storeActions() {
-  try {
-    localStorage.setItem(`review ${data.key}`, JSON.stringify(actions));
-    return true;
-  } catch {
-    return false;
-  }
-}
-try {
-  actions = JSON.parse(localStorage.getItem(`review ${data.key}`)) ?? [];
-  replay();
-} catch {
-  actions = [];
-  replay();
-}
+// The state that the views draw, with the members of each group and the groups that have any.
+let shown;
 
-// The file lists the pictures that were placed by hand, and the more typical half of each cluster,
-// which carries the names and the merges. All others are left free to follow their neighbours.
-function correctionsAsCsv() {
-  const regrouped = actions.some(action => action.type !== "keep");
-  const typical = regrouped ? membersOf(state.cut, state.count).flatMap(rows => rows.slice(0, Math.ceil(rows.length / 2))) : [];
-  const placed = new Set([...state.moved, ...data.review.corrected, ...typical]);
-  const cell = text => `"${text.replace(/^(?=\s*[=+\-@])/, "'").replaceAll('"', '""')}"`;
-  const lines = [...new Set([...placed, ...state.kept])].map(row => {
-    const group = placed.has(row) ? nameOf(state.clusters[row]) : "";
-    return [data.names[row], group, state.kept.has(row) ? "yes" : ""].map(cell).join(",");
-  });
-  return ["\ufeffsource,group,keep", ...lines, ""].join("\r\n");
+function setShown(state) {
+  const members = membersOf(state.clusters, state.names.length);
+  const groups = members.map((_, group) => group).filter(group => members[group].length || !data.review);
+  shown = { state, members, groups, isAsWritten: equal(state.clusters, written) };
+}
+setShown(writtenState);
+const nameOf = group => shown.state.names[group];
+const groupOf = row => shown.state.clusters[row];
+const keptOf = set => set.find(row => shown.state.kept.includes(row)) ?? set[0];
+
+// The file lists every picture, so applying it gives exactly this state.
+function asCsv(state) {
+  const cell = text => `"${text.replace(/^(?='*\s*[=+\-@])/, "'").replaceAll('"', '""')}"`, kept = new Set(state.kept);
+  const line = row => [cell(data.names[row]), cell(state.names[state.clusters[row]]), kept.has(row) ? "yes" : "", DECISIONS[state.decided[row]], data.review.fingerprints[row]].join(",");
+  return ["\ufeffsource,group,keep,decided,fingerprint", ...all.map(line), ""].join("\r\n");
 }
