@@ -1,8 +1,10 @@
 """The paper's figures, drawn from records. Each takes its runs under the names to show."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from common.runs.record import Record
@@ -45,6 +47,16 @@ def latent_maps(runs: Runs) -> Figure:
     return figure
 
 
+def _draw_means(axes: Axes, runs: Sequence[Record], metric: str, shade: str, **style: Any) -> None:
+    """Joins the mean over the seeds at each L, and marks each seed where there are several."""
+    sizes = np.array([run.config["latent_dim"] for run in runs])
+    values, distinct = np.array([run.metrics[metric] for run in runs]), np.unique(sizes)
+    means = [values[sizes == size].mean() for size in distinct]
+    axes.plot(distinct, means, marker="o", markersize=3.5, color=shade, **style)
+    repeated = (sizes == sizes[:, None]).sum(axis=1) > 1
+    axes.plot(sizes[repeated], values[repeated], "_", markersize=11, color=shade, alpha=0.7)
+
+
 def against_latent_dim(
     datasets: Mapping[str, Mapping[str, Sequence[Record]]], metric: str, label: str
 ) -> Figure:
@@ -52,13 +64,10 @@ def against_latent_dim(
     figure, grid = plots.panels(1, len(datasets), (5.2, 3.6))
     for axes, (title, models) in zip(grid, datasets.items(), strict=True):
         for (name, runs), shade in zip(models.items(), (BLUE, ORANGE, GREEN), strict=False):
-            sizes = [run.config["latent_dim"] for run in runs]
-            sampled, expected = (
-                [run.metrics[key] for run in runs] for key in (metric, f"{metric}_expected")
-            )
-            axes.plot(sizes, sampled, "o-", color=shade, markersize=4, label=name)
-            axes.plot(sizes, expected, "o:", color=shade, fillstyle="none")
+            _draw_means(axes, runs, metric, shade, label=name)
+            _draw_means(axes, runs, f"{metric}_expected", shade, linestyle=":", fillstyle="none")
         axes.plot([], [], "o:", color=GREY, fillstyle="none", label="with the expected z")
+        axes.plot([], [], "_", color=GREY, markersize=11, label="each of several seeds")
         ceilings = {run.metrics.get(f"{metric}_original") for rs in models.values() for run in rs}
         for ceiling in filter(None, ceilings):
             axes.axhline(ceiling, color="black", linestyle="--", linewidth=1, label="originals")

@@ -14,6 +14,11 @@ MOST_CLASSES = 30  # Panels in Fig. 9.
 RULES = ("activation", "reconstruction")
 
 
+def _name(capsule: int) -> str:
+    """Returns a capsule's label. A bare number beside a picture of a digit would read as one."""
+    return f"c{capsule}"
+
+
 def latent_maps(run: Record, kmeans: Record | None = None) -> Figure:
     """Fig. 1: t-SNE of the pixels and of each image's winning capsule."""
     arrays, maps = run.arrays, []
@@ -22,7 +27,7 @@ def latent_maps(run: Record, kmeans: Record | None = None) -> Figure:
         maps.append(("pixels, by label", kmeans.arrays["tsne"], labels, names))
     if labels is not None:
         maps.append(("capsules, by label", arrays["tsne"], labels, names))
-    clusters = list(map(str, range(run.config["num_clusters"])))
+    clusters = list(map(_name, range(run.config["num_clusters"])))
     maps.append(("capsules, by cluster", arrays["tsne"], arrays["clusters"], clusters))
     figure, grid = plots.panels(1, len(maps), (4.2, 3.8))
     for axes, letter, (title, points, groups, legend) in zip(grid, "abc", maps, strict=False):
@@ -62,7 +67,7 @@ def boosting(run: Record) -> Figure:
     for i in range(count):
         style = {"color": plots.colour(i, count), "linewidth": 1, "marker": ".", "markersize": 3}
         logits.plot(epochs, run.curve(f"boost_logit_{i}"), **style)
-        ranks.plot(epochs[shown], run.curve(f"mean_rank_{i}")[shown], label=str(i), **style)
+        ranks.plot(epochs[shown], run.curve(f"mean_rank_{i}")[shown], label=_name(i), **style)
     ranks.axhline(1 / count, color="black", linestyle="--", linewidth=1, label="1/m")
     logits.set(title="(a) boost logits", ylim=(-0.03, 1.03))
     ranks.set_title("(b) mean ranks over each epoch")
@@ -105,7 +110,8 @@ def prototypes(run: Record, kmeans: Record | None = None) -> Figure:
         rows.append("(c) k-means:\nthe mean image")
     figure, (axes,) = plots.panels(size=(9, 0.8 + 0.8 * len(rows)))
     sizes = run.metrics["cluster_sizes"]
-    plots.image_grid(axes, images, rows, [i if n else f"{i}: empty" for i, n in enumerate(sizes)])
+    names = [_name(i) if size else f"{_name(i)}: empty" for i, size in enumerate(sizes)]
+    plots.image_grid(axes, images, rows, names)
     axes.set_title("Each capsule's mean vector, decoded", fontsize=10)
     return figure
 
@@ -116,9 +122,9 @@ def transitions(run: Record) -> Figure:
     halves = np.array_split(np.arange(len(pairs)), 2 if len(pairs) > 10 else 1)
     figure, grid = plots.panels(1, len(halves), (5, 0.3 + 0.36 * len(halves[0])))
     for axes, rows in zip(grid, halves, strict=True):
-        plots.image_grid(axes, images[rows], [f"{a} → {b}" for a, b in pairs[rows]])
+        plots.image_grid(axes, images[rows], [f"{_name(a)} → {_name(b)}" for a, b in pairs[rows]])
         axes.set_anchor("N")
-    figure.suptitle("From one soft prototype to another", fontsize=10)
+    figure.suptitle("From one capsule's soft prototype to another's", fontsize=10)
     return figure
 
 

@@ -28,16 +28,31 @@ def headings(markdown: str) -> list[Heading]:
     return listed
 
 
+def _completed(start: str, anchors: list[str]) -> str | None:
+    """Returns the first anchor that begins with these words, unless one equals them."""
+    matches = (each for each in anchors if each.startswith(f"{start}-"))
+    return start if start in anchors else next(matches, None)
+
+
 def resolved(markdown: str) -> str:
     """Completes links such as `#table-2`. One to a section that is absent becomes plain text."""
     anchors = [heading.anchor for heading in headings(markdown)]
 
     def complete(match: re.Match) -> str:
-        label, start = match.groups()
-        matches = [each for each in anchors if f"{each}-".startswith(f"{start}-")]
-        return f"[{label}](#{start if start in matches else matches[0]})" if matches else label
+        label, target = match[1], _completed(match[2], anchors)
+        return f"[{label}](#{target})" if target else label
 
     return INNER_LINK.sub(complete, markdown)
+
+
+def with_addition(markdown: str, section: str, addition: str) -> str:
+    """Adds text to the section whose heading begins so, just before the next heading."""
+    anchors = [heading.anchor for heading in headings(markdown)]
+    if not (target := _completed(anchor(section), anchors)):
+        return markdown
+    starts = [*(match.start() for match in HEADING.finditer(markdown)), len(markdown)]
+    end = starts[anchors.index(target) + 1]
+    return f"{markdown[:end].rstrip()}\n\n{addition}\n\n{markdown[end:]}"
 
 
 def split(markdown: str) -> tuple[str, str]:

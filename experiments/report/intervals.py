@@ -26,6 +26,7 @@ class Interval(NamedTuple):
 
     centre: float
     half: float | None
+    sides: tuple[float, float] | None = None  # For a difference, the two means.
 
     @property
     def ends(self) -> tuple[float, float]:
@@ -45,22 +46,27 @@ def _around(centre: float, samples: Sequence[Sample]) -> Interval:
 
 
 def mean(values: Values | Sample) -> Interval:
-    """Returns the interval of a mean. Give it the differences for paired runs."""
+    """Returns the interval of a mean."""
     sample = values if isinstance(values, Sample) else Sample.of(values)
     return _around(sample.mean, [sample])
 
 
-def paired(a: Mapping[Any, float | None], b: Mapping[Any, float | None]) -> Interval | None:
-    """Returns the interval of a − b over the seeds for which both have a score, if any."""
-    pairs = ((score, b.get(seed)) for seed, score in a.items())
-    differences = [x - y for x, y in pairs if x is not None and y is not None]
-    return mean(differences) if differences else None
+def pairwise(a: Values | float, b: Values | float) -> Interval:
+    """Returns the interval of a − b for runs in pairs. Either side may be one fixed number."""
+    return mean(np.subtract(a, b))._replace(sides=(float(np.mean(a)), float(np.mean(b))))
+
+
+def paired(a: Mapping[Any, float], b: Mapping[Any, float]) -> Interval | None:
+    """Returns the interval of a − b over the seeds that both have, if there are any."""
+    seeds = [seed for seed in a if seed in b]
+    return pairwise([a[seed] for seed in seeds], [b[seed] for seed in seeds]) if seeds else None
 
 
 def difference(a: Values, b: Values | Sample) -> Interval:
     """Returns the interval of the difference between the means of independent runs."""
     first, second = Sample.of(a), b if isinstance(b, Sample) else Sample.of(b)
-    return _around(first.mean - second.mean, [first, second])
+    interval = _around(first.mean - second.mean, [first, second])
+    return interval._replace(sides=(first.mean, second.mean))
 
 
 def log_sd_ratio(a: Values, b: Values) -> Interval:
@@ -69,4 +75,5 @@ def log_sd_ratio(a: Values, b: Values) -> Interval:
     if not (first.sd > 0 and second.sd > 0):
         return Interval(0.0, math.inf)
     quantile = stats.f.ppf(0.975, first.size - 1, second.size - 1)
-    return Interval(math.log(first.sd / second.sd), math.log(quantile) / 2)
+    sides = math.log(first.sd), math.log(second.sd)
+    return Interval(sides[0] - sides[1], math.log(quantile) / 2, sides)

@@ -45,6 +45,13 @@ def _mark_verdicts(tokens: Sequence[Token]) -> None:
                 evidence.content = evidence.content.replace("; ", ";\n")
 
 
+def _mark_sources(tokens: Sequence[Token]) -> None:
+    """Marks the heading of each column that says whose numbers a row holds."""
+    for cell, inline in itertools.pairwise(tokens):
+        if cell.type == "th_open" and inline.content in ("Source", "Reading"):
+            cell.attrSet("class", "source")
+
+
 def _lead_to_rows(inlines: Sequence[Token]) -> None:
     """Points each link to a record at the row that names its run. That row links to the file."""
     links = [
@@ -73,6 +80,7 @@ def to_html(markdown: str, images: Mapping[str, bytes]) -> str:
         if token.type == "image":
             token.attrSet("src", pages.data_uri(images[str(token.attrGet("src"))]))
     _mark_verdicts(tokens)
+    _mark_sources(tokens)
     _lead_to_rows(inlines)
     body = parser.renderer.render(tokens, parser.options, {})
     body = body.replace("<table>", '<div class="scroll" tabindex="0"><table>')

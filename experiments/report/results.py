@@ -37,7 +37,7 @@ class Results:
         """Returns the flags that give today's release the defaults which this study began with."""
         flags = {}
         for config in (run.config for run in self.plan.study.runs[:1]):
-            today = config.resolved().to_dict()
+            today = config.resolved().to_dict() | dict(self.plan.study.defaults)
             old = migrate.defaults(self.plan.version, config.model, config.to_dict())
             flags = {k: v for k, v in old.items() if k in config.names() and v != today[k]}
         return " ".join(f"`--{name}={shown(value, ',')}`" for name, value in flags.items())
@@ -55,6 +55,17 @@ class Results:
 
     def get(self, run: Run) -> Record | None:
         return self.records.get(self.plan.name(run))
+
+    def pinned(self, runs: Iterable[Run]) -> list[Run]:
+        """Returns the runs whose pin holds. Any other is the same run as its row without a pin."""
+        return list(filter(self.plan.pin, runs))
+
+    def beside(self, study: str) -> "Results | None":
+        """Returns another study's runs, if they lie beside these and follow their protocol."""
+        folder = StudyFolder(self.folder.path.absolute().with_name(study))
+        if not folder.manifest.exists() or folder.read()[0].study.name != study:
+            return None
+        return other if (other := Results(folder)).follows_protocol else None
 
     def names(self, runs: Iterable[Run]) -> list[str]:
         """Returns the folders of the finished runs. Runs that share a folder count once."""

@@ -114,7 +114,7 @@ def _plot(grid: Grid, rows: Sequence[Row], scores: Sequence[Score]) -> Figure:
         for row in rows
     ]
     panels = {score.column: {"mean": [row.values(score) for row in rows]} for score in scores}
-    return forest.plot(names, panels)
+    return forest.plot(names, panels, wide=True)
 
 
 def write(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from experiments.report.contents import anchor
 from experiments.report.intervals import Interval
 from experiments.report.results import Missing
-from experiments.report.tables import Column, Table, link
+from experiments.report.tables import Bold, Column, Table, link
 
 HOLDS, FAILS, UNDECIDED, UNTESTED = "holds", "does not hold", "undecided", "not tested"
 ONE_SEED = "undecided: one seed"
@@ -18,6 +18,7 @@ MARGINS = {"accuracy": 0.05, "mse": 0.003, "ssim": 0.02}
 class Verdict(NamedTuple):
     verdict: str
     evidence: str
+    parts: tuple[tuple[Column, Interval], ...] = ()  # The differences that the evidence quotes.
 
 
 Judge = Callable[[], Verdict]
@@ -27,7 +28,7 @@ Claim = tuple[str, Judge] | tuple[str, Judge, str]
 
 def _verdict(interval: Interval, unit: Column, decide: Callable[[float, float], str]) -> Verdict:
     verdict = ONE_SEED if interval.half is None else decide(*interval.ends)
-    return Verdict(verdict, f"{unit.title}: {unit.interval(interval)}")
+    return Verdict(verdict, f"{unit.title}: {unit.interval(interval)}", ((unit, interval),))
 
 
 def above_zero(interval: Interval, unit: Column) -> Verdict:
@@ -53,38 +54,66 @@ def exact(holds: bool, evidence: str) -> Verdict:
     return Verdict(HOLDS if holds else FAILS, evidence)
 
 
-def all_of(parts: Iterable[Verdict]) -> Verdict:
+def all_of(judged: Iterable[Verdict]) -> Verdict:
     """Judges a claim of several parts, which holds if each does, and fails if one does."""
-    verdicts, evidence = zip(*parts, strict=True)
+    verdicts, evidence, parts = zip(*judged, strict=True)
     worst = next(v for v in (FAILS, UNTESTED, ONE_SEED, UNDECIDED, HOLDS) if v in verdicts)
     if len(set(verdicts)) > 1:  # The reader needs to know which part decides.
         evidence = tuple(map("{} [{}]".format, evidence, verdicts))
-    return Verdict(worst, "; ".join(evidence))
+    return Verdict(worst, "; ".join(evidence), sum(parts, ()))
 
 
 def untested(reason: str) -> Callable[[], Verdict]:
     return lambda: Verdict(UNTESTED, reason)
 
 
-class Verdicts(Table):
+class Row(NamedTuple):
+    claim: str
+    verdict: Verdict
+    section: str | None  # How the heading of its table or figure begins.
+
+    @property
+    def kind(self) -> str:
+        """Returns the verdict as one of KINDS."""
+        return self.verdict.verdict.partition(":")[0]
+
+
+class Verdicts(list[Row]):
+    """Prints as a table of Markdown."""
+
     def titles(self, kind: str) -> list[str]:
         """Returns the claims with one of the KINDS of verdict."""
-        return [cells[0] for cells, _ in self.rows if cells[1].partition(":")[0] == kind]
+        return [row.claim for row in self if row.kind == kind]
+
+    def __str__(self) -> str:
+        header = ["Claim", "Verdict", "Evidence", *["See"] * any(row.section for row in self)]
+        shown = Table(header, labels=len(header))
+        for claim, verdict, section in self:
+            see = [link(section, f"#{anchor(section)}")] if section else []
+            shown.add(claim, verdict.verdict, verdict.evidence, *see)
+        return str(shown)
 
 
 def table(claims: Iterable[Claim]) -> Verdicts:
-    rows = []
+    verdicts = Verdicts()
     for claim in claims:
         try:
-            see = (link(section, f"#{anchor(section)}") for section in claim[2:])
-            rows.append([claim[0], *claim[1](), *see])
+            verdicts.append(Row(claim[0], claim[1](), claim[2] if len(claim) == 3 else None))
         except Missing:
-            rows.append([claim[0], UNTESTED, "its runs are not finished"])
-    header = ["Claim", "Verdict", "Evidence", "See"][: max(map(len, rows), default=3)]
-    verdicts = Verdicts(header, labels=len(header))
-    for row in rows:
-        verdicts.add(*row)
+            verdicts.append(Row(claim[0], Verdict(UNTESTED, "its runs are not finished"), None))
     return verdicts
+
+
+def _workings(rows: Iterable[Row]) -> Table:
+    """Returns each difference behind these verdicts, with the two means that give it."""
+    shown = Table(["The numbers behind the verdicts", "Difference", "First", "Second"])
+    for row in rows:
+        shown.add(Bold(f"{row.claim}: {row.verdict.verdict}"), "", "", "")
+        for unit, interval in row.verdict.parts:
+            shown.add(unit.title, unit.interval(interval), *map(unit.show, interval.sides or ()))
+        if not row.verdict.parts:
+            shown.add(row.verdict.evidence, "", "", "")
+    return shown
 
 
 class Groups(dict[str, Verdicts]):
@@ -92,8 +121,13 @@ class Groups(dict[str, Verdicts]):
 
     def verdict(self, claim: str) -> str:
         """Returns the verdict on the claim with this title, as one of KINDS."""
-        rows = (cells for group in self.values() for cells, _ in group.rows)
-        return next(cells[1] for cells in rows if cells[0] == claim).partition(":")[0]
+        return next(row.kind for group in self.values() for row in group if row.claim == claim)
+
+    def workings(self) -> dict[str, Table]:
+        """Returns a table for each section that verdicts link to, so their numbers stand there."""
+        rows = [row for group in self.values() for row in group if row.kind != UNTESTED]
+        sections = dict.fromkeys(row.section for row in rows if row.section)
+        return {name: _workings(row for row in rows if row.section == name) for name in sections}
 
     def tally(self) -> Table:
         tally = Table(["Claims about", *KINDS])

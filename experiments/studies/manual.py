@@ -6,6 +6,7 @@ with "of" and some arguments.
 
 import functools
 import itertools
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -14,32 +15,37 @@ from typing import Any
 import numpy as np
 
 from common import files
-from common.runs import record
 from experiments.benchmark import output
-from experiments.report import verdicts
+from experiments.report import summaries, verdicts, wording
 from experiments.report.results import Results
 from experiments.report.tables import ABSENT, Column, Markdown, Table, link, spread
 from experiments.studies import reports
+from experiments.studies.bcaps import claims as bcaps_claims
 from experiments.studies.bcaps import protocol as bcaps
 from experiments.studies.bcaps.report import MSE, SSIM
+from experiments.studies.cvl import ablations
 from experiments.studies.cvl import claims as cvl_claims
 from experiments.studies.cvl import protocol as cvl
-from experiments.studies.cvl.report import ROUNDED, alpha_title, printed_means
-from experiments.studies.folder import RunsFolder, StudyFolder
+from experiments.studies.cvl.report import ROUNDED, accuracies, alpha_title, printed_means
+from experiments.studies.folder import StudyFolder
 from experiments.studies.generation import report as generation
+from experiments.studies.guided import claims as guided_claims
 from experiments.studies.guided import protocol as guided
 from experiments.studies.photos import report as photos
 from experiments.studies.plan import Run
 from experiments.studies.questions.report import REPORTS
 
 BLOCK = re.compile(r"(<!-- make report: ([\w ]+) -->\n).*?(<!-- end -->)", re.DOTALL)
+RESULTS = "RESULTS/"  # In a link, it stands for the way from the page to the recorded results.
 FALL = 0.09  # A stuck capsule shows as a fall in accuracy of at least this much.
 TITLES = {"cvl": "CVL", "bcaps": "B-Caps", "guided": "Guided clustering (ours)"}
 TITLES["generation"] = "Samples from B-Caps (ours)"
 
 
-def _accuracy_curve(run: Path) -> list[float]:
-    return [epoch["test_accuracy_activation"] for epoch in record.read_history(run)]
+def _set_and_sizes(run: dict[str, Any]) -> list[Any]:
+    """Returns the first cells of a row for a record of `generation.small_sets`."""
+    sizes = (f"{run['provenance'][f'{split}_images']:,}" for split in ("train", "test"))
+    return [Path(run["config"]["dataset"]).stem, run["config"]["latent_dim"], *sizes]
 
 
 class Blocks:
@@ -48,8 +54,9 @@ class Blocks:
     def __init__(self, recorded: Path) -> None:
         self._recorded = recorded
         self._results = functools.cache(lambda name: Results(StudyFolder(recorded / name)))
+        self._verdicts = functools.cache(self._judge)
 
-    def _verdicts(self, study: str) -> verdicts.Groups:
+    def _judge(self, study: str) -> verdicts.Groups:
         judge = reports.CONTENTS[study].claims
         assert judge
         return judge(self._results(study))
@@ -59,10 +66,12 @@ class Blocks:
         return column.show(spread(values) if values else None)
 
     def _summary(self, study: str) -> str:
-        results, summary = self._results(study), reports.CONTENTS[study].summary
-        assert summary
+        """Returns the study's statements. It raises an error if its records contradict one."""
+        results, statements = self._results(study), reports.CONTENTS[study].summary
+        summary = summaries.whole(statements, results, self._verdicts(study))
+        summary = summary.replace("](#", f"]({RESULTS}{study}/report.md#")
         note = f"These runs were recorded with {results.old_defaults}, which is not the default."
-        return summary(results) + f"\n\n{note}" * bool(results.old_defaults)
+        return summary + f"\n\n{note}" * bool(results.old_defaults)
 
     def cvl_summary(self) -> str:
         return self._summary("cvl")
@@ -70,21 +79,45 @@ class Blocks:
     def bcaps_summary(self) -> str:
         return self._summary("bcaps")
 
-    def headline(self) -> Table:
-        table = Table(["MNIST test set", "Paper", "Ours"])
-        for alpha in (cvl.HEADLINE, cvl.THIRDS):
-            ours = self._mean("cvl", cvl.table_2_runs(alpha), "accuracy_activation", ROUNDED)
-            title = f"CVL, α = {alpha_title(alpha)}: accuracy (%)"
-            table.add(title, printed_means(alpha)[0], ours)
-        for size in (2, 10):
-            for title, model in (("B-Caps", bcaps.BCAPS), ("The plain VAE", bcaps.VAE)):
-                printed = bcaps.TABLE_I[model].ssim_paper if size == 2 else None
-                ours = self._mean("bcaps", model.seeds(size), "ssim_paper", SSIM)
-                table.add(f"{title}, L = {size}: SSIM", SSIM.show(printed), ours)
-        ours = self._mean("guided", guided.MNIST.runs, "accuracy_activation", ROUNDED)
-        method = link("guided clustering", "docs/guided.md")
-        table.add(Markdown(f"Ours, not CVL: {method}, accuracy (%)"), SSIM.show(None), ours)
+    def cvl_headline(self) -> Table:
+        table, results = (
+            Table(["Accuracy (%) at α", "Paper", "Our default", "As printed"]),
+            self._results("cvl"),
+        )
+        for alpha in cvl.TABLE_2:
+            ours, printed = (
+                self._mean("cvl", runs, "accuracy_activation", ROUNDED)
+                for runs in (cvl.table_2_runs(alpha), cvl.printed_runs(alpha))
+            )
+            if (seeds := len(results.finished(cvl.printed_runs(alpha)))) < len(cvl.SEEDS):
+                printed = f"{printed} ({wording.count(seeds, 'seed')})" if seeds else "not yet run"
+            table.add(alpha_title(alpha), printed_means(alpha)[0], ours, printed)
         return table
+
+    def bcaps_headline(self) -> Table:
+        header = ["SSIM on MNIST", "Paper, L = 2", "Ours, L = 2", "L = 10", "L = 10, without noise"]
+        table = Table(header)
+        models = {"B-Caps": bcaps.BCAPS, "The plain VAE": bcaps.VAE}
+        models["A dense encoder with the sampling of B-Caps"] = bcaps.DENSE_CODE
+        scores = (2, "ssim_paper"), (10, "ssim_paper"), (10, "ssim_paper_expected")
+        for title, model in models.items():
+            paper = bcaps.TABLE_I.get(model)
+            ours = (self._mean("bcaps", model.seeds(size), name, SSIM) for size, name in scores)
+            table.add(title, SSIM.show(paper.ssim_paper if paper else None), *ours)
+        return table
+
+    def guided_headline(self) -> str:
+        mnist, fashion = (
+            ROUNDED.show(np.mean(accuracies(self._results("guided").need(trial.runs))))
+            for trial in (guided.MNIST, guided.FASHION)
+        )
+        capsules = guided_claims.PARTS["plain_head"]
+        summaries.require_verdict(self._verdicts("guided"), capsules, verdicts.UNDECIDED)
+        return (
+            "**[Guided clustering](docs/guided.md)**, `--preset=guided`, trains CVL's network on "
+            f"clusters from a graph of similar images. It reaches {mnist}% on MNIST and {fashion}% "
+            "on Fashion-MNIST. The graph earns that: a network without capsules does about as well."
+        )
 
     def cvl_table(self) -> Table:
         header = [title for rule in cvl.RULES for title in (f"By {rule}: paper", "Ours")]
@@ -107,7 +140,7 @@ class Blocks:
                 self._mean("bcaps", model.seeds(), "ssim_paper", SSIM),
                 f"{paper.mse:.3f}",
                 self._mean("bcaps", model.seeds(), "mse", MSE),
-                judged.verdict(f"We match Table I's {model.title}"),
+                judged.verdict(bcaps_claims.match_title(model)),
             )
         return table
 
@@ -122,10 +155,11 @@ class Blocks:
         return table
 
     def questions(self) -> Table:
-        table = Table(["Question", "Answer", "Evidence"], labels=3)
+        table = Table(["Question", "Answer"], labels=2)
         for name, report in REPORTS.items():
-            answer = report.answer(self._results(name)) or ["Not yet run"]
-            table.add(link(report.question.question, f"docs/results/{name}/report.md"), *answer)
+            answer = report.answer(self._results(name))
+            question = link(report.question.question, f"{RESULTS}{name}/report.md")
+            table.add(question, f"{answer.verdict}." if answer else "It is not yet run.")
         return table
 
     def photos(self) -> str:
@@ -134,20 +168,27 @@ class Blocks:
     def generation(self) -> Table:
         return generation.overview(self._results("generation"))
 
-    def _against_pca(self, path: Path) -> Table:
+    def small_sets(self) -> Table:
         table = Table(["Set", "L", "Trained on", "Held out", "B-Caps", "PCA", "Ratio"])
-        for run in files.read_json(path)["runs"]:
-            sizes = (f"{run['provenance'][f'{split}_images']:,}" for split in ("train", "test"))
+        for run in files.read_json(self._recorded / "generation" / "small_sets.json")["runs"]:
             ours, pca = run["metrics"]["mse_expected"], run["metrics"]["mse_pca"]
-            name, size = Path(run["config"]["dataset"]).stem, run["config"]["latent_dim"]
-            table.add(name, size, *sizes, MSE.show(ours), MSE.show(pca), f"{ours / pca:.2f}")
+            table.add(*_set_and_sizes(run), MSE.show(ours), MSE.show(pca), f"{ours / pca:.2f}")
         return table
 
-    def small_sets(self) -> Table:
-        return self._against_pca(self._recorded / "generation" / "small_sets.json")
-
     def convolutional(self) -> Table:
-        return self._against_pca(self._recorded / "convolutional.json")
+        table = Table(["Set", "L", "Trained on", "Held out", "B-Caps", "VAE", "PCA", "Cosines"])
+        capsules, plain = (
+            files.read_json(self._recorded / f"{name}.json")["runs"]
+            for name in ("convolutional", "convolutional_vae")
+        )
+        on_same_images = {run["provenance"]["data_hash"]: run["metrics"] for run in plain}
+        for run in capsules:
+            others = on_same_images[run["provenance"]["data_hash"]]
+            errors = [others[name] for name in ("mse_expected", "mse_pca", "mse_cosine")]
+            table.add(
+                *_set_and_sizes(run), *map(MSE.show, (run["metrics"]["mse_expected"], *errors))
+            )
+        return table
 
     def search(self) -> Table:
         columns = {f"accuracy_{rule}": Column(f"By {rule} (%)", 1, 100) for rule in cvl.RULES}
@@ -188,13 +229,13 @@ class Blocks:
         """Sets recorded runs of CVL beside the same seeds without the floor of Eq. 20."""
         header = ["Fallen epochs", "Without the floor", "Final accuracy (%)", "Without the floor"]
         table, results = Table(["Runs", *header]), self._results("cvl")
-        folders = results.folder, RunsFolder(self._recorded / "no_floor")
         rows = {f"α = {alpha_title(alpha)}": cvl.table_2_runs(alpha) for alpha in cvl.TABLE_2}
         rows["The ablation without boosting"] = cvl.ablation_runs("no_boosting")
         for title, runs in rows.items():
-            names = results.names(runs)
+            floored = [run.history for run in results.finished(runs)]
             both = [
-                np.array([_accuracy_curve(each.run(x).path) for x in names]) for each in folders
+                np.array([[row["test_accuracy_activation"] for row in run] for run in histories])
+                for histories in (floored, ablations.without_floor(results, runs).values())
             ]
             falls = (np.maximum.accumulate(curves, axis=1) - curves for curves in both)
             table.add(
@@ -243,14 +284,20 @@ def updated_pages(recorded: Path) -> dict[Path, str]:
     """Returns the text that each page with a block should have."""
     blocks, root = Blocks(recorded), recorded.parents[1]
 
-    def filled(match: re.Match) -> str:
+    def filled(page: Path, match: re.Match) -> str:
         name, _, arguments = match[2].partition(" of ")
         content: Callable = getattr(blocks, name.replace(" ", "_"))
-        return f"{match[1]}{content(*arguments.split())}\n\n{match[3]}"
+        way = Path(os.path.relpath(recorded, page.parent)).as_posix()
+        text = str(content(*arguments.split())).replace(RESULTS, f"{way}/".removeprefix("./"))
+        return f"{match[1]}{text}\n\n{match[3]}"
 
     pages = [root / "README.md", *root.glob("docs/*.md"), *recorded.rglob("README.md")]
     texts = {page: page.read_text(encoding="utf-8") for page in pages}
-    return {page: BLOCK.sub(filled, text) for page, text in texts.items() if BLOCK.search(text)}
+    return {
+        page: BLOCK.sub(functools.partial(filled, page), text)
+        for page, text in texts.items()
+        if BLOCK.search(text)
+    }
 
 
 def write(recorded: Path) -> None:

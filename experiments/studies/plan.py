@@ -83,6 +83,8 @@ class Study:
     scorer: Callable[[Config, DataFacts], Scorer | None] = lambda config, facts: None
     reuses: str | None = None  # Finished runs in the sibling folder of this name are not retrained.
     pages: bool = True  # Whether each run gets its figures, gallery and explorer, unless told.
+    # The full protocol's own values for fields that neither a run nor a flag sets.
+    defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     # What `experiments.publish` takes into the project: the arrays of a run that the report needs,
     # and for each pretrained model the runs of which the one with the lowest loss is shipped.
     keeps: Callable[[Run], Collection[str]] = lambda run: ()
@@ -130,7 +132,12 @@ class Plan:
     def config(self, run: Run) -> Config:
         pinned = {**pin.defaults, **pin.settings} if (pin := self.pin(run)) else {}
         changes = pinned | self._changes(run)
-        return as_of_format(dataclasses.replace(run.config, **changes), self.version).resolved()
+        config = dataclasses.replace(run.config, **changes)
+        if not self.quick:
+            config = config.filled(
+                {k: v for k, v in self.study.defaults.items() if k in config.names()}
+            )
+        return as_of_format(config, self.version).resolved()
 
     @functools.cached_property
     def _first_runs(self) -> dict[Config, Run]:

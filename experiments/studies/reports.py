@@ -20,8 +20,8 @@ from experiments.studies.photos import report as photos
 from experiments.studies.questions import report as questions
 
 CONTENTS = {
-    "cvl": Content(cvl.tables, cvl.figures, cvl_claims.table, cvl_summary.statements),
-    "bcaps": Content(bcaps.tables, bcaps.figures, bcaps_claims.table, bcaps_summary.statements),
+    "cvl": Content(cvl.tables, cvl.figures, cvl_claims.table, cvl_summary.STATEMENTS),
+    "bcaps": Content(bcaps.tables, bcaps.figures, bcaps_claims.table, bcaps_summary.STATEMENTS),
     "guided": Content(guided.tables, guided.figures, guided_claims.table),
     "generation": Content(generation.tables, generation.figures, generation_claims.table),
     "photos": Content(photos.tables),

@@ -53,7 +53,7 @@ def test_an_empty_cluster_gives_no_nan_and_is_named(random, empty):
     assert np.flatnonzero(np.array(metrics["cluster_sizes"]) == 0).tolist() == empty
     assert all(np.isfinite(x).all() for x in arrays.values() if x.dtype.kind == "f")
     figure = figures.prototypes(Record("cvl", config.to_dict(), metrics, {}, [], arrays))
-    assert "1: empty" in [label.get_text() for label in figure.axes[0].get_xticklabels()]
+    assert "c1: empty" in [label.get_text() for label in figure.axes[0].get_xticklabels()]
     hard, soft = (label.get_text() for label in figure.axes[0].get_yticklabels())
     assert "hard prototype" in hard
     assert "soft prototype" in soft

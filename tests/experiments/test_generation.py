@@ -115,5 +115,5 @@ def test_a_lower_distance_and_a_higher_share_win():
         results.records[name] = dataclasses.replace(
             record, metrics=dict.fromkeys(record.metrics, value)
         )
-    verdicts = [cells[1] for table in claims.table(results).values() for cells, _ in table.rows]
+    verdicts = [row.kind for table in claims.table(results).values() for row in table]
     assert verdicts == ["does not hold", "holds", "holds"] * 6 + ["undecided"] * 6

@@ -51,11 +51,16 @@ def made_up(path, name, effect, **options):
 @pytest.mark.parametrize(
     ("name", "if_higher", "if_level", "if_lower"),
     [
-        ("mixers", "Yes", "No gain shows", "No, it harms"),
-        ("routings", "Yes in CVL, and yes", "No difference shows in CVL, and no", "Yes in CVL"),
-        ("depth", "No", "Yes", "Yes"),
-        ("robustness", "No, less robust", "No difference shows", "Yes"),
-        ("normalisation", "It slows learning", "No difference shows", "It speeds"),
+        ("mixers", "it helps", "no difference shows", "it harms"),
+        (
+            "routings",
+            "it matters in CVL, and it matters in B-Caps",
+            "no difference shows in CVL, and no difference shows in B-Caps",
+            "it matters in CVL, and it matters in B-Caps",
+        ),
+        ("depth", "it cannot", "it can", "it can"),
+        ("robustness", "No, it is less robust", "No difference shows", "Yes"),
+        ("normalisation", "it slows learning", "no difference shows", "it speeds learning up"),
     ],
 )
 def test_each_rule_follows_the_sign_of_the_paired_difference(
@@ -63,16 +68,19 @@ def test_each_rule_follows_the_sign_of_the_paired_difference(
 ):
     for effect, verdict in ((0.01, if_higher), (0, if_level), (-0.01, if_lower)):
         folder = made_up(tmp_path / str(effect), name, effect)
-        assert REPORTS[name].answer(Results(folder)).verdict.startswith(verdict)
+        assert REPORTS[name].answer(Results(folder)).verdict.endswith(verdict)
     reports.write(folder)
     opening = (folder.path / "report.md").read_text("utf-8").partition("\n## ")[0]
-    assert f"**{if_lower}" in opening and "figures/summary.png" in opening
+    assert f"{if_lower}.**" in opening and "figures/summary.png" in opening
+    page = (folder.path / "report.md").read_text("utf-8")
+    for term, explained in (("PGD", "PGD"), ("FGSM", "FGSM"), ("EM", "EM routing"), ("L =", "L")):
+        assert (f" {term} " in page) == (f"- **{explained}** " in page), term
 
 
 def test_a_quick_study_has_tables_and_no_answer(tmp_path):
     reports.write(made_up(tmp_path, "routings", 0.01, quick=True))
     text = (tmp_path / "report.md").read_text("utf-8")
-    assert "| em | 1 | 31.0 |" in text and "**Yes" not in text
+    assert "| EM routing | 1 | 31.0 |" in text and "it matters" not in text
 
 
 def test_an_unknown_question_and_a_flag_of_the_other_model_are_refused():

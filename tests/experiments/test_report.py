@@ -14,13 +14,16 @@ from scipy import stats
 from common.errors import ConfigError
 from common.runs.record import Record
 from experiments import report
-from experiments.report import intervals, inventory, pages, verdicts
+from experiments.report import intervals, inventory, pages, summaries, verdicts
 from experiments.report.intervals import Interval
 from experiments.report.results import Results
 from experiments.report.tables import Column
 from experiments.studies import PAPERS, STUDIES, reports
 from experiments.studies.bcaps import protocol as bcaps_study
+from experiments.studies.cvl import claims as cvl_claims
 from experiments.studies.cvl import protocol as cvl_study
+from experiments.studies.cvl import report as cvl_report
+from experiments.studies.cvl import summary as cvl_summary
 from experiments.studies.folder import StudyFolder
 from experiments.studies.plan import Plan
 from tests.experiments.records import ORIGIN, bcaps_record, fill
@@ -83,20 +86,20 @@ def test_the_cvl_report_picks_by_loss_and_judges_by_the_rules(tmp_path):
     assert sum("mixes commits" in row[0] for row in table) == 2  # Both with all of Table 2.
 
     for words in (
-        "**What does not:** CVL beats k-means; "
-        "the paper's accuracy to within 5 points at α = (0.33, 0.33, 0.33)",
-        "where ours is 24.1 points higher",
-        "Undecided: ",
-        "(0.7, 0.3), where ours is 7.0 points lower (95% interval: −11.4 to −2.6)",
-        "by 10.0 points without boosting",
-        "happens in 3 of 3 of our runs without boosting and in 0 with it",
+        "These runs differ from 3 of them",  # Made-up runs do not get the recorded runs' summary.
+        "accuracy at α = (0.7, 0.3) is 52.0% (5 seeds).",
+        "8.2 points with the printed equations (25 of 25 runs)",
         "At α = (0.7, 0.3), over 5 seeds,",
         "On one core, these 26 runs take about 26 s, and our 86 added runs 86 s.",
     ):
         assert words in opening(folder)
+    assert "beats k-means" not in opening(folder)
+    assert any(
+        row[0].endswith("0 of the 5 runs without boosting end in that state.") for row in table
+    )
     assert "accuracy is 52.0 ± 1.6% by activation" in opening(folder)
     assert "(0.33, 0.33, 0.33): 24.1 points above the paper by activation." in opening(folder)
-    assert "is 8.2 points with the defaults (25 of 25 runs) and 8.4 points with" in opening(folder)
+    assert "is 8.2 points with the defaults (25 of 25 runs), 8.4 points with" in opening(folder)
     assert ["", "random initialisation", "47.0 ± 1.6", "47.0 ± 1.6"] in [row[:4] for row in table]
     assert after(table, "[The paper's numbers]")[0][1:] == ["0", "1", "4", "0"]
     assert after(table, "Two sources")[0][3] == "[Table 2](#table-2-accuracy--for-each-α)"
@@ -121,7 +124,7 @@ def test_the_bcaps_report_has_every_figure_in_one_file(tmp_path):
     assert not any("undecided: one seed" in row for row in table)
     assert after(table, "## Ours: each reading", 7)[-1][:3] == [
         "B-Caps {8, 64}",
-        "as printed",
+        "the paper",
         "0.541",
     ]
     assert after(table, "VAE-512")[0][1:6] == ["paper", "0.555", "0.154", "0.0410", "0.0190"]
@@ -199,7 +202,7 @@ def test_a_study_without_a_finished_run_still_has_its_rows(tmp_path):
             table = rows(folder)
         assert after(table, "We match")[0][1] == "not tested"
         assert sum(row[-1] == "not run" for row in table) >= len(bcaps_study.TABLE_I)
-        assert "Not yet run: " in opening(folder)
+        assert "are too few to tell" in opening(folder)
         check_links(folder)
 
 
@@ -211,7 +214,7 @@ def test_a_partly_finished_study_opens_with_the_runs_that_it_has(tmp_path):
     reports.write(folder)
     for words in (
         "it has 6 of its 26 runs",
-        "Not yet run: CVL beats k-means",
+        "None of the 25 runs of the equations as printed is finished.",
         "At α = (0.9, 0.1), over 5 seeds",
         "(figures/summary.png)",
     ):
@@ -219,9 +222,20 @@ def test_a_partly_finished_study_opens_with_the_runs_that_it_has(tmp_path):
     check_links(folder)
 
 
+def test_the_printed_reading_says_how_many_of_its_runs_exist(tmp_path):
+    printed = cvl_study.printed_runs(cvl_study.THIRDS)[:1]
+    runs = (*cvl_study.table_2_runs(cvl_study.HEADLINE), *printed)
+    results = Results(fill(tmp_path, Plan(dataclasses.replace(cvl_study.STUDY, runs=runs))))
+    words = summaries.borne_out(cvl_summary.STATEMENTS, results, cvl_claims.table(results))
+    assert "(0.33, 0.33, 0.33) is 50.0% (1 seed). That table has only 1 of its 25 runs" in words
+    _, figure = next(cvl_report.figures(results))
+    labels = [label.get_text() for label in figure.legends[0].get_texts()]
+    assert labels == ["paper", "ours", "as printed (ours, 1 of 25 runs)"]
+
+
 def test_a_claim_of_two_parts_says_which_one_fails():
     parts = [verdicts.Verdict("holds", "SSIM"), verdicts.Verdict("does not hold", "F1")]
-    assert verdicts.all_of(parts) == ("does not hold", "SSIM [holds]; F1 [does not hold]")
+    assert verdicts.all_of(parts)[:2] == ("does not hold", "SSIM [holds]; F1 [does not hold]")
 
 
 def test_a_tiny_bound_keeps_its_sign_and_a_zero_has_none():

@@ -28,6 +28,16 @@ def test_quick_keeps_every_row_with_one_seed(study, count):
     assert all(c.train_size >= 10_000 and getattr(c, "epochs", 2) >= 2 for c in configs)
 
 
+@pytest.mark.parametrize(
+    ("choices", "measured"),
+    [({}, False), ({"quick": True}, True), ({"overrides": {"final_statistics": True}}, True)],
+)
+def test_a_studys_own_default_yields_to_a_flag_and_to_quick(choices, measured):
+    for name in ("bcaps", "generation", "routings"):
+        configs = Plan(STUDIES[name], **choices).configs(extras=False).values()
+        assert {c.final_statistics for c in configs if c.model == "bcaps"} == {measured}
+
+
 def test_an_override_reaches_every_run_unless_the_study_varies_it():
     overrides = {"epochs": 3, "dataset": "digits", "kl_weight": 0.5}
     plan = Plan(STUDIES["bcaps"], overrides=overrides)

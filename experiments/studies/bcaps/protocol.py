@@ -161,6 +161,7 @@ STUDY = Study(
     quick={"seed": 0, "train_size": 10_000, "test_size": 2000, "epochs": 4},
     cost=_cost,
     scorer=scorer.svm,
+    defaults={"final_statistics": False},  # The authors' code scores with its moving averages.
     keeps=_kept_arrays,
     ships={MNIST: [BCAPS.run(2, MNIST)], FASHION: [BCAPS.run(10, FASHION)]},
 )

@@ -96,7 +96,7 @@ def _readings(results: Results) -> Table | None:
     table = Table(["Model", "Reading", SSIM.title, MSE.title, "Runs"], labels=2)
     for main, *row in zip(study.CAPSULE_ROWS, *study.READINGS.values(), strict=True):
         paper = study.TABLE_I[main]
-        table.add(row[0].title, "as printed", SSIM.show(paper.ssim_paper), MSE.show(paper.mse), "")
+        table.add(row[0].title, "the paper", SSIM.show(paper.ssim_paper), MSE.show(paper.mse), "")
         for reading, model in zip(study.READINGS, row, strict=True):
             records, links = results.finished(runs := model.seeds()), run_links(results.names(runs))
             cells = [*map(Column.show, (SSIM, MSE), _scores(records)), links] if records else []
@@ -255,7 +255,12 @@ def _curves(
     results: Results, models: Sequence[Model], sizes: Sequence[int], metric: str
 ) -> Figure | None:
     panels = {
-        title: {m.title: results.finished(m.run(size, dataset) for size in sizes) for m in models}
+        title: {
+            model.title: results.finished(
+                run for size in sizes for run in model.seeds(size, dataset)
+            )
+            for model in models
+        }
         for title, dataset in _datasets(results).items()
     }
     runs = [run for lines in panels.values() for line in lines.values() for run in line]

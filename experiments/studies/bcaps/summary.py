@@ -1,59 +1,73 @@
-"""The three statements about B-Caps that the report, the README and the manual share."""
+"""The statements about B-Caps that the report, the README and the manual share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from experiments.report import intervals, wording
+import numpy as np
+
+from experiments.report import intervals
 from experiments.report.results import Results
+from experiments.report.summaries import require, require_verdict
+from experiments.report.verdicts import FAILS, HOLDS, MARGINS, UNDECIDED, Groups
 from experiments.studies.bcaps import claims
 from experiments.studies.bcaps import protocol as study
-from experiments.studies.bcaps.protocol import BCAPS, BCAPS_16, FASHION, VAE
-from experiments.studies.bcaps.report import SIGMAS, SSIM
+from experiments.studies.bcaps.protocol import BCAPS, VAE
+from experiments.studies.bcaps.report import SSIM
 from experiments.studies.plan import Run
 
 
-def _lead(results: Results, first: Sequence[Run], second: Sequence[Run]) -> str | None:
-    """Words the first model's SSIM relative to the second's, if both have runs."""
-    sides = [[run.metrics["ssim_paper"] for run in results.finished(x)] for x in (first, second)]
-    return wording.difference(intervals.difference(*sides), SSIM) if all(sides) else None
+def _ssim(results: Results, runs: Sequence[Run], metric: str = "ssim_paper") -> np.ndarray:
+    return np.array([run.metrics[metric] for run in results.need(runs)])
 
 
-def _at_low_sizes(results: Results) -> str:
-    """Words the VAE's lead at both ends of the sizes that the claim covers."""
-    ends = study.LOW[0], study.LOW[-1]
-    words = "the VAE's lead on Fashion-MNIST from L = {} to {}".format(*ends)
-    leads = {n: _lead(results, VAE.seeds(n, FASHION), BCAPS.seeds(n, FASHION)) for n in ends}
-    known = [f"{lead} at L = {size}" for size, lead in leads.items() if lead]
-    return f"{words}, where its SSIM is {wording.series(known)}" if known else words
+def _table_i(results: Results, judged: Groups) -> str:
+    require_verdict(judged, claims.reading_title("the authors' code"), HOLDS)
+    verdicts = [judged.verdict(claims.match_title(model)) for model in study.TABLE_I]
+    return (
+        "**[Table I reproduces on average](#ours-each-reading-of-table-i),** if we follow the "
+        "authors' code where it differs from their paper. Of its six rows, we match "
+        f"{verdicts.count(HOLDS)} and miss {verdicts.count(FAILS)}. Our seeds cannot decide the "
+        f"other {verdicts.count(UNDECIDED)}."
+    )
 
 
-def _controls(results: Results) -> Iterator[str]:
-    if lead := _lead(results, study.DENSE_CODE.seeds(10), BCAPS.seeds(10)):
-        yield (
-            "if a dense encoder replaces the capsules, with the same sampling and loss, the SSIM "
-            f"at L = 10 is {lead}."
-        )
-    if lead := _lead(results, study.CAPSULE_PLAIN.seeds(10), study.DENSE_PLAIN.seeds(10)):
-        yield f"With neither noise nor a KL loss, capsules score {lead}."
+def _beats_the_vae(results: Results, judged: Groups) -> str:
+    for suffix in ("", claims.WITH_EXPECTED_Z):
+        require_verdict(judged, claims.lead_title(study.MNIST) + suffix, HOLDS)
+    sampled, expected = (
+        _ssim(results, BCAPS.seeds(10), name).mean() - _ssim(results, VAE.seeds(10), name).mean()
+        for name in ("ssim_paper", "ssim_paper_expected")
+    )
+    require(expected < sampled / 2, "most of the lead is the VAE's sampling noise")
+    return (
+        "**[B-Caps beats the VAE at L = 10](#at-l--10), but mostly because the VAE's samples are "
+        f"noisier.** Its lead in SSIM falls from {SSIM.show(sampled)} to {SSIM.show(expected)} "
+        "when both decode without noise."
+    )
 
 
-def statements(results: Results) -> str:
-    def with_lead(words: str, first: Sequence[Run], second: Sequence[Run]) -> str:
-        lead = _lead(results, first, second)
-        return f"{words}, where its SSIM is {lead}" if lead else words
+def _not_the_capsules(results: Results, judged: Groups) -> str:
+    for how in claims.CONTROLS:
+        require_verdict(judged, claims.cause_title(how), FAILS)
+    dense, capsule = (_ssim(results, model.seeds(10)).mean() for model in (study.DENSE_CODE, BCAPS))
+    require(dense > capsule, "a dense encoder has the higher SSIM")
+    return (
+        "**[The gain does not come from the capsules](#ours-controls-for-what-causes-the-gain).** "
+        f"A dense encoder with the same sampling does better, with an SSIM of {SSIM.show(dense)} "
+        f"against {SSIM.show(capsule)}. It also does better when neither has noise."
+    )
 
-    findings = {
-        "Table I's capsule rows match under the authors' code": (
-            "the quality of the reconstructions at L = 2, as the mean SSIM of the paper's Table I"
-        ),
-        f"Noise that follows the data beats fixed noise, with σ as {SIGMAS['log_variance']}": (
-            "its central claim that fixed noise fails where noise that follows the data works"
-        ),
-        "B-Caps beats the VAE at L = 10 on MNIST": with_lead(
-            "B-Caps beats the VAE with L = 10 latent dimensions", BCAPS.seeds(10), VAE.seeds(10)
-        ),
-        "B-Caps {16, 64} beats the VAE at L = 2": with_lead(
-            "B-Caps with 16 capsules beats the VAE at L = 2", BCAPS_16.seeds(), VAE.seeds()
-        ),
-        "On Fashion-MNIST, the VAE is slightly ahead at low L": _at_low_sizes(results),
-    }
-    return wording.statements(claims.table(results), findings, _controls(results))
+
+def _fixed_noise(results: Results, judged: Groups) -> str:
+    require_verdict(judged, claims.noise_title("log_variance"), HOLDS)
+    require_verdict(judged, claims.noise_title("std"), UNDECIDED)
+    *fixed, following = (_ssim(results, model.seeds()) for model in study.SAMPLINGS["std"])
+    ends = [intervals.difference(following, each).ends for each in fixed]
+    require(np.abs(ends).max() < MARGINS["ssim"], "the noises are level under Eq. 4")
+    return (
+        "**[Fixed noise fails](#fig-2-the-noise-ε), as the paper says, but only under the authors' "
+        "code.** Under Eq. 4 as it is printed, fixed noise does as well as noise that follows the "
+        "data."
+    )
+
+
+STATEMENTS = (_table_i, _beats_the_vae, _not_the_capsules, _fixed_noise)

@@ -14,6 +14,7 @@ from experiments.report.verdicts import Claim, Verdict, above_zero, all_of, unte
 from experiments.studies.cvl import protocol as study
 from experiments.studies.cvl.protocol import HEADLINE, KMEANS, RULES, TABLE_2
 from experiments.studies.cvl.report import COLUMNS, accuracies, alpha_title, best, measures
+from experiments.studies.plan import Run
 
 Alpha = tuple[float, ...]
 SKEWED, HALVES = (0.9, 0.1), (0.5, 0.5)
@@ -25,6 +26,15 @@ USAGE_MARGIN = 0.02  # Our reading of "equal usage": no capsule is further from 
 ALMOST_EACH = 8  # Our reading of "almost each digit".
 IN_USE = 0.01  # A capsule is in use if it wins this share of the test images.
 BY_EYE = untested("it can only be judged by eye")
+
+# The claims that the summary rests on.
+BEATS_KMEANS = "CVL beats k-means on each measure that uses labels"
+THIRDS_FAIL = "Equal thirds give models near chance"
+ADVICE = TWO_BEAT_THREE, SKEW_HELPS, HEADLINE_IS_BEST = (
+    "Two sources beat three",
+    "A dominant source beats equal halves",
+    "α = (0.7, 0.3) has the best mean",
+)
 
 
 def match_title(alpha: Alpha) -> str:
@@ -52,12 +62,12 @@ class Claims:
         """Returns each seed's mean over these rows of Table 2."""
         return np.mean([[value(run) for run in self.runs(alpha)] for alpha in alphas], axis=0)
 
-    def matches(self, alpha: Alpha) -> Verdict:
+    def matches(self, alpha: Alpha, runs: Sequence[Run]) -> Verdict:
         return all_of(
             within(
-                gap_to_paper(self.runs(alpha), alpha, rule),
+                gap_to_paper(self._results.need(runs), alpha, rule),
                 MARGIN,
-                percent(f"by {rule}, points above the paper"),
+                percent(f"mean accuracy by {rule}, ours − the paper's"),
             )
             for rule in RULES
         )
@@ -65,10 +75,13 @@ class Claims:
     def against_kmeans(self, signs: dict[str, int]) -> Verdict:
         parts = []
         for name, sign in signs.items():
-            ours = np.array([measures(run.metrics)[name] for run in self.runs()], float)
-            order = "CVL − k-means" if sign > 0 else "k-means − CVL"
-            unit = COLUMNS[name]._replace(title=f"{COLUMNS[name].title}, {order}")
-            parts.append(above_zero(intervals.mean(sign * (ours - self.kmeans()[name])), unit))
+            sides = {
+                "CVL's mean": [measures(run.metrics)[name] for run in self.runs()],
+                "k-means": self.kmeans()[name],
+            }
+            first, second = sides if sign > 0 else reversed(sides)
+            unit = COLUMNS[name]._replace(title=f"{COLUMNS[name].title}, {first} − {second}")
+            parts.append(above_zero(intervals.pairwise(sides[first], sides[second]), unit))
         return all_of(parts)
 
     def labels_score_poorly(self) -> Verdict:
@@ -82,33 +95,32 @@ class Claims:
     def loss_picks_accuracy(self) -> Verdict:
         rows = [self.runs(alpha) for alpha in TABLE_2]
         picked = [accuracies([best(runs)])[0] for runs in rows]
-        gains = [a - np.mean(accuracies(runs)) for a, runs in zip(picked, rows, strict=True)]
+        means = [float(np.mean(accuracies(runs))) for runs in rows]
         hits = sum(a == max(accuracies(runs)) for a, runs in zip(picked, rows, strict=True))
-        title = f"it is the most accurate in {hits} of {len(rows)} rows; points over its row's mean"
-        return above_zero(intervals.mean(gains), percent(f"{title}, over the rows"))
+        title = f"its accuracy − its row's mean (it is the best in {hits} of {len(rows)} rows)"
+        return above_zero(intervals.pairwise(picked, means), percent(title))
 
     def losses_agree(self) -> Verdict:
-        def variation(values: Sequence[float]) -> float:
-            return float(np.std(values, ddof=1) / np.mean(values))
+        def variation(metric: str) -> list[float]:
+            rows = ([run.metrics[metric] for run in self.runs(alpha)] for alpha in TABLE_2)
+            return [float(np.std(values, ddof=1) / np.mean(values)) for values in rows]
 
-        gaps = [
-            variation(accuracies(runs)) - variation([run.metrics["loss"] for run in runs])
-            for runs in map(self.runs, TABLE_2)
-        ]
-        title = "coefficient of variation (%) of the accuracy minus that of the loss"
-        return above_zero(intervals.mean(gaps), percent(title))
+        gap = intervals.pairwise(variation("accuracy_activation"), variation("loss"))
+        return above_zero(gap, percent("coefficient of variation (%), accuracy − loss"))
 
-    def rule_gaps(self, alphas: Sequence[Alpha]) -> intervals.Interval:
-        def gap(run: Record) -> float:
-            return run.metrics["accuracy_activation"] - run.metrics["accuracy_reconstruction"]
-
-        return intervals.mean(self.by_seed(alphas, gap))
+    def rule_gaps(self, alphas: Sequence[Alpha]) -> tuple[intervals.Interval, Column]:
+        gap = intervals.pairwise(
+            self.by_seed(alphas, lambda run: run.metrics["accuracy_activation"]),
+            self.by_seed(alphas, lambda run: run.metrics["accuracy_reconstruction"]),
+        )
+        return gap, percent("mean accuracy over the rows, by activation − by reconstruction")
 
     def rules_on_par(self) -> Verdict:
-        return within(self.rule_gaps(list(TABLE_2)), MARGIN, percent("activation's lead in points"))
+        gap, unit = self.rule_gaps(list(TABLE_2))
+        return within(gap, MARGIN, unit)
 
     def activation_leads(self) -> Verdict:
-        return above_zero(self.rule_gaps(TWO_SOURCES), percent("its lead in points"))
+        return above_zero(*self.rule_gaps(TWO_SOURCES))
 
     def usage_is_balanced(self) -> Verdict:
         gaps = [
@@ -122,40 +134,35 @@ class Claims:
         counts = [len(set(run.arrays["class_activations"].argmax(axis=1))) for run in self.runs()]
         bar = ALMOST_EACH - 0.5
         listed = ", ".join(map(str, counts))
-        title = f"the seeds have {listed} different leading capsules, whose mean exceeds {bar} by"
-        unit = Column(title, 1)
-        return above_zero(intervals.mean(np.array(counts) - bar), unit)
+        unit = Column(f"different leading capsules (the seeds have {listed}) − our bar", 1)
+        return above_zero(intervals.pairwise(counts, bar), unit)
 
     def lookalikes_share_capsules(self) -> Verdict:
         pairs = list(itertools.combinations(range(10), 2))
         alike = np.array([any({a, b} <= set(group) for group in LOOKALIKES) for a, b in pairs])
-        gaps = []
-        for run in self.runs():
-            correlations = np.corrcoef(run.arrays["class_activations"])[*np.transpose(pairs)]
-            gaps.append(correlations[alike].mean() - correlations[~alike].mean())
-        title = "correlation of mean activations within the sets, minus that of other pairs"
-        return above_zero(intervals.mean(gaps), Column(title, 2))
+        correlations = np.array(  # [seeds, pairs]
+            [np.corrcoef(x.arrays["class_activations"])[*np.transpose(pairs)] for x in self.runs()]
+        )
+        sides = (correlations[:, chosen].mean(axis=1) for chosen in (alike, ~alike))
+        title = "correlation of mean activations, within the sets − of other pairs"
+        return above_zero(intervals.pairwise(*sides), Column(title, 2))
 
-    def beats(self, winners: Sequence[Alpha], losers: Sequence[Alpha], title: str) -> Verdict:
+    def beats(self, winners: Sequence[Alpha], losers: Sequence[Alpha], title: str = "") -> Verdict:
+        title = title or f"{alpha_title(winners[0])} − {alpha_title(losers[0])}"
         sides = (self.by_seed(rows, lambda run: accuracies([run])[0]) for rows in (winners, losers))
-        return above_zero(intervals.difference(*sides), percent(title))
+        return above_zero(intervals.difference(*sides), percent(f"mean accuracy, {title}"))
 
     def skew_helps(self) -> Verdict:
-        return all_of(
-            self.beats([alpha], [HALVES], f"{alpha_title(alpha)}'s lead in points")
-            for alpha in (SKEWED, HEADLINE)
-        )
+        return all_of(self.beats([alpha], [HALVES]) for alpha in (SKEWED, HEADLINE))
 
     def headline_is_best(self) -> Verdict:
-        return all_of(
-            self.beats([HEADLINE], [alpha], f"points over {alpha_title(alpha)}")
-            for alpha in TABLE_2
-            if alpha != HEADLINE
-        )
+        return all_of(self.beats([HEADLINE], [alpha]) for alpha in TABLE_2 if alpha != HEADLINE)
 
     def headline_is_steadier(self) -> Verdict:
         ratio = intervals.log_sd_ratio(accuracies(self.runs(SKEWED)), accuracies(self.runs()))
-        return above_zero(ratio, Column("log of the ratio of their sd", 2))
+        return above_zero(
+            ratio, Column("log of the sd of the accuracy, (0.9, 0.1) − (0.7, 0.3)", 2)
+        )
 
     def skewed_gives_best_model(self) -> Verdict:
         picked = {alpha: best(self.runs(alpha)) for alpha in TABLE_2}
@@ -171,8 +178,8 @@ class Claims:
     def thirds_are_near_chance(self) -> Verdict:
         runs = self.runs(study.THIRDS)
         labels = runs[0].arrays["labels"]
-        leads = np.array(accuracies(runs)) - np.bincount(labels).max() / len(labels)
-        return within(intervals.mean(leads), MARGIN, percent("points over one single cluster"))
+        lead = intervals.pairwise(accuracies(runs), np.bincount(labels).max() / len(labels))
+        return within(lead, MARGIN, percent("mean accuracy, equal thirds − one single cluster"))
 
     def lower_rows_waste_capsules(self) -> Verdict:
         def in_use(run: Record) -> float:
@@ -180,26 +187,31 @@ class Claims:
             return float(np.sum(sizes >= IN_USE * sizes.sum()))
 
         sides = (self.by_seed(rows, in_use) for rows in (list(TABLE_2)[:2], list(TABLE_2)[2:]))
-        unit = Column("capsules that win 1% of the images, in the upper rows minus in the lower", 1)
+        unit = Column("capsules that win 1% of the images, upper rows − lower rows", 1)
         return above_zero(intervals.difference(*sides), unit)
 
     def trails_the_state_of_the_art(self) -> Verdict:
-        gaps = min(study.TABLE_3.values()) - np.array(accuracies(self.runs()))
-        return above_zero(intervals.mean(gaps), percent("points below Table 3's lowest"))
+        gap = intervals.pairwise(min(study.TABLE_3.values()), accuracies(self.runs()))
+        return above_zero(gap, percent("accuracy, the lowest of the others − CVL's mean"))
 
 
 def _numbers(c: Claims) -> Iterator[Claim]:
     for alpha in TABLE_2:
-        yield match_title(alpha), partial(c.matches, alpha), "Table 2"
+        yield match_title(alpha), partial(c.matches, alpha, study.table_2_runs(alpha)), "Table 2"
+
+
+def _as_printed(c: Claims, results: Results) -> Iterator[Claim]:
+    for alpha in TABLE_2:
+        judge = partial(c.matches, alpha, results.pinned(study.printed_runs(alpha)))
+        claim = f"The equations as printed give Table 2's means at α = {alpha_title(alpha)}"
+        yield claim, judge, "Ours: each reading"
 
 
 def _findings(c: Claims) -> Iterator[Claim]:
     """Judges the paper's findings, with the main ones first."""
     sections: dict[str, dict[str, Callable[[], Verdict]]] = {
         "Table 1": {
-            "CVL beats k-means on each measure that uses labels": partial(
-                c.against_kmeans, dict.fromkeys(study.MEASURES[:5], 1)
-            ),
+            BEATS_KMEANS: partial(c.against_kmeans, dict.fromkeys(study.MEASURES[:5], 1)),
         },
         "Fig. 8": {"Capsules are used equally under boosting": c.usage_is_balanced},
         "Fig. 9": {
@@ -209,18 +221,14 @@ def _findings(c: Claims) -> Iterator[Claim]:
         "Table 2": {
             "Assignments by activation and by reconstruction are on par": c.rules_on_par,
             "With two sources, activation is slightly ahead": c.activation_leads,
-            "Two sources beat three": partial(
-                c.beats, TWO_SOURCES, THREE_SOURCES, "lead in points"
-            ),
-            "A dominant source beats equal halves": c.skew_helps,
-            "Equal thirds give models near chance": c.thirds_are_near_chance,
-            "α = (0.7, 0.3) has the best mean": c.headline_is_best,
+            TWO_BEAT_THREE: partial(c.beats, TWO_SOURCES, THREE_SOURCES, "two sources − three"),
+            SKEW_HELPS: c.skew_helps,
+            THIRDS_FAIL: c.thirds_are_near_chance,
+            HEADLINE_IS_BEST: c.headline_is_best,
             "α = (0.7, 0.3) varies less than (0.9, 0.1)": c.headline_is_steadier,
             "α = (0.9, 0.1) gives the best model, with an almost empty cluster": (
                 c.skewed_gives_best_model
             ),
-        },
-        "Every run": {
             "The run with the lowest loss is the more accurate": c.loss_picks_accuracy,
             "Final losses differ less between seeds than accuracies do": c.losses_agree,
             "Table 2's lower three rows use fewer capsules": c.lower_rows_waste_capsules,
@@ -243,5 +251,6 @@ def table(results: Results) -> verdicts.Groups:
         {
             "The paper's numbers": verdicts.table(_numbers(claims)),
             "The paper's findings": verdicts.table(_findings(claims)),
+            "The equations as printed": verdicts.table(_as_printed(claims, results)),
         }
     )

@@ -85,7 +85,11 @@ def printed_runs(alpha: tuple[float, ...]) -> list[Run]:
     return [run._replace(extra=True, pin=AS_PRINTED) for run in table_2_runs(alpha)]
 
 
-READINGS = {"the defaults": table_2_runs, "random initialisation": drawn_runs}
+READINGS = {
+    "the defaults": table_2_runs,
+    "random initialisation": drawn_runs,
+    "the printed equations": printed_runs,
+}
 
 
 def ablation_runs(label: str) -> list[Run]:

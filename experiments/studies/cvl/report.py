@@ -1,6 +1,6 @@
 """The tables and figures of CVL's report."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,18 +10,11 @@ from common.runs.record import Record
 from cvl.evaluation import figures as draw
 from experiments.report import forest, intervals, inventory, wording
 from experiments.report.results import Results
-from experiments.report.tables import (
-    Column,
-    Comparison,
-    Table,
-    Value,
-    percent,
-    run_link,
-    run_links,
-    spread,
-)
+from experiments.report.tables import Column, Comparison, Table, Value, percent, run_links, spread
+from experiments.studies.cvl import ablations
 from experiments.studies.cvl import protocol as study
 from experiments.studies.cvl.protocol import HEADLINE, KMEANS, MEASURES, RULES, table_2_runs
+from experiments.studies.plan import Run
 
 COLUMNS = dict(
     zip(
@@ -59,9 +52,15 @@ def _table_1(results: Results) -> Table:
     def row(metrics: dict[str, Any]) -> list[Value]:
         return list(measures(metrics).values())
 
+    def means(runs: list[Record]) -> list[Value]:
+        columns = zip(*(measures(run.metrics).values() for run in runs), strict=True)
+        return [None if None in column else float(np.mean(column)) for column in columns]
+
     table = Comparison(results, "Method", list(COLUMNS.values()))
     paper = {name: row(values) for name, values in study.TABLE_1.items()}
-    table.entry("CVL", table_2_runs(HEADLINE), lambda runs: row(best(runs).metrics), paper["CVL"])
+    headline = table_2_runs(HEADLINE)
+    table.entry("CVL, best run", headline, lambda runs: row(best(runs).metrics), paper["CVL"])
+    table.entry("CVL, mean", headline, means)
     table.entry("k-means", [KMEANS], lambda runs: row(runs[0].metrics), paper["k-means"])
     for title, key in (("Labels", "labels"), ("k-means, lowest inertia", "lowest_inertia")):
         table.entry(
@@ -100,20 +99,32 @@ def printed_means(alpha: tuple[float, ...]) -> list[str]:
     return [ROUNDED.show((rule.mean, rule.sd)) for rule in study.TABLE_2[alpha]]
 
 
-def _has_both_readings(results: Results) -> bool:
-    runs = [run for alpha in study.TABLE_2 for run in study.drawn_runs(alpha)]
-    return results.attempted(filter(results.plan.pin, runs))
+def _readings_run(results: Results) -> dict[str, Callable[[tuple[float, ...]], list[Run]]]:
+    """Returns the readings of this study: the defaults, and those that no flag has taken out."""
+    return {
+        reading: runs_at
+        for reading, runs_at in study.READINGS.items()
+        if runs_at is table_2_runs or results.pinned(runs_at(HEADLINE))
+    }
 
 
 def _readings(results: Results) -> Table | None:
-    if not _has_both_readings(results):
+    readings = _readings_run(results)
+    added = [
+        run for runs_at in readings.values() for alpha in study.TABLE_2 for run in runs_at(alpha)
+    ]
+    if not results.attempted(results.pinned(added)):
         return None
-    table = Table(["α", "Reading", *(f"By {rule} (%)" for rule in RULES), "Runs"], labels=2)
+    header = ["α", "Reading", *(f"By {rule} (%)" for rule in RULES), "Seeds", "Runs"]
+    table = Table(header, labels=2)
     for alpha in study.TABLE_2:
-        table.add(alpha_title(alpha), "the paper", *printed_means(alpha), "")
-        for reading, runs_at in study.READINGS.items():
-            records = results.finished(runs := runs_at(alpha))
-            cells = [*_means(records), run_links(results.names(runs))] if records else []
+        table.add(alpha_title(alpha), "the paper", *printed_means(alpha), len(study.SEEDS), "")
+        for reading, runs_at in readings.items():
+            records, links = (
+                results.finished(runs := runs_at(alpha)),
+                run_links(results.names(runs)),
+            )
+            cells = [*_means(records), f"{len(records)} of {len(runs)}", links] if records else []
             table.add("", reading, *cells, note=results.note(runs), records=records)
     return table
 
@@ -139,87 +150,6 @@ def _every_run(results: Results) -> Table:
     return inventory.every_run(results, metrics, {"Empty clusters": empty_clusters})
 
 
-def _by_seed(runs: Sequence[Record], rule: str, epoch: int) -> dict[int, float]:
-    """Returns the accuracies after this epoch, whatever epochs a run went on to."""
-    return {run.config["seed"]: run.history[epoch - 1][f"test_accuracy_{rule}"] for run in runs}
-
-
-def _ablation_epoch(results: Results) -> int:
-    return results.plan.config(study.ablation_runs("no_boosting")[0]).to_dict()["epochs"]
-
-
-def ablation_change(
-    results: Results, label: str, rule: str = "activation"
-) -> intervals.Interval | None:
-    """Returns an ablation's change in accuracy from the full model at the same seed and epoch."""
-    ablated, full = (
-        _by_seed(results.finished(runs), rule, _ablation_epoch(results))
-        for runs in (study.ablation_runs(label), table_2_runs(HEADLINE))
-    )
-    return intervals.paired(ablated, full)
-
-
-def _ablation(results: Results, label: str) -> Iterator[str]:
-    """Yields the accuracy under each rule, and its change."""
-    runs = results.finished(study.ablation_runs(label))
-    for rule in RULES:
-        yield PERCENT.show(spread(list(_by_seed(runs, rule, _ablation_epoch(results)).values())))
-        change = ablation_change(results, label, rule)
-        yield PERCENT.interval(change) if change else "–"
-
-
-def _ablations(results: Results) -> Table | None:
-    planned = {label: study.ablation_runs(label) for label in study.ABLATIONS}
-    controls = results.finished(table_2_runs(HEADLINE))
-    labelled = all("accuracy_activation" in run.metrics for run in controls)
-    if not (controls and labelled and any(map(results.attempted, planned.values()))):
-        return None
-    header = [title for rule in RULES for title in (f"By {rule} (%)", "Change")]
-    table = Table(["Model", *header, "Runs"])
-    epoch = _ablation_epoch(results)
-    full = (spread(list(_by_seed(controls, rule, epoch).values())) for rule in RULES)
-    cells = [cell for value in full for cell in (PERCENT.show(value), "")]
-    links = run_links(results.names(table_2_runs(HEADLINE)))
-    table.add(f"CVL after epoch {epoch}", *cells, links, records=controls)
-    for label, runs in planned.items():
-        records, title = results.finished(runs), study.ABLATIONS[label][0]
-        links = run_links(results.names(runs))
-        cells = [*_ablation(results, label), links] if records else []
-        table.add(title, *cells, note=results.note(runs), records=records)
-    return table
-
-
-def largest_share(run: Record) -> float:
-    """Returns the largest share of the test images on which one capsule is the longest."""
-    return max(run.metrics["cluster_sizes"]) / sum(run.metrics["cluster_sizes"])
-
-
-def _most_wins(epoch: dict[str, float]) -> float:
-    """Returns the largest share of the sources that one capsule won in this epoch."""
-    return max(value for name, value in epoch.items() if name.startswith("mean_rank"))
-
-
-def _collapse(results: Results) -> Table | None:
-    planned = {label: study.collapse_runs(label) for label in study.COLLAPSE}
-    if not any(map(results.attempted, planned.values())):
-        return None
-    columns = [percent(f"By {rule} (%)") for rule in RULES]
-    columns += [percent("Largest cluster (%)"), percent("Most wins, first epoch (%)")]
-    columns += [percent("Most wins, last epoch (%)"), Column("Final loss", 2)]
-    table = Table(["Run", *(column.title for column in columns)])
-    worst = [rule.best for rule in study.TABLE_2[study.THIRDS]]
-    table.add("The paper's run with the lowest loss", *map(PERCENT.show, worst))
-    for label, runs in planned.items():
-        for name in results.names(runs):
-            run = results.records[name]
-            values = [run.metrics.get(f"accuracy_{rule}") for rule in RULES]
-            values += [largest_share(run), _most_wins(run.history[0]), _most_wins(run.history[-1])]
-            values.append(run.metrics["loss"])
-            title = run_link(f"{study.COLLAPSE[label][0]}, seed {run.config['seed']}", name)
-            table.add(title, *map(Column.show, columns, values), records=[run])
-    return table
-
-
 def _labelled(results: Results) -> dict[tuple[float, ...], list[Record]]:
     """Returns the rows of Table 2 that have an accuracy."""
     rows = {alpha: results.finished(table_2_runs(alpha)) for alpha in study.TABLE_2}
@@ -239,9 +169,7 @@ def _gaps(
 
 def _mean_gaps(results: Results) -> Iterator[str]:
     """Yields the mean absolute gap to Table 2 of each reading that has a run in every row."""
-    for reading, runs_at in study.READINGS.items():
-        if runs_at is study.drawn_runs and not _has_both_readings(results):
-            continue
+    for reading, runs_at in _readings_run(results).items():
         rows = {alpha: results.finished(runs_at(alpha)) for alpha in study.TABLE_2}
         if all(rows.values()):
             mean = float(np.mean([abs(gap) for gap, _, _ in _gaps(rows)]))
@@ -270,9 +198,22 @@ def _answer(results: Results) -> str:
             f"The widest gap is at α = {alpha_title(alpha)}: {ROUNDED.show(abs(gap))} points "
             f"{'above' if gap > 0 else 'below'} the paper by {rule}."
         )
-        if means := " and ".join(_mean_gaps(results)):
-            sentences.append(f"The mean absolute difference from Table 2 is {means}.")
+        if means := list(_mean_gaps(results)):
+            sentences.append(
+                f"The mean absolute difference from Table 2 is {wording.series(means)}."
+            )
     return " ".join(sentences)
+
+
+def _as_printed(results: Results, rule: str) -> forest.Panel:
+    """Returns the accuracies as printed, from these runs or else from the recorded ones."""
+    for source in filter(None, (results, results.recorded)):
+        rows = [source.finished(source.pinned(study.printed_runs(x))) for x in study.TABLE_2]
+        if finished := sum(map(len, rows)):
+            whose = results.title if source is results else "recorded"
+            label = f"as printed ({whose}, {finished} of {len(rows) * len(study.SEEDS)} runs)"
+            return {label: [accuracies(runs, rule) for runs in rows]}
+    return {}
 
 
 def _summary(results: Results) -> Figure:
@@ -281,7 +222,7 @@ def _summary(results: Results) -> Figure:
         paper = [intervals.Sample(each.mean, each.sd, len(study.SEEDS)) for each in printed]
         rows = list(map(table_2_runs, study.TABLE_2))
         ours = forest.measured(results, rows, lambda run: run.metrics.get(f"accuracy_{rule}"))
-        return {"paper": paper, **ours}
+        return {"paper": paper, **ours, **_as_printed(results, rule)}
 
     panels = {percent(f"Accuracy by {r} (%)"): panel(i, r) for i, r in enumerate(RULES)}
     figure = forest.plot([f"α = {alpha_title(alpha)}" for alpha in study.TABLE_2], panels)
@@ -299,8 +240,9 @@ def tables(results: Results) -> dict[str, Any]:
         "table_2": _table_2(results),
         "readings": _readings(results),
         "table_3": _table_3(results),
-        "ablations": _ablations(results),
-        "collapse": _collapse(results),
+        "ablations": ablations.table(results),
+        "collapse": ablations.collapse(results),
+        "ordinary_collapses": ablations.ordinary_collapses(results),
         "every_run": _every_run(results),
         "best_seed": best(headline).config["seed"] if headline else None,
     }

@@ -16,13 +16,14 @@ MEASURES = {
 
 
 def _beats(results: Results, pair: Sequence[Generator], data: str, name: str) -> verdicts.Verdict:
-    """Judges the first generator's lead, which for a distance is how much lower it is."""
-    sign, unit = -1 if name == "frechet" else 1, MEASURES[name]
-    first, second = (
-        [sign * run.metrics[f"{name}_{each.source}"] for run in results.need(each.runs(data))]
-        for each in pair
+    """Judges the first generator's lead. A distance is subtracted the other way round."""
+    first, second = reversed(pair) if name == "frechet" else pair
+    sides = (
+        [run.metrics[f"{name}_{each.source}"] for run in results.need(each.runs(data))]
+        for each in (first, second)
     )
-    return verdicts.above_zero(intervals.difference(first, second), unit._replace(title="lead"))
+    unit = MEASURES[name]._replace(title=f"{first.title} − {second.title}")
+    return verdicts.above_zero(intervals.difference(*sides), unit)
 
 
 def table(results: Results) -> verdicts.Groups:
@@ -30,8 +31,9 @@ def table(results: Results) -> verdicts.Groups:
         {
             f"{pair[0].title} against {pair[1].title}": verdicts.table(
                 (
-                    f"It leads in {column.title} on {data}",
+                    f"{pair[0].title} leads in {column.title} on {data}",
                     functools.partial(_beats, results, pair, data, name),
+                    data,
                 )
                 for data in DATASETS
                 for name, column in MEASURES.items()

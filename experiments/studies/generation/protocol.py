@@ -48,5 +48,6 @@ STUDY = Study(
     cost=bcaps_study.STUDY.cost,
     scorer=scorer.classifier,
     reuses=bcaps_study.STUDY.name,
+    defaults=bcaps_study.STUDY.defaults,
     keeps=lambda run: ("samples_density", "samples_prior"),
 )

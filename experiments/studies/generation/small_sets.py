@@ -34,6 +34,9 @@ class Options(Settings):
     )
     encoder: str = same_option(BCapsConfig, "encoder")
     image_size: tuple[int, ...] | None = same_option(BCapsConfig, "image_size")
+    final_statistics: bool = option(
+        False, "Measure the batch statistics again after training. The recorded runs did not."
+    )
     seed: int = same_option(BCapsConfig, "seed")
     threads: int | None = same_option(Execution, "threads")
 
@@ -72,7 +75,10 @@ def compare(config: BCapsConfig) -> tuple[dict[str, Any], bytes]:
         raise ConfigError("latent_dim", f"must be at most {min(train.shape)} for this set's PCA")
     pca = PCA(config.latent_dim, svd_solver="full").fit(train)
     autoencoder = bcaps.BCapsAutoencoder(
-        config.latent_dim, random_state=config.seed, encoder=config.encoder
+        config.latent_dim,
+        random_state=config.seed,
+        encoder=config.encoder,
+        settings={"final_statistics": config.final_statistics},
     )
     autoencoder.fit(images.train.pixels)
     by_pca = pca.inverse_transform(pca.transform(test))

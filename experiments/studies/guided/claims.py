@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from common.runs.record import Record
 from experiments.report import intervals, verdicts
 from experiments.report.results import Results
@@ -36,13 +34,15 @@ def kmeans_accuracies(run: Record) -> list[Any]:
 
 def _beats_kmeans(results: Results, trial: study.Trial) -> Verdict:
     bar = max(kmeans_accuracies(*results.need([trial.kmeans])))  # It must beat both.
-    leads = np.array(accuracies(results.need(trial.runs))) - bar
-    return above_zero(intervals.mean(leads), percent("lead in points"))
+    lead = intervals.pairwise(accuracies(results.need(trial.runs)), bar)
+    return above_zero(lead, percent("accuracy, the preset − k-means"))
 
 
 def _helps(results: Results, label: str) -> Verdict:
     whole, part = (accuracies(results.need(study.ablation_runs(x))) for x in ("guided", label))
-    return above_zero(intervals.mean(np.subtract(whole, part)), percent("lead in points"))
+    return above_zero(
+        intervals.pairwise(whole, part), percent("accuracy, the preset − the ablation")
+    )
 
 
 def _claims(results: Results) -> Iterator[Claim]:

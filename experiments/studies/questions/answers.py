@@ -9,9 +9,10 @@ from experiments.report.paired import Row, Score, metric
 from experiments.report.results import Missing, Results
 from experiments.report.tables import Column
 from experiments.report.verdicts import MARGINS
+from experiments.studies.cvl import ablations
 from experiments.studies.questions import protocol as study
 
-TITLES = {"em": "EM", "variational": "variational routing", "attention": "self-attention"}
+LAST_FORMAT_WITH_EM_FAULT = 3
 
 
 def _under_pgd(run: Record, strength: float = study.JUDGED_STRENGTH) -> float:
@@ -62,43 +63,70 @@ def _words(interval: Interval, score: Score) -> str:
 
 
 class Answer(NamedTuple):
-    verdict: str
+    verdict: str  # The README shows this alone, so it says what the verdict is limited to.
     evidence: str
 
 
 def mixers(results: Results) -> Answer:
     gains = _against_first(results, study.MIXERS.panels["CVL"], ACCURACY)
-    verdict = _side(gains["CV sampling"], "Yes", "No, it harms", "No gain shows")
-    cv, mixup, cutmix = (_words(gain, ACCURACY) for gain in gains.values())
-    return Answer(
-        verdict,
-        f"After 1,000 steps, the accuracy with CV sampling is {cv} than with no mixing. "
-        f"With mixup it is {mixup}, and with CutMix {cutmix}.",
+    verdict = "After 1,000 steps, " + _side(
+        gains["CV sampling"],
+        "it helps",
+        "it harms",
+        "no difference shows",
     )
+    cv, mixup, cutmix = (_words(gain, ACCURACY) for gain in gains.values())
+    evidence = (
+        f"Compared with no mixing, the early accuracy is {cv} with CV sampling. "
+        f"With mixup it is {mixup}, and with CutMix {cutmix}."
+    )
+    cvl = results.beside("cvl")
+    later = ablations.change(cvl, "no_sampling") if cvl else None
+    if later and later.half is not None:
+        gain = Interval(-later.centre, later.half)
+        verdict += ". After 20 epochs, " + _side(
+            gain, "it helps", "it harms", "five seeds show no difference"
+        )
+        evidence += (
+            " After 20 epochs of all of MNIST, in the ablation of our study of CVL, the accuracy "
+            f"with CV sampling is {_words(gain, ACCURACY)}."
+        )
+    return Answer(verdict, evidence)
 
 
 def routings(results: Results) -> Answer:
-    verdicts, sentences = [], []
+    sides, sentences = [], []
     for model, rows in study.ROUTING.panels.items():
-        score, name = (ACCURACY, "accuracy") if model == "CVL" else (ERROR, "MSE")
-        changes = _against_first(results, rows, score)
+        score, name = (ACCURACY, "accuracy by activation") if model == "CVL" else (ERROR, "MSE")
         clear = [
-            f"{_words(change, score)} with {TITLES[title]}"
-            for title, change in changes.items()
+            f"{_words(change, score)} with {title}"
+            for title, change in _against_first(results, rows, score).items()
             if _side(change, "clear", "clear", "")
         ]
-        verdicts.append(f"{'yes' if clear else 'no difference shows'} in {model}")
+        sides.append(f"{'it matters' if clear else 'no difference shows'} in {model}")
         if clear:
             sentences.append(
                 f"Compared with dynamic routing, the {name} of {model} is {wording.series(clear)}."
             )
-    verdict = ", and ".join(verdicts)
-    return Answer(verdict[0].upper() + verdict[1:], " ".join(sentences))
+    em = _against_first(results, study.ROUTING.panels["CVL"], BY_RECONSTRUCTION)[study.EM]
+    sentences.append(
+        f"By reconstruction, CVL's accuracy with EM routing is {_words(em, BY_RECONSTRUCTION)}."
+    )
+    verdict = f"After 1,000 steps, {', and '.join(sides)}"
+    if results.plan.version <= LAST_FORMAT_WITH_EM_FAULT:
+        verdict += ". These runs had a fault in EM routing, so they do not judge that method"
+        sentences.append(
+            "In these runs, EM routing left all capsules of CVL at nearly the same length. That "
+            "was a fault of our layer, and it may be all that the rows of EM routing measure."
+        )
+    return Answer(verdict, " ".join(sentences))
 
 
 def depth(results: Results) -> Answer:
     changes = _against_first(results, study.DEPTH.panels["B-Caps"], ERROR)
-    verdict = _side(changes[study.DEEP_STANDARD], "No", "Yes", "Undecided", MARGINS["mse"])
+    verdict = "After 1,000 steps, " + _side(
+        changes[study.DEEP_STANDARD], "it cannot", "it can", "we cannot tell", MARGINS["mse"]
+    )
     standard, wishart, std = (
         _words(changes[title], ERROR)
         for title in (study.DEEP_STANDARD, study.DEEP_WISHART, study.DEEP_STANDARD_STD)
@@ -128,18 +156,20 @@ def _in_each_panel(
     if len(distinct := set(sides.values())) == 1:
         verdict = distinct.pop()
     parts = (f"{_words(change, score)} {where} {title}" for title, change in changes.items())
-    return verdict[0].upper() + verdict[1:], ", and ".join(parts)
+    return verdict, ", and ".join(parts)
 
 
 def robustness(results: Results) -> Answer:
-    words = ("no, less robust", "yes", "no difference shows")
+    words = ("no, it is less robust", "yes", "no difference shows")
     verdict, changes = _in_each_panel(results, study.ROBUSTNESS, RISE, words, "on")
     return Answer(
-        verdict, f"Compared with the VAE's, the rise of its error under PGD is {changes}."
+        verdict[0].upper() + verdict[1:],
+        f"Compared with the VAE's, the rise of its error under PGD is {changes}.",
     )
 
 
 def normalisation(results: Results) -> Answer:
     words = ("it slows learning", "it speeds learning up", "no difference shows")
     verdict, changes = _in_each_panel(results, study.BATCH_NORM, MEAN_ERROR, words, "at")
+    verdict = f"Over the first 1,000 steps, {verdict}"
     return Answer(verdict, f"With it, the MSE over the first epochs is {changes}.")

@@ -51,6 +51,7 @@ def _study(name: str, panels: Mapping[str, Rows], **options: Any) -> Study:
         quick={"seed": 0, "train_size": 5120, "test_size": 500, "epochs": 2},
         cost=_cost,
         pages=False,
+        defaults=bcaps_study.STUDY.defaults,
         **options,
     )
 
@@ -74,11 +75,16 @@ MIXERS = Question(
     _study("mixers", _MIXERS),
 )
 
+EM = "EM routing"
+_TITLES = dict(
+    zip(ROUTINGS, ("dynamic routing", EM, "variational routing", "self-attention"), strict=True)
+)
 _ROUTINGS = {
     "CVL": {
-        name: _cvl("default" if name == "dynamic" else name, 5, routing=name) for name in ROUTINGS
+        title: _cvl("default" if name == "dynamic" else name, 5, routing=name)
+        for name, title in _TITLES.items()
     },
-    "B-Caps": {name: _bcaps(f"bcaps_{name}", 5, routing=name) for name in ROUTINGS},
+    "B-Caps": {title: _bcaps(f"bcaps_{name}", 5, routing=name) for name, title in _TITLES.items()},
 }
 ROUTING = Question(
     "Does the routing matter?",
@@ -138,9 +144,9 @@ _ROBUSTNESS = {
 }
 ROBUSTNESS = Question(
     "Is B-Caps more robust than the VAE?",
-    "The protocol's models at L = 10 meet Gaussian noise, FGSM and PGD on 1,000 test images. The "
-    "error is that between the clean image and the reconstruction of the disturbed one, from the "
-    "expected z.",
+    "The protocol's models at L = 10 meet Gaussian noise, FGSM without a random start, and PGD, on "
+    "1,000 test images. The error is that between the clean image and the reconstruction of the "
+    "disturbed one, from the expected z.",
     "B-Caps is more robust if PGD of strength 0.1 raises its error by less than it raises the "
     "VAE's, over the whole 95% interval. It is less robust if the interval lies on the other side.",
     _ROBUSTNESS,

@@ -9,7 +9,7 @@ from common.views import plots
 from experiments.report import curves, forest, paired
 from experiments.report.paired import Score
 from experiments.report.results import Missing, Results
-from experiments.studies.questions import answers
+from experiments.studies.questions import answers, terms
 from experiments.studies.questions import protocol as study
 from experiments.studies.questions.answers import Answer
 from experiments.studies.questions.protocol import Question, Rows
@@ -27,7 +27,7 @@ def _means(results: Results, panels: Panels, scores: Sequence[Score]) -> Figure:
 
 
 def _by_epoch(results: Results, panels: Panels, scores: Sequence[Score]) -> Figure:
-    figure, grid = plots.panels(1, len(panels))
+    figure, grid = plots.panels(len(panels), 1, (forest.NARROW, 2.7))
     for axes, (title, rows) in zip(grid, panels.items(), strict=True):
         lines = {
             name: [run.curve("test_mse") for run in results.finished(runs)]
@@ -41,18 +41,20 @@ def _by_epoch(results: Results, panels: Panels, scores: Sequence[Score]) -> Figu
 
 
 def _by_strength(results: Results, panels: Panels, scores: Sequence[Score]) -> Figure:
-    figure, grid = plots.panels(len(panels), 3, (3.3, 2.7), sharex=True, sharey="row")
-    cells = [(title, disturbance) for title in panels for disturbance in curves.DISTURBANCES]
+    disturbances = list(reversed(curves.DISTURBANCES))  # PGD decides the question, so it is first.
+    size = forest.NARROW / len(panels), 2.1
+    figure, grid = plots.panels(len(disturbances), len(panels), size, sharex=True, sharey=True)
+    cells = [(title, disturbance) for disturbance in disturbances for title in panels]
     for axes, (title, disturbance) in zip(grid, cells, strict=True):
         lines = {}
         for name, runs in panels[title].items():
             seeds = [run.metrics["robustness"] for run in results.finished(runs)]
             lines[name] = [curves.along(rows, disturbance, "mse") for rows in seeds]
         curves.draw(axes, curves.along(seeds[0], disturbance, "strength"), lines)
-        axes.set(title=f"{title}, {curves.DISTURBANCES[disturbance]}")
+        axes.set_title(f"{curves.DISTURBANCES[disturbance]}\n{title}", fontsize="medium")
     figure.supxlabel("Strength", fontsize="medium")
     figure.supylabel("MSE against the clean image", fontsize="medium")
-    grid[0].legend(title="Mean and range of the seeds", frameon=False)
+    grid[-1].legend(title="Mean and range\nof the seeds", frameon=False)
     return figure
 
 
@@ -75,10 +77,17 @@ class Report(NamedTuple):
             rows = answers.finished(results, planned)
             scores = paired.present(rows, self.scores)
             panels[title] = paired.means([""], rows, scores), paired.differences([""], rows, scores)
+        shown = (table for pair in panels.values() for table in pair)
+        words = " ".join(map(str, (self.question.question, self.question.design, *panels, *shown)))
         return {
+            "terms": terms.used_in(words),
             "question": self.question,
             "answer": self.answer(results),
             "config": results.plan.config(self.question.study.runs[0]),
+            "statistics_lag": any(
+                run.config["train_size"] and run.config.get("final_statistics") is False
+                for run in results.records.values()
+            ),
             "panels": panels,
         }
 
