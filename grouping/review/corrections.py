@@ -84,7 +84,9 @@ class Corrections:
 
     def make_way_for(self, count: int) -> None:
         """Forgets saved groups of another number, unless the person decided any of them."""
-        if not self.decided and len(set(self.saved.values())) != count:
+        names = set(self.saved.values())
+        is_decided = self.decided or not all(name.startswith("Group ") for name in names)
+        if not is_decided and len(names) != count:
             self.saved.clear()
             self.waiting = [line for line in self.waiting if line.decided or line.keep]
 

@@ -73,11 +73,17 @@ def corrected(
         return saved, names
     if is_saved.any():
         groups = _followed(graph, voters, groups, saved, np.zeros_like(is_saved))
-    if corrections.listed:
-        is_decided = np.isin(np.arange(len(saved)), list(corrections.decided))
-        is_moved = np.isin(listed, saved[is_saved])
-        after = _followed(graph, voters, groups, np.where(is_decided, saved, listed), is_moved)
-        is_renamed = np.isin(groups, groups[(listed >= 0) & ~is_moved])
-        is_concerned = ~is_saved | is_renamed | np.isin(after, listed)
-        groups = np.where(is_concerned, after, groups)
-    return groups, names
+    if not corrections.listed:
+        return groups, names
+
+    # A group that the person named or merged holds its ground, through its rows in the graph.
+    holding = [row for row, how in corrections.decided.items() if how != "moved"]
+    known, anchors = listed.copy(), np.intersect1d(np.array(holding, int), graph.rows)
+    known[anchors] = saved[anchors]
+    is_moved = np.isin(listed, saved[is_saved])
+    after = _followed(graph, voters, groups, known, is_moved)
+    # Spreading also smooths the borders of groups that no listed row has to do with.
+    is_renamed = np.isin(groups, groups[(listed >= 0) & ~is_moved])
+    may_change = ~is_saved | is_renamed | np.isin(after, listed)
+    may_change[list(corrections.decided)] = False
+    return np.where(may_change, after, groups), names

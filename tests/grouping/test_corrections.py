@@ -125,6 +125,15 @@ def test_listed_rows_take_along_only_rows_that_the_person_has_not_decided(tmp_pa
     assert 20 < groups.count("Group 2") < 39  # Some of its 39 others follow r110, and most stay.
 
 
+def test_a_moved_copy_does_not_rename_the_group_of_its_original(tmp_path):
+    table = pd.concat([TABLE, TABLE[-1:].rename(index={"r149": "copy"})])
+    fit(tmp_path, table=table)
+    saved = [f"Group {group}" for group in (*Y, 0)]
+    fit(tmp_path, as_the_gallery_saves(tmp_path, saved, [""] * 150 + ["moved"]), table)
+    groups = fit(tmp_path, {"r0": "a"}, table).tolist()
+    assert groups == ["a"] * 60 + saved[60:]
+
+
 def test_rows_that_equal_others_stay_where_they_were_moved(tmp_path):
     survey = pd.DataFrame(np.tile(X[::5], (5, 1)), TABLE.index, TABLE.columns)
     groups = fit(tmp_path, table=survey)

@@ -3,9 +3,13 @@
 import csv
 import shutil
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from common.graph import neighbours
+from common.graph.duplicates import Duplicates
+from common.views.album import Album
 from grouping import fitting
 from grouping.config import GroupingConfig
 from tests import browser, photos
@@ -151,3 +155,23 @@ def test_a_browser_that_keeps_nothing_says_so(root, gallery):
     expect(gallery.tab.get_by_text("This browser cannot keep")).to_be_visible()
     assert ',"red",' in gallery.save(root / "c.csv").read_text(encoding="utf-8")
     expect(gallery.tab.get_by_text("This browser cannot keep")).to_be_hidden()
+
+
+def test_the_gallery_of_a_run_shows_the_same_views_without_the_controls(tmp_path):
+    points = np.array([[0.0], [0], [1], [8], [9]])
+    duplicates, ones = Duplicates.of_equal_rows(points), np.ones(5)
+    surroundings = neighbours.surroundings(points, duplicates.originals)
+    names, clusters = [f"{row}.png" for row in range(5)], np.array([0, 0, 0, 2, 2])
+    album = Album(names, clusters, 3, ones, ones, surroundings, duplicates)
+    (tmp_path / "gallery.html").write_text(album.page(title="A run"), encoding="utf-8")
+    with browser.opened(tmp_path / "gallery.html", tmp_path / "profile") as tab:
+        gallery = Gallery(tab)
+        expect(gallery.heading("Group 1")).to_contain_text("empty")
+        for view in ("Groups", "Odd ones out", "Similar groups", "Duplicates"):
+            gallery.open(view)
+            assert tab.locator("button:visible, select, [type=checkbox]").count() == 0
+        tab.get_by_role("link", name="1.png").click()
+        expect(tab.locator(".chosen")).to_contain_text("A copy of 0.png")
+        tab.keyboard.press("Control+z")
+        assert list(gallery.groups().values()) == [f"Group {each}" for each in clusters]
+    assert gallery.errors == []
