@@ -15,7 +15,8 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from common import backend, data
+from common import data
+from common.backend import devices
 from common.config import IN_MEMORY, Config, TrainingConfig, literal
 from common.data import assembly
 from common.data.images import Dataset, Images
@@ -105,7 +106,7 @@ class ImageEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         return [*(self.callbacks or ()), *([ProgressBar()] if self.verbose else [])]
 
     def _fit(self, X: Any, features: Any = None) -> Dataset:
-        backend.current()
+        devices.warn_of_an_unused_gpu()
         config = self._config(_name(X), features=None if features is None else _name(features))
         folder = None if self.folder is None else RunFolder(Path(self.folder).expanduser())
         config = (folder.check(config) if folder else config).resolved()
@@ -158,7 +159,6 @@ class ImageEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     def _load(cls, path: Path, model_fn: Callable | None) -> Self:
         settings = model_file.description(path, cls._config_type.model)["config"]
         model_fn = model_fn if settings.get("model_fn") else None
-        backend.current()
         method = dataclasses.replace(cls._method_for(settings), model_fn=model_fn)
         return cls.from_model(method.read(path), model_fn)
 
@@ -205,7 +205,6 @@ class ImageEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         if "model_" in state:
             description, weights = state["model_"]
             description = migrate.model(self._config_type.model, description)
-            backend.current()
             self.model_ = self._method(description["config"]).restore(description)
             self.model_.set_weights(weights)
             self._layout, self._traced = Layout(*state["_layout"]), {}

@@ -29,6 +29,11 @@ def _not_installed(error: ModuleNotFoundError) -> UserError:
     )
 
 
+def hide_notices() -> None:
+    """Keeps the notices of TensorFlow's start off stderr, unless the user has set their level."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+
 def grow_gpu_memory() -> None:
     """Keeps either library from taking all of a GPU's memory at its start."""
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")

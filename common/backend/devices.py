@@ -38,8 +38,8 @@ def share_compilations(folder: str) -> None:
 
 def quiet() -> None:
     """Keeps TensorFlow's notices off stderr, unless the user asked for them."""
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    # oneDNN's notice ignores that level. XLA, which compiles every long run, does without it.
+    backend.hide_notices()
+    # oneDNN's notice ignores their level. XLA, which compiles every long run, does without it.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
 

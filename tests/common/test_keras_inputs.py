@@ -70,7 +70,7 @@ def test_a_loss_in_compile_is_refused_but_a_model_that_was_saved_with_one_opens(
             model.compile("adam", **ignored)
     keras.Model.compile(model, "adam", "mse")
     model.save(tmp_path / "model.keras")
-    assert keras.models.load_model(tmp_path / "model.keras").optimizer.name == "adam"
+    assert type(keras.models.load_model(tmp_path / "model.keras").optimizer).__name__ == "Adam"
 
 
 def test_the_final_statistics_are_the_mean_of_the_batches_own():
