@@ -27,7 +27,9 @@ from common.errors import ConfigError
 from experiments import console, flags
 
 PACKAGES = ("cvl", "bcaps")
-OUR_HEADER = re.compile(rb"source(,cluster(,group)?(,score_\d+)+|(,z_\d+)+,error)\r?\n")
+OUR_HEADER = re.compile(
+    rb"source(,cluster(,group)?(,rotation,scale,shift_x,shift_y,error)?(,score_\d+)+|(,z_\d+)+,error)\r?\n"
+)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -35,7 +37,7 @@ class Options(Settings):
     model: str | None = option(
         None,
         "A run's folder, a .keras file, or a shipped model: "
-        "mnist-cvl, mnist-guided, mnist-bcaps or fashion_mnist-bcaps.",
+        "mnist-cvl, mnist-guided, mnist-templates, mnist-bcaps or fashion_mnist-bcaps.",
     )
     dataset: str | None = option(None, "The images: whatever training takes, or one picture.")
     out: str = option("predictions.csv", "The file to write.", Rule(bool, "a path"))

@@ -26,8 +26,8 @@ ARROWS = [
     ("cvl", ("grouping",), ("cvl/photos",)),  # That package only opens stored groupings.
     (
         "cvl",
-        ("cvl.guided", *CVL_JOINS),
-        ("cvl/guided", *files_of(CVL_JOINS)),
+        ("cvl.guided", "cvl.templates", *CVL_JOINS),
+        ("cvl/guided", "cvl/templates", *files_of(CVL_JOINS)),
     ),
     ("cvl", ("cvl.photos", "cvl.vectors"), ("cvl/vectors", *files_of(CVL_JOINS))),
     ("bcaps", ("bcaps.generation", *BCAPS_JOINS), ("bcaps/generation", *files_of(BCAPS_JOINS))),
@@ -63,6 +63,7 @@ ARROWS = [
             "cvl/fast.py",
             "bcaps/fast.py",
             "cvl/guided/warps.py",
+            "cvl/templates/warps.py",
         ),
     ),
 ]

@@ -21,11 +21,18 @@ LIFT = "--nolimits lifts the limits"
 Footprint = Callable[[tuple[int, ...]], tuple[int, int]]
 
 
+class Excess(Exception):
+    """A `Footprint` raises this to name a limit of the model's own that the images pass."""
+
+
 def _excess(count: int, shape: tuple[int, ...], footprint: Footprint | None) -> str | None:
     """Names the first limit that is passed. `footprint` builds a model, so it comes last."""
     if (values := count * math.prod(shape)) > MOST_VALUES:
         return f"{values:,} pixel values, and the limit is {MOST_VALUES:,}"
-    parameters, values = footprint(shape) if footprint else (0, 0)
+    try:
+        parameters, values = footprint(shape) if footprint else (0, 0)
+    except Excess as excess:
+        return str(excess)
     if parameters > MOST_PARAMETERS:
         return f"{parameters:,} parameters, and the limit is {MOST_PARAMETERS:,}"
     if values > MOST_BATCH_VALUES:

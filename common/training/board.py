@@ -73,7 +73,7 @@ class Board:
         summaries = [scalar_pb(name, value) for name, value in (scalars | seen.scalars).items()]
         if slow:
             histograms.update(self._weights())
-            summaries += [events.image(name, sheets.tile(x)) for name, x in seen.pictures.items()]
+        summaries += [events.image(name, sheets.tile(x)) for name, x in seen.pictures.items()]
         summaries += [_histogram(name, values) for name, values in histograms.items()]
         self._events.add(summaries, epoch)
 

@@ -7,6 +7,7 @@ from typing import Any
 from common import backend
 from common.backend import internals
 from common.config import TrainingConfig
+from common.data import limits
 from common.layers import DigitCaps
 from common.method import Method
 
@@ -24,6 +25,8 @@ def _values(layer: Any) -> Iterator[int]:
 
 def of(method: Method, config: TrainingConfig, shape: tuple) -> tuple[int, int]:
     """Counts the trainable parameters, and the values that a batch computes, for this shape."""
+    if (pixels := math.prod(shape[:2])) > (most := getattr(config, "most_pixels", math.inf)):
+        raise limits.Excess(f"{pixels:,} pixels each, and the limit of this preset is {most:,}")
     model = backend.current().without_memory(lambda: method.build(config, shape))
     parameters = sum(math.prod(weight.shape) for weight in model.trainable_weights)
     decoded = getattr(config, "num_clusters", 1) * (sum(_values(model.decoder)) + math.prod(shape))

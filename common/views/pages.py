@@ -20,7 +20,12 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     keep_trailing_newline=True,
 )
-TITLES = {"cvl": "CVL", "bcaps": "B-Caps", "guided": "Guided clustering (ours, not CVL)"}
+TITLES = {
+    "cvl": "CVL",
+    "bcaps": "B-Caps",
+    "guided": "Guided clustering (ours, not CVL)",
+    "templates": "CVL with templates (ours)",
+}
 # The file that marks a folder of runs, and that folder's own page.
 OWNERS = {"study.json": ("Report", "report.html"), "sweep.json": ("Sweep", "table.md")}
 

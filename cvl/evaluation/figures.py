@@ -128,9 +128,9 @@ def transitions(run: Record) -> Figure:
     return figure
 
 
-def of_run(run: Record) -> dict[str, Figure]:
-    """Returns the figures that one run can give."""
-    figures = {"prototypes": prototypes(run), "transitions": transitions(run)}
+def of_clusters(run: Record) -> dict[str, Figure]:
+    """Returns those of one run's figures that show nothing decoded."""
+    figures = {}
     if run.config["boosting"]:
         figures["boosting"] = boosting(run)
     if "tsne" in run.arrays:
@@ -139,3 +139,8 @@ def of_run(run: Record) -> dict[str, Figure]:
         figures["accuracy"] = accuracy_curves([run], run)
         figures["class_activations"] = class_activations(run)
     return figures
+
+
+def of_run(run: Record) -> dict[str, Figure]:
+    """Returns the figures that one run can give."""
+    return {"prototypes": prototypes(run), "transitions": transitions(run)} | of_clusters(run)

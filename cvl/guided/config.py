@@ -31,11 +31,13 @@ DEFAULTS: dict[str, Any] = {
     "sharpness": 10.0,
     "head": "capsules",
 }
+SHARED = {"head", "sharpness", "warp"}  # The templates preset has these too, with these defaults.
 
 
 def _guided(name: str, description: str, rule: Rule) -> Any:
     shown = str(DEFAULTS[name]).strip("()").replace(" ", "")
-    return option(None, f"Ours, for the guided preset: {description}. Unset: {shown}.", rule)
+    presets = "guided and templates presets" if name in SHARED else "guided preset"
+    return option(None, f"Ours, for the {presets}: {description}. Unset: {shown}.", rule)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -159,7 +159,8 @@ class Plan:
             raise ConfigError(
                 "preset",
                 f"cannot be {preset} in this study, whose tables are about another method. "
-                "The guided preset's study is reproduce-guided, and the paper's is reproduce-cvl",
+                "The paper's study is reproduce-cvl, and our presets have reproduce-guided and "
+                "reproduce-templates",
             )
         for field in sorted(self.overrides.keys() - REPLACEABLE):
             configs = (run.config.resolved() for run in runs if hasattr(run.config, field))

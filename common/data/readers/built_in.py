@@ -42,9 +42,27 @@ def _tinted(images: np.ndarray) -> np.ndarray:
     return tinted
 
 
+def _turned(images: np.ndarray) -> np.ndarray:
+    """Turns each by up to 20°, shrinks it by 1.1 to 1.45, and moves it by up to 4 pixels.
+
+    Its pixels seed the amounts, so they depend neither on its label nor on its place.
+    """
+    from scipy.ndimage import affine_transform
+
+    turned, middle = np.empty_like(images), (np.array(images.shape[1:3]) - 1) / 2
+    for image, target in zip(images[..., 0], turned[..., 0], strict=True):
+        random = np.random.default_rng(zlib.crc32(image.tobytes()))
+        angle, shrink, *shift = random.uniform([-0.35, 1.1, -4, -4], [0.35, 1.45, 4, 4])
+        cos, sin = shrink * np.cos(angle), shrink * np.sin(angle)
+        matrix = np.array([[cos, -sin], [sin, cos]])
+        target[...] = affine_transform(image, matrix, middle - matrix @ (middle + shift), order=1)
+    return turned
+
+
 CHANGES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "mnist_inverted_transposed": _inverted_transposed,
     "mnist_tinted": _tinted,
+    "mnist_turned": _turned,
 }
 
 
