@@ -35,8 +35,8 @@ class Corrections:
             stored, source = files.read_json(folder / FILE), identities.source
             with files.reading(folder / FILE):
                 present = zip(source.names, source.keys, identities.fingerprints, strict=True)
-                stored = migrate.corrections(stored, present)
-                corrections._place([Line(**line) for line in stored["lines"]], identities)
+                lines = migrate.corrections(stored, present)["lines"]
+                corrections._place([Line(**line) for line in lines], identities)
         return corrections
 
     def write(self, folder: Path, identities: Identities) -> None:
