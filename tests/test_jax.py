@@ -21,6 +21,7 @@ def jax_alone(tmp_path):
     (site := tmp_path / "site").mkdir()
     (site / "sitecustomize.py").write_text("import sys; sys.modules['tensorflow'] = None")
     environment = {"KERAS_BACKEND": "jax", "PYTHONPATH": os.pathsep.join(map(str, (ROOT, site)))}
+    environment["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # These runs are nearly all compiling.
     return {"cwd": tmp_path, "env": environment}
 
 

@@ -26,14 +26,12 @@ def configure(threads: int) -> None:
 
 
 def share_compilations(folder: str) -> None:
-    """Keeps what TensorFlow compiles for the CPU in `folder`, for other processes to load.
+    """Keeps what XLA compiles in `folder`, for other processes to load.
 
     That is machine code for this CPU and these threads, and loading runs it: so the folder must be
     private, and must never travel with a run. Call it before any compute.
     """
-    folder = Path(folder).as_posix()  # XLA would read a backslash as an escape.
-    cache, users = "--tf_xla_persistent_cache", os.environ.get("TF_XLA_FLAGS", "")
-    os.environ["TF_XLA_FLAGS"] = f'{cache}_directory="{folder}" {cache}_device_types=CPU {users}'
+    backend.current().share_compilations(Path(folder).as_posix())  # XLA misreads a backslash.
 
 
 def quiet() -> None:

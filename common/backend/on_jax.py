@@ -175,6 +175,11 @@ def bfloat16_product(a: Tensor, b: Tensor) -> Tensor:
     return jnp.matmul(a, b, preferred_element_type=jnp.float32)
 
 
+def share_compilations(folder: str) -> None:
+    jax.config.update("jax_compilation_cache_dir", folder)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)  # Initializers add up.
+
+
 def split_cpu(parts: int) -> None:
     jax.config.update("jax_num_cpu_devices", parts)
 

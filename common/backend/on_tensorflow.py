@@ -178,6 +178,12 @@ def bfloat16_product(a: Tensor, b: Tensor) -> Tensor:
     return internals.float32_product(a, b)
 
 
+def share_compilations(folder: str) -> None:
+    """Makes XLA keep what it compiles in the folder, and look there first."""
+    cache, users = "--tf_xla_persistent_cache", os.environ.get("TF_XLA_FLAGS", "")
+    os.environ["TF_XLA_FLAGS"] = f'{cache}_directory="{folder}" {cache}_device_types=CPU {users}'
+
+
 def split_cpu(parts: int) -> None:
     """Makes the CPU count as several devices. Call it before any compute."""
     logical = [tf.config.LogicalDeviceConfiguration()] * parts
