@@ -3,7 +3,7 @@
 import json
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageCms
 from safetensors.numpy import save_file
 
 WIDTH = 16
@@ -43,3 +43,11 @@ def waves():
     """A crop [1, 224, 224, 3] that needs no file."""
     y, x, c = np.indices((224, 224, 3))
     return np.uint8(127 + 120 * np.sin(x * y / 900 + x / 9 * c))[None]
+
+
+def swapped_profile(name):
+    """An RGB profile whose red and blue have changed places. Its name has four letters."""
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    for old, new in (("rXYZ", "tXYZ"), ("bXYZ", "rXYZ"), ("tXYZ", "bXYZ")):
+        profile = profile.replace(old.encode(), new.encode(), 1)
+    return profile.replace("sRGB".encode("utf-16-be"), name.encode("utf-16-be"))

@@ -144,7 +144,7 @@ def pixels_of(
     if source.pictures:
         reduces = resize and config.reader_does("reduced_decoding")
         least = max(LEAST_DECODED, 2 * max(target[:2])) if reduces else None
-        how = least, config.reader_does("colour_profiles")
+        how = least, config.reader_omits or ()
         parts = [dataclasses.replace(p, blocks=functools.partial(p.blocks, *how)) for p in parts]
     try:
         shared = scale.shared_white(parts, config.pixel_max, white)

@@ -1,4 +1,4 @@
-"""Opens what earlier releases stored. Only this and `grouping.migrate` know the old formats.
+"""Opens what earlier releases stored. `grouping` has its own migrations beside these.
 
 Every function leaves data in the current format unchanged, so a reader can always call it.
 """
@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+
+from common.config import PUBLIC_DATA
 
 # Formats 1 and 2 saved every preset of CVL under one Keras name, and format 1 named no model.
 KERAS_NAMES = {"variational_capsules>CVL": "cvl", "variational_capsules>BCaps": "bcaps"}
@@ -32,6 +34,8 @@ def defaults(version: int, model: str, config: Mapping[str, Any]) -> dict[str, A
     old: dict[str, Any] = {}
     if version <= 3 and model == "bcaps":
         old["final_statistics"] = False
+    if version == 3 and config.get("dataset") not in PUBLIC_DATA:  # Those have no profiles.
+        old["reader_omits"] = ("profiles_named_srgb",)
     if version <= 2:
         old["reader_omits"] = (*(_READER_FLAGS if version == 1 else ()), "colour_profiles")
         if model == "cvl":
@@ -65,7 +69,9 @@ def migrate(stored: Mapping[str, Any]) -> dict[str, Any]:
     """
     stored = dict(stored)
     if stored["format"] == 3:
-        stored["config"] = defaults(3, stored["model"], stored["config"]) | stored["config"]
+        old = defaults(3, stored["model"], stored["config"])
+        omitted = stored["config"].get("reader_omits") or old.get("reader_omits")
+        stored["config"] = old | stored["config"] | {"reader_omits": omitted}
     if stored["format"] <= 2:
         stored["config"] = _config(stored["format"], stored["model"], stored["config"])
         if "image_shape" in stored:  # It describes a model.

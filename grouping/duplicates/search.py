@@ -1,7 +1,7 @@
 """Finds the copies among pictures, and the best file of each set.
 
 Near neighbours are the candidates. Their small grey signatures sort out most of them, and only the
-rest are decoded and compared by `pixel_match`.
+rest are decoded and compared by `pixel_match`. `best_file` then says which may stand for the other.
 """
 
 import functools
@@ -14,10 +14,13 @@ from PIL import Image
 from scipy import fft, sparse
 from scipy.sparse import csgraph
 
+from common.errors import UserError
 from common.graph import neighbours
 from common.graph.duplicates import IDENTICAL, Duplicates
-from grouping.duplicates import pixel_match
-from grouping.duplicates.pixel_match import TURNS, Box
+from grouping.duplicates import best_file, pixel_match
+from grouping.duplicates.best_file import File
+from grouping.duplicates.pixel_match import TURNS, Box, Turn
+from grouping.duplicates.traits import Traits
 
 SIDE = 32  # A signature is a grey picture of this many pixels a side.
 VIEW = 10  # Candidates are first compared at this size.
@@ -28,6 +31,9 @@ SPANS = np.array([(0, 1), (0.05, 0.95), (0.1, 0.9), (0.17, 0.83), (0, 0.9), (0.1
 SPANS = np.concatenate([SPANS, [(0, 0.8), (0.2, 1)]])
 ROUGH, ALIGNED = 0.88, 0.985  # The correlations that a pair needs before and after alignment.
 MOST_RIVALS = 4  # A picture is compared with at most this many others that may be its original.
+REVERSED = (
+    "reversed: "  # It precedes the kind where the supposed copy proves to be the better file.
+)
 
 
 class Pictures(NamedTuple):
@@ -35,7 +41,9 @@ class Pictures(NamedTuple):
     signatures: np.ndarray  # [N, SIDE, SIDE]
     sizes: np.ndarray  # [N, 3]: the width, the height, and the file's bytes.
     is_link: np.ndarray  # [N]
-    read: Callable[[int], Image.Image]  # Decodes a picture in RGB.
+    # Decodes a picture in RGB. It may be reduced, but no side to less than the second argument.
+    read: Callable[[int, int], Image.Image]
+    traits: Callable[[int], Traits] = lambda row: Traits()
 
 
 def signature(picture: Image.Image) -> np.ndarray:
@@ -80,7 +88,7 @@ def _rough_matches(wholes: np.ndarray, parts: np.ndarray) -> tuple[np.ndarray, n
     return scores.max(axis=1), scores.argmax(axis=1)
 
 
-def _poses(signatures: np.ndarray, pairs: np.ndarray) -> Iterator[tuple[int, int, object, Box]]:
+def _poses(signatures: np.ndarray, pairs: np.ndarray) -> Iterator[tuple[int, int, Turn, Box]]:
     """Yields each pair (whole, part) whose signatures match, with the part's turn and region."""
     for block in np.array_split(pairs, 1 + len(pairs) // 512):
         scores, best = _rough_matches(signatures[block[:, 0]], signatures[block[:, 1]])
@@ -96,20 +104,45 @@ def _poses(signatures: np.ndarray, pairs: np.ndarray) -> Iterator[tuple[int, int
                 yield int(whole), int(part), turn, box
 
 
-def _kind(pictures: Pictures, whole: int, part: int) -> str:
-    """Says what kind of copy of `whole` the `part` is. An empty text means that it is none."""
+def _match(pictures: Pictures, whole: int, part: int, palette: bool) -> tuple[Turn, Box] | None:
+    """Returns the turn of `part`, and the region of `whole`, under which their pixels agree."""
     for _, _, turn, box in _poses(pictures.signatures, np.array([[whole, part]])):
-        original = pictures.read(whole)
+        original, copy = (
+            pictures.read(row, pixel_match.LONGEST_SIDE // 2) for row in (whole, part)
+        )
         # A page of text looks much the same in its signature whichever way it is turned.
         for each in dict.fromkeys([turn, None]):
-            copy = pixel_match.turned(pictures.read(part), each)  # type: ignore[arg-type]
-            if (region := pixel_match.region_of_copy(original, copy, box)) is not None:
-                share = np.prod(region[2:] - region[:2])
-                scale = np.prod(pictures.sizes[part, :2] / pictures.sizes[whole, :2]) / share
-                changes = [TURNS[each], "cropped" * int(share < 0.97)]  # type: ignore[index]
-                changes.append("resized" * int(abs(np.log(scale)) > 0.04))
-                return " and ".join(filter(None, changes)) or "saved again"
-    return ""
+            region = pixel_match.region_of_copy(
+                original, pixel_match.turned(copy, each), box, palette
+            )
+            if region is not None:
+                return each, region
+    return None
+
+
+def _kind(pictures: Pictures, whole: int, part: int) -> str:
+    """Says what kind of copy of `whole` the `part` is. An empty text means that it is none."""
+    traits = pictures.traits(whole), pictures.traits(part)
+    one_has_palette = traits[0].has_all_colours != traits[1].has_all_colours
+    if any(each.hides_content for each in traits):
+        return ""
+    if not (match := _match(pictures, whole, part, one_has_palette)):
+        return ""
+    turn, region = match
+    share = np.prod(region[2:] - region[:2])
+    scale = np.prod(pictures.sizes[part, :2] / pictures.sizes[whole, :2]) / share
+    # Fine detail shows only at full size, or at several times the size of the smaller picture.
+    least = 4 * int(pictures.sizes[[whole, part], :2].min())
+    try:
+        original, copy = pictures.read(whole, least), pictures.read(part, least)
+    except UserError:  # It is too large to decode so finely.
+        return ""
+    original = original.crop(tuple(np.rint(region * np.tile(original.size, 2))))
+    files = File(original, traits[0]), File(pixel_match.turned(copy, turn), traits[1], turn)
+    if not (better := best_file.better_of(*files, bool(share < 0.99))):
+        return ""
+    changes = TURNS[turn], "cropped" * int(share < 0.97), "resized" * int(abs(np.log(scale)) > 0.04)
+    return REVERSED * (better is files[1]) + (" and ".join(filter(None, changes)) or "saved again")
 
 
 def _candidates(pictures: Pictures, rows: np.ndarray, vectors: np.ndarray) -> sparse.csr_array:
@@ -129,22 +162,27 @@ def find(pictures: Pictures, vectors: np.ndarray, verdicts: MutableMapping[str, 
     """Finds the copies among pictures with embeddings [N, F]. `verdicts` caches the comparisons.
 
     Each copy is confirmed against the best file of its set itself, so sets never form by chaining.
-    The best file is a real one rather than a link to it, uncropped, and then the largest.
+    Of identical files, a real one is kept rather than a link to it.
     """
     originals, kinds, first = np.arange(len(vectors)), [""] * len(vectors), dict[str, int]()
     for row in np.argsort(pictures.is_link, kind="stable"):
         originals[row] = first.setdefault(pictures.keys[row], row)
-    read = functools.lru_cache(MOST_RIVALS + 1)(pictures.read)
+    pictures = pictures._replace(read=functools.lru_cache(MOST_RIVALS + 2)(pictures.read))
     shares = _candidates(pictures, np.unique(originals), vectors)
     is_crop = np.isin(np.arange(len(vectors)), shares.indices[shares.data < 0.9])
     width, height, size = pictures.sizes.T
     families = csgraph.connected_components(shares, directed=False)[1]
+    # The likeliest original comes first. A later file that proves better takes over its set.
     ranking = np.lexsort((-size, -width * height, is_crop, families))
 
     def kind(whole: int, part: int) -> str:
         if (pair := f"{pictures.keys[whole]} {pictures.keys[part]}") not in verdicts:
-            verdicts[pair] = _kind(pictures._replace(read=read), whole, part)
+            verdicts[pair] = _kind(pictures, whole, part)
         return verdicts[pair]
+
+    def mark(row: int, original: int, described: str) -> None:
+        is_copy = described and not described.startswith(REVERSED)
+        originals[row], kinds[row] = (original, described) if is_copy else (row, "")
 
     for _, family in itertools.groupby(ranking.tolist(), families.__getitem__):
         best, *others = family
@@ -153,9 +191,16 @@ def find(pictures: Pictures, vectors: np.ndarray, verdicts: MutableMapping[str, 
             distances = np.abs(np.int16(pictures.signatures[kept]) - pictures.signatures[row])
             proposed = shares[kept, [row] * len(kept)] > 0
             for index in np.lexsort((distances.sum(axis=(1, 2)), ~proposed))[:MOST_RIVALS]:
-                if described := kind(kept[index], row):
-                    originals[row], kinds[row] = kept[index], described
-                    break
+                if not (described := kind(rival := kept[index], row)):
+                    continue
+                if described.startswith(REVERSED):
+                    kept[index] = row
+                    mark(rival, row, described.removeprefix(REVERSED))
+                    for member in (each for each in (best, *others) if originals[each] == rival):
+                        mark(member, row, kind(row, member))
+                else:
+                    mark(row, rival, described)
+                break
             else:
                 kept.append(row)
     for row, key in enumerate(pictures.keys):

@@ -19,7 +19,7 @@ from common.data.stored import Input
 from common.errors import ConfigError, UserError
 from common.graph.duplicates import Duplicates
 from grouping.config import GroupingConfig
-from grouping.duplicates import pixel_match, search
+from grouping.duplicates import search, traits
 from grouping.duplicates.search import Pictures
 from grouping.inputs import label_files
 from grouping.pictures import backbone
@@ -120,7 +120,8 @@ def _of_files(located: Input, network: Backbone, cache: EmbeddingCache, mapper: 
         embedded.signatures,
         np.array(sizes),
         np.array([Path(path).is_symlink() for path in paths]),
-        lambda row: viewing.read(paths[row], pixel_match.LONGEST_SIDE // 2),
+        lambda row, least: viewing.read(paths[row], least),
+        lambda row: traits.of_file(paths[row]),
     )
     names = located.sources().tolist()
     return Source(embedded.vectors, names, written, None, (), described, paths, unread)
@@ -133,7 +134,7 @@ def _of_arrays(located: Input, config: GroupingConfig, network: Backbone) -> Sou
         height, width, _ = assembly.layout_of(part, config).shape
         images += list(assembly.pixels_of(Input([part]), config, (height, width, 3), False)[0])
 
-    def read(row: int) -> Image.Image:
+    def read(row: int, least: int = 0) -> Image.Image:
         return viewing.as_rgb(images[row])
 
     embedded, signatures, keys = [], list[np.ndarray](), list[str]()

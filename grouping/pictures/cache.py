@@ -22,9 +22,8 @@ from tqdm import tqdm
 
 from common import files
 from common.errors import UserError
-from grouping import migrate
 from grouping.duplicates import search
-from grouping.pictures import embedding
+from grouping.pictures import embedding, old_caches
 from grouping.pictures.backbone import SIZE, Backbone
 
 log = logging.getLogger(__name__)
@@ -38,6 +37,7 @@ CREATE TABLE IF NOT EXISTS stamps (stamp TEXT PRIMARY KEY, digest TEXT);
 CREATE TABLE IF NOT EXISTS vectors (
     backbone TEXT, digest TEXT, vector BLOB, signature BLOB, PRIMARY KEY (backbone, digest));
 CREATE TABLE IF NOT EXISTS comparisons (pair TEXT PRIMARY KEY, kind TEXT);
+CREATE TABLE IF NOT EXISTS unchecked (digest TEXT PRIMARY KEY, omitted TEXT);
 """
 Mapper = Callable[[Callable, Sequence], Iterable]  # It works like `map`, and keeps the order.
 
@@ -72,7 +72,7 @@ def _connect(path: Path | str) -> sqlite3.Connection:
         if database.execute("PRAGMA quick_check").fetchone() != ("ok",):
             raise sqlite3.DatabaseError
         database.executescript(TABLES)
-        migrate.embedding_cache(database)
+        old_caches.migrate(database)
     except sqlite3.Error:
         database.close()
         raise
@@ -187,6 +187,7 @@ class EmbeddingCache:
                 digests[path] = self._digest(path)
             except OSError as error:
                 unread[path] = str(error.strerror)
+        old_caches.drop_wrong_colours(self._database, digests)
         cached = self._cached(key)
         new = {digest: path for path, digest in digests.items() if digest not in cached}
         log.info("%d files, of which %d are to be embedded", len(paths), len(new))
@@ -218,6 +219,7 @@ class EmbeddingCache:
         for table, column, kept in (
             ("stamps", "stamp", self._stamps),
             ("vectors", "digest", digests),
+            ("unchecked", "digest", digests),
         ):
             gone = [
                 row

@@ -1,11 +1,13 @@
+import contextlib
 import json
 import shutil
+import sqlite3
 from pathlib import Path
 
 import huggingface_hub.constants
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageCms
 from safetensors.numpy import load_file, save_file
 
 from common.errors import ConfigError, UserError
@@ -151,3 +153,28 @@ def test_a_worker_that_lacks_a_picture_or_has_other_weights_is_an_error(tiny, pa
     for mapper, words in ((blind, "a worker cannot read"), (other_weights, "other weights")):
         with pytest.raises(UserError, match=words):
             embeddings(paths, tiny, None, mapper)
+
+
+def test_an_old_cache_embeds_again_only_the_pictures_whose_colours_it_misread(tiny, tmp_path):
+    plain = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    profiles = None, plain, photos.swapped_profile("swap"), photos.swapped_profile("sRGB")
+    paths, embedded = [str(tmp_path / f"{i}.png") for i in range(4)], []
+    for index, profile in enumerate(profiles):
+        photos.scene(0, index).save(paths[index], icc_profile=profile)
+    digests = embeddings(paths, tiny, tmp_path).digests
+    with contextlib.closing(sqlite3.connect(tmp_path / cache.DATABASE)) as database:
+        database.executescript(f"""
+            DROP TABLE unchecked;
+            PRAGMA user_version = 0;
+            INSERT INTO comparisons VALUES ('{digests[0]} {digests[1]}', 'resized');
+        """)
+
+    def counting(function, chunks):
+        embedded.extend(path for chunk in chunks for path in chunk)
+        return map(function, chunks)
+
+    for _ in range(2):
+        embeddings(paths, tiny, tmp_path, counting)
+    assert embedded == paths[3:]
+    with cache.EmbeddingCache.opened(tmp_path) as opened:
+        assert not opened.comparisons

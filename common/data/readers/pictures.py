@@ -5,7 +5,7 @@ import functools
 import io
 import struct
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,7 +14,6 @@ import pi_heif
 from PIL import (
     ExifTags,
     Image,
-    ImageCms,
     ImageFile,
     ImageOps,
     TiffImagePlugin,
@@ -23,6 +22,7 @@ from PIL import (
 
 from common import files
 from common.data import limits
+from common.data.readers import profiles
 from common.data.stored import Input, Stored
 from common.data.wording import some
 from common.errors import UserError
@@ -62,7 +62,8 @@ def _open(file: IO[bytes]) -> Any:
 
 
 @contextlib.contextmanager
-def _opened(path: str) -> Iterator[Any]:
+def opened(path: str) -> Iterator[Any]:
+    """Opens a picture with Pillow, and turns any damage into a `BadPicture`."""
     with warnings.catch_warnings(action="ignore"):  # Pillow's, on sizes and on odd metadata.
         try:
             # Given a path, Pillow maps a plain TIFF into memory and scrambles one that is turned.
@@ -84,12 +85,12 @@ def is_picture(path: Path) -> bool:
     if path.suffix[1:2].isalpha():
         return path.suffix.lower() in SUFFIXES
     if path.is_file():
-        with contextlib.suppress(UserError), _opened(str(path)):
+        with contextlib.suppress(UserError), opened(str(path)):
             return True
     return False
 
 
-def _mode(image: Image.Image) -> str:
+def mode_of(image: Image.Image) -> str:
     """Returns the mode in which to read it. Converting a deep grey would clip it to white."""
     if image.mode in DEEP_GREYS:
         return image.mode
@@ -98,7 +99,7 @@ def _mode(image: Image.Image) -> str:
     return "L" if image.mode in ("1", "L") else "RGB"
 
 
-def _dtype(image: Any) -> np.dtype:
+def dtype_of(image: Any) -> np.dtype:
     """Returns the type of the file's pixels. 16-bit colour keeps it, though Pillow reads 8 bits."""
     if (image.format, image.mode) == ("PPM", "I"):
         return np.dtype(np.uint16)
@@ -142,34 +143,16 @@ def _positive(pixels: np.ndarray) -> np.ndarray:
     return 1 - pixels
 
 
-@functools.lru_cache(16)
-def _to_srgb(profile: bytes, mode: str) -> Any:
-    """Returns the transform from an ICC profile to sRGB, or None if there is nothing to do."""
-    with contextlib.suppress(*DAMAGE, ImageCms.PyCMSError):  # Viewers ignore a damaged profile.
-        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-        if "sRGB" not in ImageCms.getProfileDescription(source):
-            target = ImageCms.createProfile("sRGB")
-            return ImageCms.buildTransform(source, target, mode, mode.replace("CMYK", "RGB"))
-    return None
-
-
-def _in_mode(image: Any, mode: str, profiles: bool) -> Any:
-    """Converts a picture to the mode, and its colours from their ICC profile to sRGB."""
-    profile = image.info.get("icc_profile") if profiles and mode in ("RGB", "RGBA") else None
-    if profile and (transform := _to_srgb(profile, "CMYK" if image.mode == "CMYK" else mode)):
-        image = transform.apply(image if image.mode == "CMYK" else image.convert(mode))
-    return image if image.mode == mode else image.convert(mode)
-
-
 def _blocks(
-    path: str, least: int | None = None, profiles: bool = True, shrinks_all: bool = False
+    path: str, least: int | None = None, omits: Collection[str] = (), shrinks_all: bool = False
 ) -> Iterator[np.ndarray]:
     """Decodes a picture. A JPEG may come at a fraction of its size, with no side below `least`.
 
-    With `shrinks_all`, so may any colour picture, whose colours are then converted sooner.
+    With `shrinks_all`, so may any colour picture, whose colours are then converted sooner. `omits`
+    is the `reader_omits` of a stored run.
     """
-    with _opened(path) as image:
-        mode, dtype = _mode(image), _dtype(image)
+    with opened(path) as image:
+        mode, dtype = mode_of(image), dtype_of(image)
         tags = getattr(image, "tag_v2", {})
         negative = mode in DEEP_GREYS and tags.get(ExifTags.Base.PhotometricInterpretation) == 0
         image = _decoded(image, path, least)
@@ -177,7 +160,7 @@ def _blocks(
             ImageOps.exif_transpose(image, in_place=True)
         if shrinks_all and least and image.mode == "RGB" and "transparency" not in image.info:
             image = image.reduce(max(1, min(image.size) // least))
-        pixels = np.atleast_3d(_in_mode(image, mode, profiles))
+        pixels = np.atleast_3d(profiles.converted(image, mode, omits))
         image.close()
         pixels = _positive(pixels) if negative else pixels
     yield (pixels * np.uint16(257) if pixels.itemsize < dtype.itemsize else pixels)[None]
@@ -192,15 +175,23 @@ def _is_stack(image: Any) -> bool:
     return False
 
 
+def is_animated(image: Image.Image) -> bool:
+    return image.format not in ("TIFF", "MPO") and getattr(image, "is_animated", False)
+
+
 def _header(path: str) -> tuple[tuple[int, ...], np.dtype, bool]:
     """Returns the shape and the type of a picture's pixels, and whether it is animated."""
-    with _opened(path) as image:
-        size, channels, dtype = image.size[::-1], Image.getmodebands(_mode(image)), _dtype(image)
+    with opened(path) as image:
+        size, channels, dtype = (
+            image.size[::-1],
+            Image.getmodebands(mode_of(image)),
+            dtype_of(image),
+        )
         # A TIFF's size is already upright, and a PNG would be decoded to look for late EXIF data.
         with contextlib.suppress(*DAMAGE):
             orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
             size = image.size if orientation in TURNED and image.format != "TIFF" else size
-        moves = image.format not in ("TIFF", "MPO") and getattr(image, "is_animated", False)
+        moves = is_animated(image)
         if image.format == "TIFF" and _is_stack(image):
             raise ValueError("it has several pages: save one picture a file")
         most = limits.MOST_JPEG_PIXELS if image.format in JPEGS else limits.MOST_PIXELS

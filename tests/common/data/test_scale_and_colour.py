@@ -2,13 +2,15 @@
 
 import numpy as np
 import pytest
-from PIL import Image, ImageCms
+from PIL import Image
 
 from common import data
 from common.config import Config
 from common.data import limits, viewing
 from common.data.images import to_unit
 from common.errors import UserError
+from common.runs import migrate
+from tests import photos
 from tests.helpers import close, pictures, read
 
 UNIT = pictures(4, (9, 9, 1)) / np.float32(255)
@@ -34,21 +36,18 @@ def test_one_pixel_just_over_white_does_not_darken_a_training_set(tmp_path):
     close(to_unit(read(tmp_path / "x.npy").train.pixels).mean(), UNIT.mean(), 1e-3)
 
 
-def swapped_profile():
-    """An RGB profile whose red and blue primaries have changed places."""
-    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
-    for old, new in (("rXYZ", "tXYZ"), ("bXYZ", "rXYZ"), ("tXYZ", "bXYZ")):
-        profile = profile.replace(old.encode(), new.encode(), 1)
-    return profile.replace("sRGB".encode("utf-16-be"), "swap".encode("utf-16-be"))
-
-
-def test_a_colour_profile_is_applied_except_for_a_run_that_began_without(tmp_path):
-    Image.new("RGB", (8, 8), (200, 90, 30)).save(
-        path := tmp_path / "a.png", icc_profile=swapped_profile()
-    )
-    close(read(path).train.pixels[0, 0, 0], [30, 90, 200], 0.01)
+@pytest.mark.parametrize(("name", "first_format"), [("swap", 3), ("sRGB", 4)])
+def test_a_colour_profile_is_applied_except_for_a_run_that_began_without(
+    tmp_path, name, first_format
+):
+    picture, profile = Image.new("RGB", (8, 8), (200, 90, 30)), photos.swapped_profile(name)
+    picture.save(path := tmp_path / "a.png", icc_profile=profile)
     close(viewing.read(str(path), 8).getpixel((0, 0)), [30, 90, 200], 0.01)
-    close(read(path, reader_omits=("colour_profiles",)).train.pixels[0, 0, 0], [200, 90, 30])
+    for version in (2, 3, 4):
+        config = {"dataset": str(path)} | ({"reader_omits": None} if version > 2 else {})
+        stored = migrate.migrate({"format": version, "model": "cvl", "config": config})
+        pixel = read(path, reader_omits=stored["config"]["reader_omits"]).train.pixels[0, 0, 0]
+        close(pixel, [30, 90, 200] if version >= first_format else [200, 90, 30], 0.01)
 
 
 @pytest.mark.parametrize("ink", [(255, 255, 255), (250, 248, 240), (20, 20, 20), (250, 220, 0)])
