@@ -108,7 +108,7 @@ class Blocks:
 
     def guided_headline(self) -> str:
         mnist, fashion = (
-            ROUNDED.show(np.mean(accuracies(self._results("guided").need(trial.runs))))
+            ROUNDED.show(float(np.mean(accuracies(self._results("guided").need(trial.runs)))))
             for trial in (guided.MNIST, guided.FASHION)
         )
         capsules = guided_claims.PARTS["plain_head"]

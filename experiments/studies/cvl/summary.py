@@ -1,6 +1,6 @@
 """The statements about CVL that the report, the README and the manual share."""
 
-import numpy as np
+from statistics import fmean
 
 from experiments.report import wording
 from experiments.report.results import Results
@@ -14,7 +14,7 @@ from experiments.studies.cvl.report import ROUNDED, accuracies, alpha_title
 
 def _beats_kmeans(results: Results, judged: Groups) -> str:
     require_verdict(judged, claims.BEATS_KMEANS, HOLDS)
-    ours = ROUNDED.show(np.mean(accuracies(results.need(study.table_2_runs(HEADLINE)))))
+    ours = ROUNDED.show(fmean(accuracies(results.need(study.table_2_runs(HEADLINE)))))
     kmeans = ROUNDED.show(results.need([study.KMEANS])[0].metrics["accuracy"])
     return (
         "**[CVL beats k-means](#table-1-cvl-against-k-means), as the paper says.** "
@@ -51,7 +51,7 @@ def _as_printed(results: Results, judged: Groups) -> str:
     if not finished:
         return f"{opening} None of the {planned} runs of {subject} is finished."
     alpha = HEADLINE if rows[HEADLINE] else next(alpha for alpha in rows if rows[alpha])
-    accuracy = ROUNDED.show(np.mean(accuracies(rows[alpha])))
+    accuracy = ROUNDED.show(fmean(accuracies(rows[alpha])))
     seeds = wording.count(len(rows[alpha]), "seed")
     words = (
         f"{opening} With {subject}, accuracy at α = {alpha_title(alpha)} is {accuracy}% ({seeds})."
