@@ -28,6 +28,8 @@ from cvl.evaluation import scores
 from cvl.guided.model import GuidedCVL
 from cvl.presets import CVLConfig
 from cvl.prototypes import Assignment
+from cvl.templates import fits
+from cvl.templates.model import TemplateCVL
 from cvl.vectors import detection, network, storage
 from cvl.vectors.config import VectorConfig
 from cvl.vectors.network import VectorCVL
@@ -43,7 +45,8 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
 
     Args:
         n_clusters: m, the number of capsules.
-        preset: "paper" is CVL. "guided" is ours: a neighbour graph guides the same network.
+        preset: "paper" is CVL. The others are ours: with "guided" a neighbour graph guides the
+            same network, and with "templates" each capsule is the pose of one learned image.
         epochs, alpha, batch_size, learning_rate: as in `CVLConfig`.
         random_state: its `seed`.
         image_shape, image_size, pixel_max: how to read X, as in `CVLConfig`.
@@ -57,7 +60,8 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
     Attributes:
         labels_: the cluster of each image or row of X.
         n_clusters_: their number.
-        cluster_centers_: a picture for each cluster, which is its decoded prototype (Eq. 24).
+        cluster_centers_: a picture for each cluster, which is its decoded prototype (Eq. 24),
+            or its template.
         model_: the `CVL` model.
         history_: the losses of each epoch.
 
@@ -129,6 +133,8 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
 
     @property
     def cluster_centers_(self) -> np.ndarray:
+        if isinstance(self.model_, TemplateCVL):
+            return self._layout.restore(self.model_.templates.pictures())
         if self.model_.prototypes is None:
             raise AttributeError(
                 "this model has no cluster_centers_, because it was fitted on a table, by Keras's "
@@ -219,6 +225,12 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
             self.model_.image_shape
         )
 
+    def _aligned(self, images: Tensor) -> Tensor:
+        return fits.align(self.model_, images)
+
+    def _described(self, images: Tensor) -> dict[str, Tensor]:
+        return fits.describe(self.model_, images)
+
     def _assign(self, inputs: np.ndarray) -> Assignment:
         return self.model_.assign(inputs, self._in_batches(self._capsules, len(inputs)).parts)
 
@@ -234,11 +246,22 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
         """Returns the vector [N, v] of the capsule that `predict` names."""
         return self._assign(self._inputs(X)[1]).winning
 
+    def align(self, X: Any) -> np.ndarray:
+        """Returns each image in its template's frame: its shift, size, turn and bend are undone.
+
+        The images run from 0 to 1, and have the axes of `cluster_centers_`.
+        """
+        check_is_fitted(self, "model_")
+        if not isinstance(self.model_, TemplateCVL):
+            raise ValueError('align needs templates: fit with preset="templates"')
+        return self._layout.restore(self._batched(self._aligned, self._inputs(X)[1]).clip(0, 1))
+
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Returns images from 0 to 1, with the axes of the array that `fit` was given.
 
         Capsules [N, v], as `embed` gives them, are decoded (Eq. 7). Activations [N, n_clusters],
-        as `transform` gives them, hold no more than the cluster, so each gives its centre.
+        as `transform` gives them, hold no more than the cluster, so each gives its centre. The
+        templates preset takes only activations, because a pose does not name its template.
         """
         check_is_fitted(self, "model_")
         if isinstance(self.model_, VectorCVL):
@@ -262,7 +285,7 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
         """Returns the softmax that training fits. Under Eq. 11 it is never far from uniform."""
         inputs = self._inputs(X)[1]
         activations = self._assign(inputs).activations
-        if isinstance(self.model_, GuidedCVL):
+        if isinstance(self.model_, GuidedCVL | TemplateCVL):
             return self.model_.probabilities(inputs, activations)
         return softmax(activations, axis=1)
 
@@ -275,6 +298,9 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
         names, inputs = self._inputs(X)
         assignment = self._assign(inputs)
         columns = {f"score_{i}": column for i, column in enumerate(assignment.activations.T)}
+        if isinstance(self.model_, TemplateCVL):
+            described = self._batched(self._described, inputs)
+            columns = {name: described[name] for name in fits.COLUMNS} | columns
         return {"source": names, "cluster": assignment.clusters, **columns}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -287,8 +313,9 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
 def load(run_or_name: str | os.PathLike, model_fn: Callable | None = None) -> CVLClusterer:
     """Opens the fitted clusterer of a run folder or a `.keras` file, or a shipped one.
 
-    The shipped models are "mnist", by the paper's method, and "mnist-guided", by ours. A run of
-    your own model needs its `model_fn`. The folder of a grouping gives its `GraphClusterer`.
+    The shipped models are "mnist", by the paper's method, and "mnist-guided" and
+    "mnist-templates", by ours. A run of your own model needs its `model_fn`. The folder of a
+    grouping gives its `GraphClusterer`.
 
     >>> load("mnist").predict(np.zeros((2, 28, 28))).shape
     (2,)

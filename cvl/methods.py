@@ -12,6 +12,9 @@ from cvl.guided.model import GuidedCVL
 from cvl.guided.training import GuidedTask
 from cvl.model import CVL
 from cvl.presets import CVLConfig
+from cvl.templates import views as template_views
+from cvl.templates.model import TemplateCVL
+from cvl.templates.training import TemplateTask
 from cvl.training import CVLTask
 from cvl.vectors.config import VectorConfig
 from cvl.vectors.network import VectorCVL, VectorTask
@@ -21,6 +24,7 @@ __all__ = ["BY_PRESET", "CVL", "ON_VECTORS"]
 BY_PRESET = {
     "paper": Method(CVLConfig, CVL, CVLTask, views.of_run),
     "guided": Method(CVLConfig, GuidedCVL, GuidedTask, views.of_run),
+    "templates": Method(CVLConfig, TemplateCVL, TemplateTask, template_views.of_run),
 }
 ON_VECTORS = Method(VectorConfig, VectorCVL, VectorTask, views=lambda *_: None)  # It has no pages.
 

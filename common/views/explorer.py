@@ -18,6 +18,18 @@ POINTS = 2000
 SIDE = 48  # Larger images show every nth pixel, which keeps the decoder small.
 
 
+class Poses(NamedTuple):
+    """Templates, and the poses that warp them. A pose holds the weights of the `basis` for the rows
+    and for the columns, and then a gain and an offset of the logits.
+    """
+
+    logits: np.ndarray  # [m, H, W, C]: the templates before their sigmoid.
+    basis: np.ndarray  # [terms, H·W]: how far each weight moves each pixel.
+    of_images: np.ndarray  # [N, size]: the pose of each image on the map.
+    means: np.ndarray  # [m, size]: each template's mean pose.
+    axes: np.ndarray  # [m, count, size]: its poses' principal axes, one standard deviation long.
+
+
 class Space(NamedTuple):
     """A model's latent space, on the first POINTS scored images."""
 
@@ -32,6 +44,7 @@ class Space(NamedTuple):
     plane: tuple[np.ndarray, np.ndarray] | None = None  # A linear map's origin and axes [2, size].
     samples: tuple[np.ndarray, np.ndarray] | None = None  # Sampled vectors, and their images.
     density: dict[str, list] | None = None  # A Gaussian mixture, from which the page samples more.
+    poses: Poses | None = None  # With them, the page moves a template through its poses.
 
 
 def runnable(layers: Sequence, decode: Callable, vectors: np.ndarray) -> Sequence | None:
@@ -70,6 +83,15 @@ def _listed(array: np.ndarray) -> list:
     return np.round(array.astype(float), 5).tolist()
 
 
+def _poses(poses: Poses) -> dict[str, Any]:
+    rows = {"logits": poses.logits.reshape(len(poses.logits), -1), "basis": poses.basis}
+    return {
+        "shape": poses.logits.shape[1:],
+        **{name: _packed(values, np.empty(0)) for name, values in rows.items()},
+        **{name: _listed(getattr(poses, name)) for name in ("of_images", "means", "axes")},
+    }
+
+
 def page(run: Record, data: Dataset, space: Space) -> str:
     images = data.test.take(slice(len(space.vectors)))
     stride = math.ceil(max(images.shape[:2]) / SIDE)
@@ -105,6 +127,7 @@ def page(run: Record, data: Dataset, space: Space) -> str:
         "plane": space.plane and [_listed(part) for part in space.plane],
         "samples": _listed(sampled),
         "density": space.density,
+        "poses": space.poses and _poses(space.poses),
     }
     values = {"space": space, "content": content, "samples": samples}
     return pages.render("explorer.html", **pages.heading(run, data), **values)

@@ -21,6 +21,8 @@ MOST_SHOWN = 20_000  # Each adds its pixels to the page.
 MOST_VALUES = 50_000_000
 THUMBNAIL = 256
 
+Describe = Callable[[np.ndarray], Mapping[str, np.ndarray]]  # From N images to columns [N].
+
 
 def most_shown(data: Dataset) -> int:
     """Returns the most images that the page shows."""
@@ -39,20 +41,28 @@ def _thumbnails(run: Record, names: list[str]) -> dict[int, bytes]:
 
 
 def of_run(
-    run: Record, data: Dataset, assignments: Mapping[str, Assignment], capsules: np.ndarray
+    run: Record,
+    data: Dataset,
+    assignments: Mapping[str, Assignment],
+    capsules: np.ndarray,
+    describe: Describe | None = None,
+    picture: str = "decoded prototype",
 ) -> tuple[Callable[[], str], dict[str, bytes]]:
     """Returns the function that renders the gallery, and the files that go beside it.
 
     `assignments` holds each split that is shown, and `capsules` those of its `most_shown` images.
+    `describe` adds columns to the table, and `picture` says what stands for a cluster.
     """
     splits: dict[str, Images] = {split: getattr(data, split) for split in assignments}
     most, rows = most_shown(data), []
     for split, images in splits.items():
         activations, clusters = assignments[split].activations, assignments[split].clusters
+        more = describe(images.pixels) if describe else {}
         for row, (name, cluster) in enumerate(zip(images.names(), clusters, strict=True)):
             label = "" if images.labels is None else data.class_names[images.labels[row]]
             cells = {"source": str(name), "split": split, "cluster": cluster}
-            rows.append(cells | {"activation": activations[row, cluster], "label": label})
+            cells |= {"activation": activations[row, cluster], "label": label}
+            rows.append(cells | {title: column[row] for title, column in more.items()})
 
     shown = {key: [row[key] for row in rows[:most]] for key in rows[0]}
     pixels = np.concatenate([images.pixels[:most] for images in splits.values()])[:most]
@@ -81,7 +91,7 @@ def of_run(
         duplicates,
         shown["label"],
         pictures,
-        note=f"{note} The small picture in each heading is the cluster's decoded prototype.",
+        note=f"{note} The small picture in each heading is the cluster's {picture}.",
         certainty="Activation",
         small=not thumbnails and max(pixels.shape[1:3]) <= 64,
         prototypes=list(map(pages.picture_uri, run.arrays["prototype_images"][0])),

@@ -34,14 +34,10 @@ def decoded_prototypes(assignment: Assignment, decode: Callable) -> np.ndarray:
     return to_bytes(np.stack([hard, decode(assignment.soft)]))
 
 
-def evaluate(
-    config: PaperConfig,
-    data: Dataset,
-    assignment: Assignment,
-    closest: np.ndarray,
-    decode: Callable,
+def of_clusters(
+    config: PaperConfig, data: Dataset, assignment: Assignment, closest: np.ndarray
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """Returns the metrics, and the arrays of Figs. 1, 9, 10 and 11.
+    """Returns the metrics, and the arrays of Figs. 1 and 9, which need no decoder.
 
     `closest` [N] is the paper's second rule: the capsule that reconstructs each image best.
     """
@@ -51,19 +47,10 @@ def evaluate(
     if labels is not None:
         metrics = {name: scores.accuracy(labels, clusters) for name, clusters in rules.items()}
     metrics |= scores.table_1(data.test.flat(), labels, assignment.clusters, config.num_clusters)
-
-    pairs = itertools.islice(
-        itertools.combinations(range(len(assignment.soft)), 2), MOST_TRANSITIONS
-    )
-    steps = prototypes.transitions(assignment.soft, ends := np.array(list(pairs)))
-    transitions = to_bytes(decode(steps.reshape(-1, config.capsule_dim)))
     arrays = {
         "clusters": assignment.clusters.astype(np.int32),
         "hard_prototypes": assignment.hard,
         "soft_prototypes": assignment.soft,
-        "prototype_images": decoded_prototypes(assignment, decode),
-        "transition_pairs": ends,
-        "transition_images": transitions.reshape(*steps.shape[:2], *data.test.shape),
     }
     if labels is not None:
         means = [assignment.activations[labels == each].mean(axis=0) for each in np.unique(labels)]
@@ -75,3 +62,24 @@ def evaluate(
     if config.tsne_images:
         arrays["tsne"] = planes.tsne(assignment.winning[: config.tsne_images], config.seed)
     return metrics | signs(assignment, closest), arrays
+
+
+def evaluate(
+    config: PaperConfig,
+    data: Dataset,
+    assignment: Assignment,
+    closest: np.ndarray,
+    decode: Callable,
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """Returns all that `of_clusters` does, and the pictures of Figs. 10 and 11."""
+    metrics, arrays = of_clusters(config, data, assignment, closest)
+    pairs = itertools.islice(
+        itertools.combinations(range(len(assignment.soft)), 2), MOST_TRANSITIONS
+    )
+    steps = prototypes.transitions(assignment.soft, ends := np.array(list(pairs)))
+    transitions = to_bytes(decode(steps.reshape(-1, config.capsule_dim)))
+    return metrics, arrays | {
+        "prototype_images": decoded_prototypes(assignment, decode),
+        "transition_pairs": ends,
+        "transition_images": transitions.reshape(*steps.shape[:2], *data.test.shape),
+    }

@@ -1,6 +1,7 @@
 """What a CVL run shows in its figures, its gallery and its explorer."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -14,22 +15,23 @@ from cvl.model import CVL
 from cvl.prototypes import Assignment
 
 
-def _space(run: Record, model: CVL, assignment: Assignment) -> explorer.Space:
+def space_of(run: Record, assignment: Assignment, decoder: Any) -> explorer.Space:
+    """Returns the explorer's map of the images' winning capsules."""
     tsne = run.arrays.get("tsne")
     winners = assignment.winning[: explorer.POINTS][: None if tsne is None else len(tsne)]
     how = "its first two principal components" if tsne is None else "t-SNE"
-    layers = [layer.get_weights() for layer in model.decoder.layers]
     return explorer.Space(
         f"The map places each image's winning capsule by {how}.",
         winners,
         planes.project(winners) if tsne is None else tsne[: len(winners)],
-        explorer.runnable(layers, model.decode, winners) or Batched(model.decode, 128),
+        decoder,
         assignment.clusters[: len(winners)],
         assignment.soft,
     )
 
 
-def of_run(run: Record, model: CVL, data: Dataset) -> Views:
+def assigned(model: CVL, data: Dataset) -> tuple[Assignment, dict[str, Assignment], np.ndarray]:
+    """Returns the clusters of the scored images and of each split, and the gallery's capsules."""
     batched, shown = Batched(model, model.config.batch_size), list[np.ndarray]()
 
     def encode(pixels: np.ndarray) -> Iterator[np.ndarray]:
@@ -40,6 +42,15 @@ def of_run(run: Record, model: CVL, data: Dataset) -> Views:
 
     splits = {"test": data.test, "train": data.train} if data.held_out else {"train": data.train}
     assignments = {name: model.assign(images.pixels, encode) for name, images in splits.items()}
-    page, files = gallery.of_run(run, data, assignments, np.array(shown))
     scored = assignments.get("test") or model.assign(data.test.pixels, batched.parts)
-    return Views(figures.of_run(run), page, _space(run, model, scored), files)
+    return scored, assignments, np.array(shown)
+
+
+def of_run(run: Record, model: CVL, data: Dataset) -> Views:
+    scored, assignments, capsules = assigned(model, data)
+    page, files = gallery.of_run(run, data, assignments, capsules)
+    space = space_of(run, scored, Batched(model.decode, 128))
+    layers = [layer.get_weights() for layer in model.decoder.layers]
+    if runnable := explorer.runnable(layers, model.decode, space.vectors):
+        space = space._replace(decoder=runnable)
+    return Views(figures.of_run(run), page, space, files)

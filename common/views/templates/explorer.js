@@ -12,10 +12,12 @@ function add(parent, tag, properties = {}) {
 
 // The decoder.
 
-const layers = content.layers.map((layer) => {
+function unpacked(layer) {
   const bytes = Uint8Array.from(atob(layer.kernel), (character) => character.charCodeAt(0));
   return { ...layer, kernel: new Int16Array(bytes.buffer) };
-});
+}
+
+const layers = content.layers.map(unpacked);
 
 function dense({ kernel, scales, bias }, inputs) {
   const outputs = Float64Array.from(bias);
@@ -30,12 +32,16 @@ function blank(id) {
   return Object.assign(byId(id), { width, height }).getContext("2d");
 }
 
-function drawDecoded(id, vector) {
-  const hidden = dense(layers[0], vector).map((x) => Math.max(x, 0));
-  const pixels = dense(layers[1], hidden).map((x) => 255 / (1 + Math.exp(-x)));
+function drawLogits(id, logits, [height, width] = content.shape) {
+  const pixels = logits.map((x) => 255 / (1 + Math.exp(-x)));
   const image = new ImageData(width, height);
   image.data.set(image.data.map((_, i) => (i % 4 === 3 ? 255 : pixels[(i >> 2) * channels + ((i % 4) % channels)])));
-  blank(id).putImageData(image, 0, 0);
+  Object.assign(byId(id), { width, height }).getContext("2d").putImageData(image, 0, 0);
+}
+
+function drawDecoded(id, vector) {
+  const hidden = dense(layers[0], vector).map((x) => Math.max(x, 0));
+  drawLogits(id, dense(layers[1], hidden));
 }
 
 // The map.
@@ -171,7 +177,7 @@ function throughSpace() {
   };
 }
 
-const drag = decoded ? () => {} : prototypes ? betweenPrototypes() : throughSpace();
+const drag = content.poses ? throughPoses() : decoded ? () => {} : prototypes ? betweenPrototypes() : throughSpace();
 
 // The pointer and the keys.
 
