@@ -19,7 +19,8 @@ INSTALLED = $(VENV)/.installed$(if $(call on,$(GPU)),-$(GPU_EXTRA))
 QUESTIONS = $(addprefix question-,mixers routings depth robustness normalisation)
 
 .PHONY: help venv demo test test-slow lint reproduce-cvl reproduce-bcaps reproduce-guided \
-	reproduce-generation reproduce-photos tensorboard benchmark report check-gpu $(QUESTIONS)
+	reproduce-templates reproduce-generation reproduce-photos tensorboard benchmark report \
+	check-gpu $(QUESTIONS)
 MAKEFLAGS += --no-print-directory
 
 help:
@@ -27,6 +28,7 @@ help:
 	@echo "reproduce-cvl    the CVL paper's protocol and its report"
 	@echo "reproduce-bcaps  the B-Caps paper's protocol and its report"
 	@echo "reproduce-guided the study of our guided preset and its report"
+	@echo "reproduce-templates  the study of our templates preset and its report"
 	@echo "reproduce-generation  our study of the images that B-Caps draws, and its report"
 	@echo "                 QUICK=1 EXTRAS=1 DATA_DIR=DIR OUT=DIR FLAGS=\"--epochs=5\""
 	@echo "reproduce-photos our study of capsules-cluster, on DATA_DIR/photos"
@@ -56,7 +58,8 @@ COMMA := ,
 demo: venv
 	@$(BIN)/python -m experiments.demo --out="$${OUT:-runs}/demo" $(FLAGS)
 
-reproduce-cvl reproduce-bcaps reproduce-guided reproduce-generation reproduce-photos: reproduce-%: venv
+reproduce-cvl reproduce-bcaps reproduce-guided reproduce-templates reproduce-generation \
+		reproduce-photos: reproduce-%: venv
 	@$(BIN)/python -m experiments.reproduce_$* $(STUDY_FLAGS)
 
 $(QUESTIONS): question-%: venv

@@ -18,11 +18,13 @@ from experiments.studies.guided import claims as guided_claims
 from experiments.studies.guided import report as guided
 from experiments.studies.photos import report as photos
 from experiments.studies.questions import report as questions
+from experiments.studies.templates import report as templates
 
 CONTENTS = {
     "cvl": Content(cvl.tables, cvl.figures, cvl_claims.table, cvl_summary.STATEMENTS),
     "bcaps": Content(bcaps.tables, bcaps.figures, bcaps_claims.table, bcaps_summary.STATEMENTS),
     "guided": Content(guided.tables, guided.figures, guided_claims.table),
+    "templates": Content(templates.tables, templates.figures),
     "generation": Content(generation.tables, generation.figures, generation_claims.table),
     "photos": Content(photos.tables),
     "demo": Content(demo.tables, demo.figures),

@@ -1,0 +1,1 @@
+"""The study of our templates preset: its runs and its report."""
