@@ -4,7 +4,8 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any, Self
 
-from common.config import Rule, one_of, option
+from common.config import POSITIVE, Rule, one_of, option
+from common.errors import ConfigError
 from cvl.vectors.config import VectorConfig
 
 DEFAULT_BACKBONE = "dinov2-small"
@@ -16,6 +17,7 @@ MOST_CLUSTERS = 1000
 class GroupingConfig(VectorConfig):
     """The settings of a grouping. Those of the capsule network apply to the method paper."""
 
+    num_clusters: int = option(10, "The number of groups.", POSITIVE)
     backbone: str | None = option(
         None,
         f"Turns pictures into vectors: {DEFAULT_BACKBONE}, or a folder with a DINOv2 model.",
@@ -36,6 +38,11 @@ class GroupingConfig(VectorConfig):
         "guided cuts a graph of nearest neighbours; paper trains CVL alone. Unset: guided.",
         one_of("guided", "paper"),
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.method == "paper" and self.num_clusters < 2:
+            raise ConfigError("num_clusters", "must be 2 or more for the method paper")
 
     def without_paths(self) -> Self:
         is_local = self.backbone not in (None, DEFAULT_BACKBONE)

@@ -15,7 +15,7 @@ from sklearn.base import (
     TransformerMixin,
 )
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
+from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from common import backend
@@ -30,6 +30,13 @@ from grouping.inputs import sources
 from grouping.output.folder import MODEL, backbone_of
 from grouping.pictures.backbone import with_digest
 from grouping.pictures.cache import EmbeddingCache
+
+
+def _checked(X: Any) -> Any:
+    """Refuses an array that holds no rows of numbers, with the errors that scikit-learn expects."""
+    if not isinstance(X, np.ndarray):
+        return X
+    return check_array(X, allow_nd=True, ensure_all_finite=False)
 
 
 class GraphClusterer(
@@ -49,6 +56,8 @@ class GraphClusterer(
     Attributes:
         labels_, sources_, outlier_scores_, duplicate_of_: the columns of clusters.csv.
         n_clusters_: the number of clusters.
+        n_features_in_, feature_names_in_: the number of features, and their titles in a table.
+            Columns that are no features, such as ids and labels, are not among them.
         has_clear_structure_: whether the clusters are better separated than the parts of a blob.
         model_: the Keras model that assigns new rows.
 
@@ -94,6 +103,7 @@ class GraphClusterer(
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Clusters X, which is a table or with a backbone pictures. It never reads y."""
+        X = X if self.backbone else _checked(X)
         config = self._config(X)
         count = None if self.n_clusters == "auto" else config.num_clusters
         out = Path(self.folder).expanduser() if self.folder else None
@@ -118,6 +128,13 @@ class GraphClusterer(
         return self.model_.preparation.count
 
     @property
+    def feature_names_in_(self) -> np.ndarray:
+        columns = self.model_.preparation.columns
+        if not columns or columns == list(map(str, range(len(columns)))):
+            raise AttributeError("the fit had no table whose columns have names")
+        return np.array(columns, object)
+
+    @property
     def _n_features_out(self) -> int:
         return self.n_clusters_
 
@@ -133,7 +150,7 @@ class GraphClusterer(
             with EmbeddingCache.opened(None) as cache:
                 source = sources.of_pictures(X, config, network, cache)
         else:
-            source = sources.of_numbers(X, config, self.limits, preparation.columns)
+            source = sources.of_numbers(_checked(X), config, self.limits, preparation.columns)
         return source, preparation.points(source.vectors, type(self).__name__)
 
     def _assign(self, source: sources.Source, scores: np.ndarray) -> np.ndarray:

@@ -88,7 +88,7 @@ def _model_of(
     means, owners = prototypes.of_clusters(
         np.concatenate([graph.points, points[strays]]), clusters[np.append(graph.rows, strays)]
     )
-    config = dataclasses.replace(config, num_clusters=max(2, int(clusters.max()) + 1)).resolved()
+    config = dataclasses.replace(config, num_clusters=int(clusters.max()) + 1).resolved()
     model = PrototypeVote(config, preparation, len(means))
     model.set_weights([means, owners])
     confidence, rival = _own_and_rival_shares(model, points, clusters)
@@ -118,7 +118,7 @@ def _by_network(
 
     into = graph.space.for_network(graph.points)
     points = into(source.vectors)
-    model, _ = network.train(config, points[graph.rows], GroupingCVL)
+    model, _ = network.train(config, points[graph.rows], GroupingCVL, counts=graph.counts)
     model.preparation = dataclasses.replace(preparation, space=into)
     return model, model.probabilities(points)
 
@@ -145,8 +145,7 @@ def group(
         raise ConfigError("method", "must be guided for a grouping that has corrections")
     log.info("Building the neighbour graph of %d vectors of %d features", *source.vectors.shape)
     # No correction shapes the graph, so that a count gives the same clusters in every run.
-    required = np.zeros(len(originals), bool)
-    graph = partition.graph_of(source, np.unique(originals), config, count, required)
+    graph = partition.graph_of(source, np.unique(originals), config, count)
     cut, voters = partition.cut(graph, count), Voters.of(graph, source.vectors, originals)
     preparation = Preparation(graph.space, source.columns, backbone_digest)
     if config.method == "paper":

@@ -1,6 +1,7 @@
 """Finds each point's nearest neighbours, and builds the graph that links it to them."""
 
 import sys
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -65,20 +66,44 @@ def among(kept: np.ndarray, points: np.ndarray, neighbours: np.ndarray) -> np.nd
     return lists
 
 
-def graph_of(neighbours: np.ndarray) -> sparse.csr_array:
-    """Returns symmetric weights [N, N]. A point gives its r-th nearest neighbour the weight 1/r."""
+def graph_of(neighbours: np.ndarray, factors: np.ndarray | None = None) -> sparse.csr_array:
+    """Returns symmetric weights [N, N]. A point gives its r-th nearest neighbour the weight 1/r.
+
+    `factors` [N, K] multiply those weights, and a factor of 0 leaves no edge.
+    """
     size, count = neighbours.shape
     weights = np.tile(1 / np.arange(1, count + 1, dtype=np.float32), size)
+    if factors is not None:
+        weights = weights * factors.ravel()
     edges = sparse.csr_array(
         (weights, neighbours.ravel(), np.arange(size + 1) * count), (size, size)
     )
     return edges + edges.T
 
 
-def first_equal_rows(rows: np.ndarray) -> np.ndarray:
+def first_equal_rows(rows: Iterable[np.ndarray]) -> np.ndarray:
     """Returns the index [N] of the first row that equals each row."""
-    _, firsts, places = np.unique(keys_of(rows), return_index=True, return_inverse=True)
+    keys = keys_of(row + 0 for row in rows)  # Adding 0 makes −0 positive.
+    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
     return firsts[places]
+
+
+def chance_of_a_tie(column: np.ndarray) -> float:
+    """Returns the chance that two values drawn from a column [N] are equal."""
+    return float(np.sum((np.unique(column, return_counts=True)[1] / len(column)) ** 2))
+
+
+def may_be_equal_by_chance(rows: np.ndarray) -> bool:
+    """Tells whether the columns are so coarse that some rows would be equal without being copies.
+
+    That is so in a survey. It holds if independent columns would give at least one equal pair.
+    """
+    pairs = len(rows) * (len(rows) - 1) / 2
+    for column in rows.T:
+        pairs *= chance_of_a_tie(column)
+        if pairs < 1:
+            return False
+    return True
 
 
 def distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -95,9 +120,10 @@ class Surroundings(NamedTuple):
 def surroundings(points: np.ndarray, originals: np.ndarray) -> Surroundings:
     """Describes the neighbourhood of each of the points [N, F].
 
-    `originals` [N] names the row that stands for each. Duplicates count once, or else ten copies
-    of an outlier would vouch for each other.
+    `originals` [N] names the row that stands for each. Duplicates and equal points count once, or
+    else ten copies of an outlier would vouch for each other.
     """
+    originals = originals[first_equal_rows(points)[originals]]
     kept, places = np.unique(originals, return_inverse=True)
     if len(kept) < 2:
         return Surroundings(np.empty((len(points), 0), int), np.ones(len(points)))

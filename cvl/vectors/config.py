@@ -42,6 +42,9 @@ class VectorConfig(PaperConfig):
 
     def __post_init__(self) -> None:
         self._set("kernel_sizes", (1,) * len(self.filters))
+        if self.reading == "printed":
+            problem = "must be default for a table, since the paper prints a network for images"
+            raise ConfigError("reading", problem)
         super().__post_init__()
         if self.mixer != "cv":
             raise ConfigError("mixer", "must be cv for vectors")

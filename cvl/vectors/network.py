@@ -17,6 +17,7 @@ from sklearn.metrics import silhouette_score
 
 from common.data.tables.roles import Table
 from common.graph import neighbours, sample
+from common.graph.space import looks_like_embedding
 from common.layers import DigitCaps, squash
 from common.runs.record import History
 from common.training import loop
@@ -102,25 +103,24 @@ class VectorCVL(CVL):
 
 
 class VectorTask(Task):
-    """Trains on points [N, D]."""
+    """Trains on points [N, D], each of which stands for `counts` [N] equal rows."""
 
     config: VectorConfig
     start = 0  # Each start of the training draws other examples.
 
-    def __init__(self, model: VectorCVL, points: np.ndarray) -> None:
+    def __init__(self, model: VectorCVL, points: np.ndarray, counts: np.ndarray) -> None:
         config = model.config
         self._steps = math.ceil(max(len(points), config.min_epoch_size) / config.batch_size)
         super().__init__(model, xla=config.starts * config.epochs * self._steps >= XLA_STEPS)
-        self._points = points.astype(np.float32)
+        self._points, self._shares = points.astype(np.float32), counts / counts.sum()
         model.compile(keras.optimizers.Adam(config.learning_rate))
 
     def examples(self, epoch: int) -> Iterator[dict[str, np.ndarray]]:
         """Yields the sources [N, k, D] of the epoch's CV samples."""
         if not epoch:
             self._random = self.random(1, self.start)
-        count = len(self._points)
         shape = self._steps * self.config.batch_size, len(self.config.alpha)
-        rows = self._random.choice(count, shape, p=np.full(count, 1 / count))  # [N, k]
+        rows = self._random.choice(len(self._points), shape, p=self._shares)  # [N, k]
         yield {"sources": self._points[rows]}
 
     def learning_rate(self, history: History) -> float:
@@ -138,14 +138,17 @@ def train(
     points: np.ndarray,
     kind: type[VectorCVL] = VectorCVL,
     callbacks: Sequence = (),
+    counts: np.ndarray | None = None,
 ) -> tuple[VectorCVL, History]:
     """Trains on points [N, D] from each of the config's starts, which share one traced step.
 
     It keeps the start that uses the most clusters, and among those the one with the highest
-    silhouette. The capsules are then sorted by their clusters' sizes.
+    silhouette. The capsules are then sorted by their clusters' sizes. Each point stands for
+    `counts` [N] equal rows, or else for one.
     """
     model = VectorCVL(config, points.shape[1:])
-    task, results = VectorTask(model, points), []
+    counts = np.ones(len(points)) if counts is None else counts
+    task, results = VectorTask(model, points, counts), []
     model.optimizer.build(model.trainable_weights)
     untrained = [variable.numpy() for variable in model.optimizer.variables]
     for task.start in range(model.config.starts):
@@ -158,7 +161,7 @@ def train(
                 variable.assign(value)
         history = loop.fit(task, callbacks=callbacks)
         assigned = model.scores(points).argmax(axis=1)
-        sizes = np.bincount(assigned, minlength=config.num_clusters)
+        sizes = np.bincount(assigned, counts, minlength=config.num_clusters)
         merit = np.count_nonzero(sizes), _silhouette(points, assigned)
         results.append((merit, sizes, model.get_weights(), history))
     _, sizes, weights, history = max(results, key=lambda result: result[0])
@@ -170,12 +173,13 @@ def train(
 
 
 def fit(config: VectorConfig, table: Table, callbacks: Sequence = ()) -> tuple[VectorCVL, History]:
-    """Scales the table's columns, and trains on a sample of its distinct rows."""
+    """Scales the table's columns, and trains on a sample of its rows."""
     values = table.values
-    originals = np.unique(neighbours.first_equal_rows(values + 0.0))  # Adding 0 makes −0 positive.
-    none_required = np.zeros(len(values), bool)
-    chosen = sample.of(values, originals, config.seed, config.num_clusters, none_required)
+    originals = np.unique(neighbours.first_equal_rows(values))
+    is_embedding = table.is_embedding or looks_like_embedding(values, table.columns)
+    chosen = sample.of(values, originals, config.seed, config.num_clusters, is_embedding)
     space = chosen.space.for_network(chosen.points)
-    model, history = train(config.resolved(), space(values)[chosen.rows], callbacks=callbacks)
+    points = space(values[chosen.rows])
+    model, history = train(config.resolved(), points, callbacks=callbacks, counts=chosen.counts)
     model.preparation = Features(space, table.columns)
     return model, history

@@ -1,4 +1,4 @@
-"""Cuts the neighbour graph of some points into clusters, and chooses how many.
+"""Cuts the neighbour graph of some points into clusters, and scores each number of them.
 
 A cluster's conductance is the share of its edges' weight that leaves it. The normalised cut is the
 sum of the conductances (Shi and Malik, 2000), and every cut here tries to make it small.
@@ -12,11 +12,11 @@ from scipy.cluster import hierarchy
 from scipy.sparse import csgraph
 from sklearn.metrics import pairwise_distances
 
-from common.graph import neighbours, spectral
+from common.graph import spectral
+from grouping.graph import edges
 
-FEWEST_NEIGHBOURS, MOST_NEIGHBOURS = 5, 15
 MOST_SPECTRAL = 100  # More clusters than this come from Ward's method, which is far quicker there.
-SPECTRUM_SIZES = 32, MOST_SPECTRAL + 1, 2 * MOST_SPECTRAL + 2
+SPECTRUM_SIZES = 32, MOST_SPECTRAL + 1
 ALWAYS_TRIED = 30  # Every count up to this is tried, and beyond it those at the widest eigengaps.
 WIDEST_GAPS = 8
 LEAST_MEAN_SIZE = 5  # No count is tried that would make the clusters smaller on average.
@@ -30,6 +30,16 @@ def _numbered(clusters: np.ndarray) -> np.ndarray:
 
 def _conductances(links: np.ndarray) -> np.ndarray:
     return 1 - links.diagonal() / links.sum(axis=1)
+
+
+def _leaks(links: np.ndarray) -> np.ndarray:
+    """Returns the clusters' mean conductance, both plain and weighted by their sizes."""
+    return np.array([_conductances(links).mean(), 1 - links.trace() / links.sum()])
+
+
+def _modularity(links: np.ndarray) -> float:
+    """Returns the share of the weight that stays within the clusters, less that by chance."""
+    return float(np.sum(links.diagonal() / links.sum() - (links.sum(axis=1) / links.sum()) ** 2))
 
 
 def _fall_in_normalised_cut(links: np.ndarray) -> np.ndarray:
@@ -68,13 +78,14 @@ def _ward(points: np.ndarray, count: int) -> np.ndarray:
 
 
 class Cuts:
-    """The cuts of distinct points [N, D], which must come in a random order."""
+    """The cuts of distinct points [N, D], which must come in a random order.
 
-    def __init__(self, points: np.ndarray) -> None:
+    Each point stands for `counts` [N] equal rows, or else for one.
+    """
+
+    def __init__(self, points: np.ndarray, counts: np.ndarray | None = None) -> None:
         self._points = points
-        degree = int(np.clip(len(points) ** 0.5 / 2, FEWEST_NEIGHBOURS, MOST_NEIGHBOURS))
-        degree = max(1, min(degree, len(points) // 3))
-        self.graph = neighbours.graph_of(neighbours.nearest(points, degree)[1]).astype(np.float64)
+        self.graph = edges.of(points, np.ones(len(points)) if counts is None else counts)
         self._islands = csgraph.connected_components(self.graph, directed=False)[1]
         self._spectra: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
@@ -96,6 +107,8 @@ class Cuts:
 
     def _direct(self, count: int) -> np.ndarray:
         """Returns the plain spectral cut [N]."""
+        if count == 1:
+            return np.zeros(len(self._points), int)
         if count <= self._islands.max() + 1:  # No edge need be cut, so the nearest islands join.
             members = spectral.one_hot(self._islands)
             means = members.T @ self._points / members.sum(axis=0)[:, None]
@@ -111,7 +124,7 @@ class Cuts:
             return self._direct(count)
         if count > MOST_SPECTRAL or len(self._points) < 3 * count:
             return _ward(self._points, count)
-        finer = _rounded(self._spectrum(2 * count + 2)[1])
+        finer = _rounded(self._spectrum(min(2 * count + 2, SPECTRUM_SIZES[-1]))[1])
         merged = spectral.merged(self.graph, finer, count, _fall_in_normalised_cut)
         complete = [cut for cut in (self._direct(count), merged) if cut.max() + 1 == count]
         if not complete:
@@ -135,41 +148,45 @@ class Cuts:
         scores = (other - own) / np.maximum(np.maximum(own, other), 1e-30)
         return float(np.mean(scores * (sizes[clusters] > 1)))
 
-    def _score(self, count: int) -> float:
+    def modularity_score(self, count: int) -> float:
+        """Adds the silhouette and the modularity of the cut into `count` clusters."""
+        clusters = self.into(count)
+        return self.silhouette(clusters) + _modularity(self._links(clusters))
+
+    def eigengap_score(self, count: int) -> float:
         """Adds the silhouette, which sees round clusters, to the graph's evidence for any shape.
 
-        That evidence is the modularity, times how far the clusters' mean conductance lies below
+        That evidence is the modularity, times how far the direct cut's mean conductance lies below
         the next eigenvalue, which is about the conductance of any further cut.
         """
         clusters = self._direct(count)
         links = self._links(clusters)
-        modularity = np.sum(links.diagonal() / links.sum() - (links.sum(1) / links.sum()) ** 2)
         has_next = count <= min(MOST_SPECTRAL, len(self._points) - 1)
         next_value = self._spectrum(count + 1)[0][-1] if has_next else 1.0
         gap = 1 - (_conductances(links).mean() + 1e-9) / (next_value + 1e-9)
-        return self.silhouette(clusters) + 2 * modularity * max(gap, 0)
+        return self.silhouette(clusters) + 2 * _modularity(links) * max(gap, 0)
 
-    def scores_by_count(self, most: int) -> dict[int, float]:
-        """Returns the score of each count that is tried. The highest is the best."""
+    def counts_to_try(self, most: int) -> list[int]:
+        """Returns the numbers of clusters that are worth scoring, up to `most`."""
         islands = min(self._islands.max() + 1, most)
         if islands > MOST_SPECTRAL:
-            return {int(islands): self._score(islands)}
+            return [int(islands)]
         largest = int(np.clip(len(self._points) // LEAST_MEAN_SIZE, 2, MOST_SPECTRAL))
         gaps = np.diff(np.cbrt(self._spectrum(largest + 1)[0].clip(0)))  # Entry i is that of i + 1.
         widest = np.argsort(-gaps[ALWAYS_TRIED:])[:WIDEST_GAPS] + ALWAYS_TRIED + 1
-        counts = [*range(2, min(largest, ALWAYS_TRIED) + 1), *sorted(widest.tolist())]
-        return {count: self._score(count) for count in counts}
+        return [*range(2, min(largest, ALWAYS_TRIED) + 1), *sorted(widest.tolist())]
 
     def is_clear(self, clusters: np.ndarray) -> bool:
         """Tells whether the clusters are better separated than those of a single Gaussian blob.
 
-        The blob has as many points and the same covariance, and is cut into as many clusters.
+        The blob has as many points and the same covariance, and is cut into as many clusters. The
+        weighted conductance keeps small, clean clusters from vouching for the parts of a large one.
         """
-        count, conductance = clusters.max() + 1, _conductances(self._links(clusters)).mean()
-        if count > MOST_SPECTRAL or len(self._points) < 3 * count:
+        count, leaks = clusters.max() + 1, _leaks(self._links(clusters))
+        if not 1 < count <= MOST_SPECTRAL or len(self._points) < 3 * count:
             return self.silhouette(clusters) > 0.25
-        if conductance < 1e-9 and self._points.shape[1] > 1:
+        if leaks.max() < 1e-9 and self._points.shape[1] > 1:
             return True  # A blob never falls apart into islands, unless it is a line.
         spreads = linalg.svdvals(self._points - self._points.mean(axis=0))
         blob = Cuts(np.random.default_rng(0).normal(0, spreads, (len(clusters), len(spreads))))
-        return conductance < CLEAR * _conductances(blob._links(blob._direct(count))).mean()
+        return bool(np.all(leaks < CLEAR * _leaks(blob._links(blob._direct(count)))))

@@ -1,18 +1,19 @@
 """Cuts vectors into clusters: it builds the graph of a sample of them, and cuts that."""
 
 import dataclasses
+from collections.abc import Callable
 
 import numpy as np
-from sklearn.metrics import pairwise_distances_argmin
 
 from common.errors import ConfigError
 from common.graph import bursts, neighbours, sample
-from common.graph.space import Space
+from common.graph.space import Space, looks_like_embedding
 from grouping.config import MOST_CLUSTERS, GroupingConfig
 from grouping.graph.cuts import Cuts
 from grouping.inputs.sources import Source
 
 LARGEST_BURST = 1 / 30  # A tight set with a larger share of the pictures is a cluster.
+MANY_DIMENSIONS = 32  # Points with this many are taken to form no long shapes, such as rings.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,18 +21,11 @@ class Graph:
     """The rows whose neighbour graph is cut, in their space."""
 
     rows: np.ndarray  # [n]: their places in the input.
+    counts: np.ndarray  # [n]: the number of equal rows that each stands for.
     points: np.ndarray  # [n, D]
     space: Space
     scales: np.ndarray  # [F]: the divisor of each column.
     cuts: Cuts
-
-    def nearest_rows(self, vectors: np.ndarray) -> np.ndarray:
-        """Returns, for each of the input's vectors [N, F], the nearest point of the graph."""
-        nearest = np.full(len(vectors), -1)
-        nearest[self.rows] = np.arange(len(self.rows))
-        if (others := nearest < 0).any():
-            nearest[others] = pairwise_distances_argmin(self.space(vectors)[others], self.points)
-        return nearest
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,41 +36,52 @@ class Cut:
 
 
 def graph_of(
-    source: Source | np.ndarray,
-    originals: np.ndarray,
-    config: GroupingConfig,
-    count: int | None,
-    required: np.ndarray,
+    source: Source, originals: np.ndarray, config: GroupingConfig, count: int | None
 ) -> Graph:
     """Builds the graph of the `originals` among the source's N pictures or rows.
 
-    It leaves out far outliers and all but one picture of a burst, unless they are `required` [N].
+    It leaves out far outliers, and all but one of a burst of pictures or of a set of equal rows.
     The graph is the same for every `count`, unless that would leave it with too few rows.
     """
-    vectors = source.vectors if isinstance(source, Source) else source
     if count and count > MOST_CLUSTERS:
         raise ConfigError("num_clusters", f"must not exceed {MOST_CLUSTERS}")
-    rows, points, space, scales = sample.of(
-        vectors, originals, config.seed, count, required, one_scale=bool(config.backbone)
+    is_stated = bool(config.backbone) or source.is_embedding
+    is_embedding = is_stated or looks_like_embedding(source.vectors, source.columns)
+    rows, counts, points, space, scales = sample.of(
+        source.vectors, originals, config.seed, count, is_embedding
     )
     if config.backbone:
         largest = int(LARGEST_BURST * len(rows))
         numbers = bursts.groups(points, *neighbours.nearest(points, 20), largest)
-        kept = np.union1d(neighbours.distinct(numbers)[0], np.flatnonzero(required[rows]))
+        kept = neighbours.distinct(numbers)[0]
         if len(kept) >= (count or 2):
-            rows, points = rows[kept], points[kept]
-    return Graph(rows, points, space, scales, Cuts(points))
+            rows, counts, points = rows[kept], counts[kept], points[kept]
+    return Graph(rows, counts, points, space, scales, Cuts(points, counts))
+
+
+def _scored_cut(cuts: Cuts, score: Callable[[int], float]) -> Cut:
+    scores = {count: score(count) for count in cuts.counts_to_try(MOST_CLUSTERS)}
+    clusters = cuts.into(max(scores, key=scores.__getitem__))
+    return Cut(clusters, cuts.is_clear(clusters), scores)
 
 
 def cut(graph: Graph, count: int | None) -> Cut:
     """Cuts the graph into `count` clusters, or into as many as score best.
 
     A count always gives the same clusters, whether it was asked for or chosen.
+
+    The eigengap rewards the coarsest clean split. That suits shapes in a few dimensions, but in a
+    library of photographs it would only part the animals from the landscapes. So in many
+    dimensions the modularity chooses, unless what it finds are the parts of one large blob.
     """
     cuts = graph.cuts
-    scores = {} if count else cuts.scores_by_count(MOST_CLUSTERS)
-    clusters = cuts.into(count or max(scores, key=scores.__getitem__))
-    is_clear = cuts.is_clear(clusters)
-    if not is_clear and not count:  # The scores then say nothing, so it splits as little as it can.
-        clusters = cuts.into(2)
-    return Cut(clusters, is_clear, scores)
+    if count:
+        clusters = cuts.into(count)
+        return Cut(clusters, cuts.is_clear(clusters), {})
+    if graph.points.shape[1] >= MANY_DIMENSIONS:
+        fine = _scored_cut(cuts, cuts.modularity_score)
+        if fine.is_clear:
+            return fine
+    coarse = _scored_cut(cuts, cuts.eigengap_score)
+    # Without clear structure the scores say nothing, so it splits as little as it can.
+    return coarse if coarse.is_clear else dataclasses.replace(coarse, clusters=cuts.into(2))

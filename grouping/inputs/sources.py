@@ -17,6 +17,7 @@ from common.data import assembly, labels, vectors, viewing
 from common.data.readers import folders, memory, pictures
 from common.data.stored import Input
 from common.errors import ConfigError, UserError
+from common.graph import neighbours
 from common.graph.duplicates import Duplicates
 from grouping.config import GroupingConfig
 from grouping.duplicates import search, traits
@@ -75,7 +76,9 @@ class Source:
         """Finds equal rows, or pictures that are copies. `comparisons` caches the work."""
         if self.pictures:
             return search.find(self.pictures, self.vectors, comparisons)
-        return Duplicates.of_equal_rows(self.vectors + 0.0)
+        if neighbours.may_be_equal_by_chance(self.vectors):
+            return Duplicates.none(len(self.vectors))
+        return Duplicates.of_equal_rows(self.vectors)
 
 
 def path_of(source: Any) -> Path | None:

@@ -59,3 +59,8 @@ def test_a_folder_that_holds_something_else_is_left_alone(tmp_path):
 def test_what_asked_for_a_graph_is_refused(name, value):
     with pytest.raises(ConfigError, match=value):
         cvl.CVLClusterer(**{name: value}).fit(IRIS)
+
+
+def test_the_printed_reading_is_refused_because_the_paper_has_no_network_for_tables():
+    with pytest.raises(ConfigError, match="reading must be default for a table"):
+        cvl.CVLClusterer(3, settings={"reading": "printed"}).fit(IRIS)

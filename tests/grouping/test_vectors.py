@@ -10,11 +10,11 @@ from sklearn import datasets
 from sklearn.base import clone
 from sklearn.datasets import make_blobs
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.utils.estimator_checks import check_estimator
 
 import grouping
 from common.errors import UserError
 from common.graph import sample
-from common.graph.space import column_scales
 from cvl import CVLClusterer
 from cvl.evaluation.scores import accuracy
 from grouping import fitting
@@ -120,14 +120,6 @@ def test_a_single_blob_is_said_to_have_no_clear_structure(features, random):
     assert grouping.GraphClusterer("auto").fit(WINE).has_clear_structure_
 
 
-def test_only_columns_in_different_units_are_standardised(random):
-    alike = random.standard_normal((50, 4)) * [1, 2, 3, 0]
-    assert np.ptp(column_scales(alike)) == 0
-    close((mixed := alike * [1, 1, 1e4, 1]).std(axis=0) / column_scales(mixed), [1, 1, 1, 0])
-    alike[0] = 1e6
-    assert np.ptp(column_scales(alike)) == 0
-
-
 @pytest.mark.parametrize(
     ("rows", "count", "words"),
     [([[1, -1]] * 9, 2, "nothing to cluster"), (X[:4], 5, "must not exceed the 4")],
@@ -150,6 +142,24 @@ def test_a_data_frame_and_its_file_give_the_same_clusters_without_their_labels(t
     clusterer = grouping.GraphClusterer(3).fit(iris)
     assert clusterer.n_features_in_ == 4
     np.testing.assert_array_equal(clusters(tmp_path / "iris.csv", 3), clusterer.labels_)
+
+
+def test_the_titles_of_the_features_are_kept_as_in_scikit_learn():
+    iris = datasets.load_iris(as_frame=True)
+    clusterer = grouping.GraphClusterer(3).fit(iris.frame)
+    assert list(clusterer.feature_names_in_) == iris.feature_names
+    for untitled in (WINE, pd.DataFrame(WINE)):
+        assert not hasattr(clusterer.fit(untitled), "feature_names_in_")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_scikit_learns_checks():
+    check_estimator(grouping.GraphClusterer())
+
+
+def test_one_cluster_holds_every_row(tmp_path):
+    assert not grouping.GraphClusterer(1, folder=tmp_path).fit_predict(WINE).any()
+    assert grouping.load(tmp_path).predict_proba(WINE[:2]).tolist() == [[1], [1]]
 
 
 def test_what_is_meant_for_sharing_holds_no_path_no_name_and_no_row(tmp_path):

@@ -94,7 +94,7 @@ def _after_corrections(data: Data, config: GroupingConfig, share: float) -> floa
     for review in range(REVIEWS):
         order = np.random.default_rng([config.seed, 4, review]).permutation(len(keys))
         corrected, rest = np.split(order, [max(1, round(share * len(order)))])
-        corrections = Corrections({keys[row]: str(data.labels[row]) for row in corrected})
+        corrections = Corrections(listed={int(row): str(data.labels[row]) for row in corrected})
         result = stages.group(data.source, data.duplicates, config, None, None, corrections)
         accuracies.append(accuracy(data.labels[rest], result.clusters[rest]))
     return float(np.mean(accuracies))
