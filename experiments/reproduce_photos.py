@@ -1,7 +1,8 @@
 """Runs our study of capsules-cluster, beside k-means, Ward, spectral clustering, HDBSCAN and Genie.
 
 Each folder in DATA_DIR/photos is a set of pictures, with a folder for each class. Each .npz file in
-DATA_DIR/suite is a set of rows x with classes y. The same command resumes the study.
+DATA_DIR/suite is a set of rows x with classes y. The sets of pictures are also measured in
+mixtures. The same command resumes the study.
 
 python -m experiments.reproduce_photos --data_dir=DIR --out=runs/photos
 """

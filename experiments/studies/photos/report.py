@@ -10,7 +10,7 @@ from common.runs.record import Record
 from experiments.report import wording
 from experiments.report.results import Results
 from experiments.report.tables import Column, Table, commit, run_link, text
-from experiments.studies.photos.protocol import CHOSEN_ON
+from experiments.studies.photos.protocol import CHOSEN_ON, MIXED
 
 METHODS = {
     "given": "Ours",
@@ -47,17 +47,26 @@ def mean_score(sets: Sets, method: str, measure: str = "ami") -> float | None:
     return _mean(sets, lambda metrics: metrics["methods"].get(method, {}).get(measure))
 
 
+def _guided(run: Record) -> bool:
+    """Tells whether labelled scores on this run's set guided the defaults."""
+    name = run.config["dataset"]
+    if run.config["kind"] == "mixtures":
+        return MIXED.issuperset(name.split("+"))
+    return name in CHOSEN_ON
+
+
+def _held_out(sets: Sets) -> Sets:
+    return {name: runs for name, runs in sets.items() if not _guided(runs[0])}
+
+
 def _overview(results: Results) -> Table:
     table = Table(["Sets", "Count", *METHODS.values()])
-    for kind in ("suite", "photographs", "table"):
-        sets = sets_of(results, kind)
-        guiding = {name: runs for name, runs in sets.items() if name in CHOSEN_ON}
-        others = {name: runs for name, runs in sets.items() if name not in CHOSEN_ON}
-        parts = {"… that guided the defaults": guiding, "… that did not": others}
-        for title, part in {
-            kind.capitalize(): sets,
-            **(parts if guiding and others else {}),
-        }.items():
+    for kind in ("suite", "photographs", "mixtures", "table"):
+        sets, noun = sets_of(results, kind), kind.capitalize()
+        held_out = _held_out(sets)
+        guiding = {name: runs for name, runs in sets.items() if name not in held_out}
+        parts = {f"{noun}, held out": held_out, f"{noun} that guided the defaults": guiding}
+        for title, part in (parts | {f"{noun}, all": sets if held_out and guiding else {}}).items():
             if part:
                 table.add(title, len(part), *(AMI.show(mean_score(part, m)) for m in METHODS))
     return table
@@ -67,7 +76,7 @@ def _each_set(results: Results) -> Table:
     table = Table(["Set", "Rows", "Classes", "Count chosen", *METHODS.values()])
     for name, runs in sets_of(results).items():
         one, metrics = {name: runs}, runs[0].metrics
-        title = run_link(name + "*" * (name in CHOSEN_ON), f"{name}-seed{runs[0].config['seed']}")
+        title = run_link(name + "*" * _guided(runs[0]), f"{name}-seed{runs[0].config['seed']}")
         chosen = COUNT.show(mean_score(one, "chosen", "clusters"))
         chosen += "" if metrics["clear_structure"] else " (unclear)"
         scores = (AMI.show(mean_score(one, method)) for method in METHODS)
@@ -115,19 +124,30 @@ def _checks(sets: Sets) -> Sequence[str]:
     )
 
 
+def _comparison(sets: Sets, noun: str) -> str:
+    """Returns two sentences that set our mean AMI beside the best other method's."""
+    peers = {m: mean_score(sets, m) or 0 for m in METHODS if m not in ("given", "chosen")}
+    best, ours = max(peers, key=peers.__getitem__), mean_score(sets, "given") or 0
+    verdict = "is ahead of ours" if peers[best] > ours else "comes nearest to ours"
+    return (
+        f"On {wording.count(len(sets), noun)}, {METHODS[best]} {verdict} when the number of groups "
+        f"is given, with a mean AMI of {AMI.show(peers[best])} against {AMI.show(ours)}. Ours is "
+        f"{AMI.show(mean_score(sets, 'chosen'))} when it chooses that number."
+    )
+
+
 def answer(results: Results) -> str:
-    """Returns our mean AMI beside the best peer's, for each kind of data."""
+    """Compares the methods on the sets that did not guide our defaults, and then on mixtures."""
     sentences = []
     for kind, noun in (("suite", "benchmark set"), ("photographs", "photograph set")):
-        if sets := sets_of(results, kind):
-            peers = {m: mean_score(sets, m) or 0 for m in METHODS if m not in ("given", "chosen")}
-            best = max(peers, key=peers.__getitem__)
-            sentences.append(
-                f"On {wording.count(len(sets), noun)}, our mean AMI is "
-                f"{AMI.show(mean_score(sets, 'given'))} with the number of groups given, and "
-                f"{AMI.show(mean_score(sets, 'chosen'))} with it chosen automatically. The best "
-                f"other method is {METHODS[best]}, at {AMI.show(peers[best])}."
-            )
+        if sets := _held_out(sets_of(results, kind)):
+            sentences.append(_comparison(sets, f"held-out {noun}"))
+    if sets := sets_of(results, "mixtures"):
+        sentences.append(
+            f"On {wording.count(len(sets), 'mixture')} of the photograph sets, ours is "
+            f"{AMI.show(mean_score(sets, 'chosen'))} when it chooses the number"
+            + ("." if _held_out(sets) == sets else ", but those guided the rule for it.")
+        )
     return " ".join(sentences)
 
 

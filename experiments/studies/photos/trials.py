@@ -28,7 +28,7 @@ REVIEWS = 5  # Each share is sampled this many times.
 
 
 class Data(NamedTuple):
-    kind: str  # It is "photographs", "suite" or "table".
+    kind: str  # It is "photographs", "mixtures", "suite" or "table".
     source: Source
     duplicates: Duplicates
     labels: np.ndarray
@@ -54,6 +54,21 @@ def read(path: Path | None, backbone_name: str, cache_folder: Path) -> Data:
     return Data(
         "suite" if path else "table", source, source.duplicates({}), labels, GroupingConfig()
     )
+
+
+def joined(parts: list[Data]) -> Data:
+    """Joins sets of photographs into one library, in which each keeps its own classes."""
+    if len(parts) == 1:
+        return parts[0]
+    labels, originals, kinds, names = list[int](), list[int](), list[str](), list[str]()
+    for part in parts:
+        originals.extend(part.duplicates.originals + len(labels))
+        labels.extend(part.labels + max(labels, default=-1) + 1)
+        kinds.extend(part.duplicates.kinds)
+        names.extend(part.source.names)
+    source = Source(np.concatenate([part.source.vectors for part in parts]), names)
+    duplicates = Duplicates(np.array(originals), kinds)
+    return Data("mixtures", source, duplicates, np.array(labels), parts[0].config)
 
 
 def _peers(points: np.ndarray, count: int, seed: int) -> dict[str, np.ndarray]:
