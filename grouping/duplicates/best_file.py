@@ -21,6 +21,7 @@ UNDOING: dict[Turn, Turn] = {  # Every other turn undoes itself.
     Image.Transpose.ROTATE_270: Image.Transpose.ROTATE_90,
 }
 REMADE = 0.1  # A remake counts if it leaves no more than this share of the files' difference.
+FAINTEST = 3.0  # A wave of a block with a smaller amplitude than this is only rounding.
 EXAMINED = 1024  # Detail is measured in a central square with at most this side.
 SMOOTH = 0.5  # Waves with a smaller variance than this, in squared levels, are no detail.
 SHARPER = 1.1  # Resampling weakens the finest waves, so the original's are this much stronger.
@@ -83,23 +84,39 @@ def _more_detailed(large: File, small: File) -> File | None:
     return large if has_finer or fine_in_small.sum() < SMOOTH else None
 
 
+def _coarseness(file: File) -> float:
+    """Returns the mean amplitude of the waves that are left in a picture's blocks of 8×8.
+
+    Compression to JPEG drops the faint ones or rounds them up, and no later saving undoes that.
+    """
+    picture = turned(file.picture, UNDOING.get(file.turn, file.turn))
+    left, top = (max(0, side - EXAMINED) // 16 * 8 for side in picture.size)
+    width, height = (min(side, EXAMINED) // 8 * 8 for side in picture.size)
+    grey = picture.crop((left, top, left + width, top + height)).convert("L")
+    blocks = np.asarray(grey, np.float32).reshape(height // 8, 8, width // 8, 8)
+    waves = np.abs(fft.dctn(blocks, axes=(1, 3), norm="ortho"))
+    waves[:, 0, :, 0] = 0  # These are the blocks' mean levels.
+    return float(waves[waves > FAINTEST].sum() / max(1, (waves > FAINTEST).sum()))
+
+
 def _more_faithful(a: File, b: File) -> File | None:
-    """Returns the file that is less compressed, unless it is only a conversion of the other."""
+    """Returns the file that is less compressed, unless it may have been made from the other."""
     high, low = (a, b) if a.traits.fidelity >= b.traits.fidelity else (b, a)
-    if high.traits.is_lossless and not low.traits.is_lossless:
-        if _remake_error(high, low) <= REMADE:
-            return low
-    elif high.traits.jpeg_settings and low.traits.jpeg_settings and _distance(a.picture, b.picture):
+    if not _distance(a.picture, b.picture):  # A lossless file of a JPEG's pixels came after it.
+        return low if high.traits.is_lossless and not low.traits.is_lossless else high
+    if (
+        low.traits.jpeg_settings
+        and min(a.picture.size) >= 8
+        and (high.traits.jpeg_settings or high.traits.is_lossless)
+    ):
         # Any close copy gives a JPEG back, so the question is which remake is the better.
         of_high, of_low = _remake_error(high, low), _remake_error(low, high)
-        if of_high <= min(REMADE, of_low):
-            return low
-        if of_low > REMADE and high.traits.fidelity[:2] == low.traits.fidelity[:2]:
-            return None  # At one quality, the files' sizes do not tell which came first.
+        if min(of_high, of_low) <= REMADE:
+            return low if of_high <= of_low else high
+        if _coarseness(high) >= _coarseness(low):
+            return None
     # A small palette may be a drawing's own, or may be all that is left of a photograph.
-    if high.traits.has_palette and not low.traits.has_palette:
-        return high if _remake_error(low, high) <= REMADE else None
-    return high
+    return None if high.traits.has_palette and not low.traits.has_palette else high
 
 
 def better_of(whole: File, part: File, is_cropped: bool) -> File | None:

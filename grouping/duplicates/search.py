@@ -139,7 +139,7 @@ def _kind(pictures: Pictures, whole: int, part: int) -> str:
         return ""
     original = original.crop(tuple(np.rint(region * np.tile(original.size, 2))))
     files = File(original, traits[0]), File(pixel_match.turned(copy, turn), traits[1], turn)
-    if not (better := best_file.better_of(*files, bool(share < 0.99))):
+    if not (better := best_file.better_of(*files, bool(share < 1))):
         return ""
     changes = TURNS[turn], "cropped" * int(share < 0.97), "resized" * int(abs(np.log(scale)) > 0.04)
     return REVERSED * (better is files[1]) + (" and ".join(filter(None, changes)) or "saved again")

@@ -10,7 +10,8 @@ from PIL import ExifTags, JpegImagePlugin
 from common.data.readers import pictures, profiles
 
 # The later a format stands here, the likelier it is the original's. Lossless ones come after all.
-LOSSY = ("WEBP", "AVIF", "JPEG2000", "JPEG", "HEIF")
+# A file in CMYK was converted for print, whatever its format.
+LOSSY = ("CMYK", "WEBP", "AVIF", "JPEG2000", "JPEG", "HEIF")
 FULL_PALETTE = 200  # A palette with this many colours besides greys was too small for its picture.
 TIMES = ExifTags.Base.DateTimeOriginal, ExifTags.Base.SubsecTimeOriginal
 
@@ -46,10 +47,10 @@ def of_file(path: str) -> Traits:
         hides_content = pictures.dtype_of(image) != np.uint8 or pictures.is_animated(image)
         if mode == "RGBA" and not hides_content:
             hides_content = image.convert(mode).getchannel("A").getextrema()[0] < 255
-        if image.format in pictures.JPEGS:
+        if image.format in pictures.JPEGS and image.mode != "CMYK":
             sampling = JpegImagePlugin.get_sampling(image)
             settings = {"qtables": image.quantization, "subsampling": sampling}
-        kind = "JPEG" if settings else image.format
+        kind = "CMYK" if image.mode == "CMYK" else "JPEG" if settings else image.format
         palette = image.convert("RGB").getcolors() if image.mode == "P" else []
         try:
             exif = image.getexif()

@@ -50,11 +50,14 @@ def _likeness(column: Sequence[str], sources: Sequence[str]) -> tuple[int, int]:
     )
 
 
-def _label_column(titles: list[str], others: list[int]) -> int:
+def _label_column(rows: list[list[str]], others: list[int]) -> int:
+    """Returns which of the `others` holds the labels. The first row may be a header."""
+    titles = rows[0]
     for known in TITLES:
         if titled := [i for i in others if titles[i].lower() in known]:
             return titled[0]
     others = [i for i in others if titles[i].lower() not in names.SOURCES] or others
+    others = [i for i in others if len({row[i] for row in rows[1:]}) > 1] or others
     if len(others) > 1:
         raise ValueError(
             f"the labels may be in any of its columns {some([titles[i] for i in others])}: "
@@ -74,7 +77,7 @@ def _by_name(rows: list[list[str]], sources: Sequence[str]) -> list[str]:
         return *_likeness(columns[i], sources), is_titled
 
     name = max(range(len(columns)), key=merit)
-    label = _label_column(titles, [i for i in range(len(columns)) if i != name])
+    label = _label_column(rows[top:], [i for i in range(len(columns)) if i != name])
     count, named = len(sources), set(columns[name])
     if list(sources) == list(map(str, range(count))) and named & {"0", str(count)} == {str(count)}:
         raise ValueError("it numbers the rows from 1, but they are numbered from 0")
@@ -87,11 +90,10 @@ def _of_text(path: Path, sources: Sequence[str]) -> list[str]:
     if len(rows[0]) > 1:
         return _by_name([row for row in rows if any(row)], sources)
     lines = [row[0] for row in rows]
-    spaced = [line.partition(" ")[::2] for line in lines if line]
-    if all(label for _, label in spaced) and 2 * _likeness(
-        next(zip(*spaced, strict=True)), sources
-    )[1] > len(spaced):
-        return _by_name(list(map(list, spaced)), sources)
+    spaced = [list(line.partition(" ")[::2]) for line in lines if line]
+    names_sources = 2 * _likeness([name for name, _ in spaced], sources)[1] > len(spaced)
+    if names_sources and all(label for _, label in spaced):
+        return _by_name(spaced, sources)
     return _in_order(lines, len(sources))
 
 
@@ -108,4 +110,6 @@ def labels_for(sources: Sequence[str], path: Path) -> list[str]:
             # pandas writes the label 7 as 7.0 in a column that has a gap.
             written = [re.sub(r"^(-?\d+)\.0$", r"\1", each) for each in _of_text(path, sources)]
             written = ["" if NO_LABEL.fullmatch(each) else each for each in written]
+        if set(written) <= {""} or (len(sources) > 1 and written == list(sources)):
+            raise ValueError("it holds no labels: give each name a label in a second column")
     return labels.respelt(written, log.warning)

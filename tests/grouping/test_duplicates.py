@@ -127,6 +127,12 @@ def test_the_original_stands_for_every_heavier_file_that_was_made_from_it(files)
     assert files(*made, jpeg(source)) == [6] * 6 + [-1]
 
 
+@pytest.mark.parametrize("suffix", ["jpg", "png"])
+def test_a_high_quality_does_not_make_up_for_an_earlier_loss(files, suffix):
+    source = PHOTOGRAPHS[0].resize(ORIGINAL.size, Image.Resampling.LANCZOS)
+    assert files(jpeg(source), (saved(ORIGINAL, 60), suffix, {"quality": 95}))[0] == -1
+
+
 def test_a_lossless_drawing_stands_for_its_heavier_jpeg(files):
     page = invoice(1380, 18)
     assert files(jpeg(page, 95), (page, "png", {})) == [1, -1]
@@ -147,7 +153,7 @@ def garment(colour):
 @pytest.mark.parametrize("colours", [("#181818", "#181824"), ("#f0ead8", "#f4e6dc")])
 def test_a_garment_in_a_slightly_different_colour_is_no_copy(files, colours):
     first, second = map(garment, colours)
-    assert files(jpeg(first, 90), jpeg(second, 90), jpeg(first, 70)) == [-1, -1, 0]
+    assert files(jpeg(first, 90), jpeg(second, 90), jpeg(saved(first, 90), 70)) == [-1, -1, 0]
 
 
 def marked(opacity):

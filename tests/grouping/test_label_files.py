@@ -22,6 +22,7 @@ def read(tmp_path, text, names=PICTURES, encoding="utf-8"):
         ",path,kind\n0,2.jpg,owl\n1,0.jpg,fox\n2,1.jpg,owl\n",
         "id;photo;width;Class\n7;2;640;owl\n8;0;800;fox\n9;1;640;owl\n",
         "Our birds\n\nfile,kind\n0.jpg,fox\n\n1.jpg,owl\n2.jpg,Owl.\n",
+        "file,note,kind\n0.jpg,seen,fox\n1.jpg,seen,owl\n2.jpg,seen,owl\n",
         "0.jpg fox\n1.jpg owl\n2.jpg owl\n",
         "owl\nfox\nowl\n\n",
         "kind\nowl\nfox\nowl\n",
@@ -50,6 +51,7 @@ def test_a_missing_label_shifts_no_other(tmp_path, text, expected):
     ("text", "words"),
     [
         ("file,height,bird\n0.jpg,5,owl\n1.jpg,6,fox\n", "columns height.*bird: give the right"),
+        ("file,label\n0.jpg,\n1.jpg,\n", "holds no labels"),
         ("label\nowl\nfox\n", "2 labels for 3 rows"),
         ("kind\nowl\nfox\n\n", "may be a header or a label"),
         ('file,label\n0.jpg,"owl\n1.jpg,fox\n2.jpg,owl"\n', "line 2 opens a quote"),

@@ -37,11 +37,9 @@ def _numbers_are_titles(row: list[str], body: Rows, columns: list[int]) -> bool:
     if not row[0].strip() and row[1:] == list(map(str, range(len(row) - 1))):
         return True  # This is how pandas saves an array.
 
-    def values(rows: Rows) -> np.ndarray:
-        written = pd.Series([each[i].replace(",", ".") for each in rows for i in columns])
-        return pd.to_numeric(written, errors="coerce").to_numpy(float).reshape(len(rows), -1)
-
-    (first,), rest = values([row]), values(body)
+    written = pd.Series([each[i] for each in (row, *body) for i in columns])
+    numbers = cells.as_numbers(written, cells.decimal_mark(written) or ".").to_numpy()
+    first, rest = numbers[: len(columns)], numbers[len(columns) :].reshape(len(body), -1)
     steps, is_whole = np.diff(first), (first % 1 == 0).all()
     if not ((steps > 0).all() or (steps < 0).all()) or np.isnan(rest).all(axis=0).any():
         return False
@@ -89,11 +87,13 @@ def _layout(sample: Rows) -> Layout:
 
     start = next(filter(is_data, rows), max(rows))
     above = [index for index in rows if index < start and (is_full(index) or width == 2)]
-    if not above:
+    # A row above that leaves columns of numbers untitled may only group the real titles.
+    if not any(all(rows[index][i].strip() for i in columns if i) for index in above):
         body = [row for index, row in rows.items() if index > start]
-        if not (body and _numbers_are_titles(rows[start], body, columns)):
-            return Layout(list(map(str, range(width))), start, is_numeric)
-        above = [start]
+        if body and _numbers_are_titles(rows[start], body, columns):
+            above = [start]
+    if not above:
+        return Layout(list(map(str, range(width))), start, is_numeric)
     header = max(above, key=lambda i: (is_full(i), any(map(names.is_known, rows[i])), words(i)))
     first = header + 1
     for index in (index for index in above if index > header):

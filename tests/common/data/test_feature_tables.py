@@ -129,6 +129,12 @@ def test_a_header_of_years_or_months_is_no_row(tmp_path, random, titles):
     assert len(read(tmp_path, frame.to_csv(index=False, header=False)).values) == 40
 
 
+@pytest.mark.parametrize("above", ["", "Place;Sales;\n"])
+def test_years_are_a_header_below_groups_and_above_spaced_thousands(tmp_path, above):
+    table = read(tmp_path, above + "Town;2019;2020\np;7 100;3 500\nq;4 200;9 900\n")
+    assert (table.columns, table.values[:, 0].tolist()) == (["2019", "2020"], [7100, 4200])
+
+
 def test_a_first_row_of_years_is_data_above_other_years(tmp_path):
     assert len(read(tmp_path, "a,1990,1995\nb,1971,2003\nc,1985,1988\n").values) == 3
 
