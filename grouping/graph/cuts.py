@@ -88,6 +88,7 @@ class Cuts:
         self.graph = edges.of(points, np.ones(len(points)) if counts is None else counts)
         self._islands = csgraph.connected_components(self.graph, directed=False)[1]
         self._spectra: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self._made: dict[int, np.ndarray] = {}  # The gallery asks again for cuts that were scored.
 
     def _spectrum(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Returns the lowest eigenvalues [count] and their vectors [N, count].
@@ -120,6 +121,11 @@ class Cuts:
 
         The direct cut can split a long or large cluster before it parts two small ones.
         """
+        if count not in self._made:
+            self._made[count] = self._best_cut(count)
+        return self._made[count].copy()
+
+    def _best_cut(self, count: int) -> np.ndarray:
         if count <= self._islands.max() + 1:
             return self._direct(count)
         if count > MOST_SPECTRAL or len(self._points) < 3 * count:
