@@ -11,7 +11,7 @@ import pandas as pd
 
 from common import files
 from common.data import embeddings, limits
-from common.data.tables import names, roles
+from common.data.tables import lists, names, roles
 from common.data.tables.roles import Table
 from common.errors import UserError
 
@@ -47,6 +47,8 @@ def read(
     with files.reading(origin):
         if isinstance(source, Path) and source.suffix.lower() in names.SUFFIXES:
             source = embeddings.frame_of(source, limited)
+        if isinstance(source, pd.Series) and lists.are_in(source):
+            source = source.to_frame()
         if isinstance(source, pd.DataFrame):
             table = roles.interpret(source, label_column, ignored, features)
             if table.is_embedding:

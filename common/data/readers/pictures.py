@@ -160,7 +160,7 @@ def _blocks(
             ImageOps.exif_transpose(image, in_place=True)
         if shrinks_all and least and image.mode == "RGB" and "transparency" not in image.info:
             image = image.reduce(max(1, min(image.size) // least))
-        pixels = np.atleast_3d(profiles.converted(image, mode, omits))
+        pixels = np.atleast_3d(np.asarray(profiles.converted(image, mode, omits)))
         image.close()
         pixels = _positive(pixels) if negative else pixels
     yield (pixels * np.uint16(257) if pixels.itemsize < dtype.itemsize else pixels)[None]

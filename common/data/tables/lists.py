@@ -53,7 +53,8 @@ def have_fractions(column: pd.Series) -> bool:
 
 
 def have_one_length(column: pd.Series) -> bool:
-    return len({np.size(numbers_in(cell)) for cell in _sample(column)}) == 1
+    read = map(numbers_in, _sample(column))
+    return len({len(values) for values in read if values is not None}) == 1
 
 
 def as_rows(column: pd.Series, place: Callable[[int], str]) -> np.ndarray:

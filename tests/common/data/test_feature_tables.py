@@ -180,6 +180,7 @@ def test_a_column_of_lists_is_the_embedding(tmp_path, as_cell, columns):
         table = vectors.read(source)
         assert (table.values.tolist(), table.names, table.is_embedding) == (VALUES, list("pqr"), 1)
         assert vectors.read(source, features=table.columns).values.tolist() == VALUES
+    assert vectors.read(frame["vector"]).values.tolist() == VALUES
 
 
 @pytest.mark.parametrize(
