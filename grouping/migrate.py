@@ -1,7 +1,6 @@
 """Opens the groupings that earlier releases stored. Current data passes through unchanged."""
 
 import collections
-import sqlite3
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -26,22 +25,6 @@ def model(description: Mapping[str, Any]) -> dict[str, Any]:
     if description["format"] <= 2:
         description["image_shape"] = description["image_shape"][-1:]
     return description
-
-
-def embedding_cache(database: sqlite3.Connection) -> None:
-    """Keeps the vectors in a cache of format 2, and drops its paths and its colour palettes.
-
-    The signature that replaces a palette is computed from the thumbnail when it is first needed.
-    """
-    if "palette" in (row[1] for row in database.execute("PRAGMA table_info(vectors)")):
-        database.executescript("""
-            BEGIN;
-            DROP TABLE IF EXISTS files;
-            ALTER TABLE vectors RENAME COLUMN palette TO signature;
-            UPDATE vectors SET signature = NULL;
-            COMMIT;
-            VACUUM;
-        """)
 
 
 def grouping_input(marker: Mapping[str, Any]) -> str | None:

@@ -34,6 +34,7 @@ from experiments.studies.guided import protocol as guided
 from experiments.studies.photos import report as photos
 from experiments.studies.plan import Run
 from experiments.studies.questions.report import REPORTS
+from experiments.studies.templates import report as templates
 
 BLOCK = re.compile(r"(<!-- make report: ([\w ]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 RESULTS = "RESULTS/"  # In a link, it stands for the way from the page to the recorded results.
@@ -118,6 +119,9 @@ class Blocks:
             f"clusters from a graph of similar images. It reaches {mnist}% on MNIST and {fashion}% "
             "on Fashion-MNIST. The graph earns that: a network without capsules does about as well."
         )
+
+    def templates(self) -> str:
+        return templates.answer(self._results("templates"))
 
     def cvl_table(self) -> Table:
         header = [title for rule in cvl.RULES for title in (f"By {rule}: paper", "Ours")]

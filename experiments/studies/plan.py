@@ -69,6 +69,10 @@ def as_of_format(config: Config, version: int) -> Config:
     return config.filled(migrate.defaults(version, config.model, config.to_dict()))
 
 
+def _preset(config: Config) -> str | None:
+    return getattr(config, "preset", None)
+
+
 def _accepts(kind: type[Config], name: str, value: Any) -> bool:
     return any(f.name == name and f.metadata["rule"].holds(value) for f in kind.fields())
 
@@ -109,15 +113,17 @@ class Plan:
         return {
             name: changes[name]
             for name in run.config.names() & changes.keys()
-            if self._is_meant_for(type(run.config), name, changes[name])
+            if self._is_meant_for(run.config, name, changes[name])
         }
 
-    def _is_meant_for(self, kind: type[Config], name: str, value: Any) -> bool:
+    def _is_meant_for(self, config: Config, name: str, value: Any) -> bool:
         """Tells whether a flag reaches a model. Each paper has its own values for --reading."""
         if name != "reading":
             return True
+        if _preset(config) == "templates" and _preset(self.study.runs[0].config) == "paper":
+            return False  # In the demo, it stands beside the paper's method, and has no readings.
         owners = [each for each in self.study.kinds if _accepts(each, name, value)]
-        return kind in owners or not owners  # With no owner, the config refuses it.
+        return type(config) in owners or not owners  # With no owner, the config refuses it.
 
     def pin(self, run: Run) -> Pin | None:
         """Returns the run's pin, unless a flag or an old default sets one of its fields."""
@@ -154,7 +160,7 @@ class Plan:
     def configs(self, extras: bool) -> dict[str, Config]:
         """Returns the runs in order, by name. Refuses a flag that would make two rows alike."""
         runs = [run for run in self.study.runs if extras or not run.extra]
-        presets = {getattr(run.config, "preset", None) for run in runs}
+        presets = {_preset(run.config) for run in runs}
         if (preset := self.overrides.get("preset")) and preset not in presets:
             raise ConfigError(
                 "preset",
@@ -164,7 +170,11 @@ class Plan:
             )
         for field in sorted(self.overrides.keys() - REPLACEABLE):
             configs = (run.config.resolved() for run in runs if hasattr(run.config, field))
-            values = {(config.model, getattr(config, field)) for config in configs}
+            # Two presets stay two rows under any other flag.
+            values = {
+                ((config.model, field == "preset" or _preset(config)), getattr(config, field))
+                for config in configs
+            }
             if len(values) > len(dict(values)):
                 raise ConfigError(
                     field,
