@@ -63,6 +63,7 @@ ARROWS = [
             "cvl/fast.py",
             "bcaps/fast.py",
             "cvl/guided/warps.py",
+            "cvl/templates/decoder.py",
             "cvl/templates/warps.py",
         ),
     ),

@@ -11,7 +11,7 @@ import numpy as np
 from keras import ops
 
 from common.backend import replicas
-from common.backend.xla import Tensor, computed_once
+from common.backend.xla import Tensor, barrier, computed_once
 from common.layers import length
 from cvl.presets import CVLConfig
 from cvl.templates import warps
@@ -33,11 +33,6 @@ class ColourFit(NamedTuple):
 
 
 @computed_once
-def _stored(x: Tensor) -> Tensor:
-    return x
-
-
-@computed_once
 def colour_fit(drawings: Tensor, images: Tensor) -> ColourFit:
     """Recolours drawings [..., C, P] to match images, by least squares.
 
@@ -46,7 +41,7 @@ def colour_fit(drawings: Tensor, images: Tensor) -> ColourFit:
     """
 
     def mean(values: Tensor) -> Tensor:
-        return _stored((ops.mean(_stored(values), axis=-1) + COLOUR_COST) / (1 + 2 * COLOUR_COST))
+        return barrier((ops.mean(barrier(values), axis=-1) + COLOUR_COST) / (1 + 2 * COLOUR_COST))
 
     drawn, shown = mean(drawings), mean(images)
     covariance = mean(drawings * images) - drawn * shown
@@ -88,7 +83,7 @@ class Templates(keras.layers.Layer):
     @computed_once
     def poses(self, capsules: Tensor) -> Tensor:
         """Returns the poses [B, m, POSE_SIZE]. They depend on the capsules' directions alone."""
-        directions = _stored(capsules / (length(capsules, keepdims=True) + 1e-3))
+        directions = barrier(capsules / (length(capsules, keepdims=True) + 1e-3))
         return ops.einsum("bmv,mvp->bmp", directions, self.pose_maps) * self.units
 
     @computed_once
