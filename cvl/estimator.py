@@ -250,6 +250,9 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
         """Returns each image in its template's frame: its shift, size, turn and bend are undone.
 
         The images run from 0 to 1, and have the axes of `cluster_centers_`.
+
+        >>> load("mnist-templates").align(np.zeros((2, 28, 28))).shape
+        (2, 28, 28, 1)
         """
         check_is_fitted(self, "model_")
         if not isinstance(self.model_, TemplateCVL):

@@ -19,7 +19,7 @@ def test_make_report_would_change_no_page():
         assert page.read_text(encoding="utf-8") == text, f"run make report to update {page}"
 
 
-@pytest.mark.parametrize("study", ["cvl", "bcaps", "guided", "generation", *QUESTIONS])
+@pytest.mark.parametrize("study", ["cvl", "bcaps", "guided", "templates", "generation", *QUESTIONS])
 def test_each_record_was_trained_as_its_row_of_the_protocol_says(study):
     results = Results(StudyFolder(report.RECORDED / study))
     planned = results.plan.configs(extras=True)

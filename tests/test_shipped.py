@@ -17,7 +17,8 @@ from experiments.studies.folder import StudyFolder
 from tests.forks import forked
 from tests.helpers import ROOT, SHARED, succeeds
 
-SHIPPED = [(cvl, "mnist"), (cvl, "mnist-guided"), (bcaps, "mnist"), (bcaps, "fashion_mnist")]
+SHIPPED = [(cvl, name) for name in ("mnist", "mnist-guided", "mnist-templates")]
+SHIPPED += [(bcaps, "mnist"), (bcaps, "fashion_mnist")]
 
 
 def stored(package, name):
