@@ -1,4 +1,4 @@
-"""Each model beside its paper's baseline, on scikit-learn's 8×8 digits."""
+"""Each model beside its paper's baseline, and our templates, on scikit-learn's 8×8 digits."""
 
 from bcaps import BCapsConfig
 from cvl import CVLConfig
@@ -7,6 +7,7 @@ from experiments.studies.bcaps import scorer
 from experiments.studies.plan import Run, Study
 
 CVL = Run("cvl", CVLConfig(dataset="digits"))
+TEMPLATES = Run("templates", CVLConfig(dataset="digits", preset="templates", tsne_images=0))
 KMEANS = Run("kmeans", KMeansConfig(dataset="digits", kmeans_starts=20))
 AUTOENCODERS = {
     # Given epochs, it takes the VAE's steps and rate, and not our defaults for small sets.
@@ -17,7 +18,7 @@ AUTOENCODERS = {
 STUDY = Study(
     name="demo",
     kinds=(CVLConfig, KMeansConfig, BCapsConfig),
-    runs=(CVL, *AUTOENCODERS.values(), KMEANS),
+    runs=(CVL, TEMPLATES, *AUTOENCODERS.values(), KMEANS),
     quick={"epochs": 5},
     cost=lambda config: {"cvl": 70, "bcaps": 25, "kmeans": 5}[config.model],
     scorer=scorer.svm,

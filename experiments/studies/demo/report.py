@@ -7,11 +7,12 @@ from matplotlib.figure import Figure
 
 from bcaps.evaluation import figures as bcaps_figures
 from cvl.evaluation import figures as cvl_figures
+from cvl.templates.figures import templates_and_fits
 from experiments.report.results import Results
 from experiments.report.tables import Table, run_link
 from experiments.studies.bcaps.report import SCORES
 from experiments.studies.cvl.report import COLUMNS, ROUNDED, measures
-from experiments.studies.demo.protocol import AUTOENCODERS, CVL, KMEANS
+from experiments.studies.demo.protocol import AUTOENCODERS, CVL, KMEANS, TEMPLATES
 from experiments.studies.plan import Run
 
 
@@ -39,7 +40,7 @@ def _answer(results: Results) -> str:
 
 def tables(results: Results) -> dict[str, Any]:
     clustering = Table(["Method", "Accuracy (%)", "ARI", "Clusters in use"])
-    for title, run in (("CVL", CVL), ("k-means", KMEANS)):
+    for title, run in (("CVL", CVL), ("CVL with templates (ours)", TEMPLATES), ("k-means", KMEANS)):
         cells: list[Any] = []
         if record := results.get(run):
             cells = [COLUMNS[k].show(measures(record.metrics)[k]) for k in ("accuracy", "ari")]
@@ -51,7 +52,7 @@ def tables(results: Results) -> dict[str, Any]:
         metrics = record.metrics if (record := results.get(run)) else {}
         cells = [SCORES[name].show(metrics.get(name)) for name in names]
         decoding.add(_title(results, title, run), *cells, note=results.note([run]))
-    shown = {"cvl": CVL, "bcaps": AUTOENCODERS["B-Caps"]}
+    shown = {"cvl": CVL, "templates": TEMPLATES, "bcaps": AUTOENCODERS["B-Caps"]}
     return {
         "answer": _answer(results),
         "clustering": clustering,
@@ -66,7 +67,9 @@ def figures(results: Results) -> Iterator[tuple[str, Figure]]:
         yield "fig_1", cvl_figures.prototypes(run, results.get(KMEANS))
         if "tsne" in run.arrays:
             yield "fig_2", cvl_figures.latent_maps(run, results.get(KMEANS))
+    if run := results.get(TEMPLATES):
+        yield "fig_3", templates_and_fits(run)
     if records := {
         title: each for title, run in AUTOENCODERS.items() if (each := results.get(run))
     }:
-        yield "fig_3", bcaps_figures.reconstructions({"": records})
+        yield "fig_4", bcaps_figures.reconstructions({"": records})
