@@ -89,7 +89,8 @@ class Templates(keras.layers.Layer):
     @computed_once
     def draw(self, which: Tensor, poses: Tensor, pixels: Any = slice(None)) -> Tensor:
         """Draws some `pixels` [N, C, P] of the templates `which` [N] in poses [N, POSE_SIZE]."""
-        places = warps.places(warp_of(poses), *self.image_shape[:2], pixels)
+        height, width, _ = self.image_shape
+        places = warps.places(warp_of(poses), height, width, pixels)
         logits = warps.sample(LOGIT_UNIT * self.logits, which, *places)
         return ops.sigmoid(logits * (1 + poses[:, -2, None, None]) + poses[:, -1, None, None])
 

@@ -84,7 +84,8 @@ class TemplateCVL(CVL):
         if training and self.config.warp:
             uniform = self.draw((ops.shape(images)[0], 2, warps.TERMS), stream=2)
             jitter = self.config.warp * JITTER * (2 * uniform - 1)
-            places = warps.places(jitter, *self.image_shape[:2])
+            height, width, _ = self.image_shape
+            places = warps.places(jitter, height, width)
         return framing.framed(images, self.frame_of(images), places)
 
     def encode(self, framed: Tensor, training: bool = False) -> Tensor:

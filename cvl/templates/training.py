@@ -43,14 +43,9 @@ class TemplateTask(CVLTask):
         if self.config.replacement and not self._replaces:
             log.warning("Idle capsules stay, because your encoder does not end in DigitCaps")
 
-    @property
-    def _epoch_size(self) -> int:
-        count = len(self.data.train)
-        return min(count * self.config.passes(count), self.config.max_epoch_size or math.inf)
-
     def chunks(self, epoch: int) -> Iterator[np.ndarray]:
         """Yields the epoch's rows, and before each chunk of them moves the schedule on."""
-        order = np.concatenate(list(super().chunks(epoch)))[: self._epoch_size]
+        order = np.concatenate(list(super().chunks(epoch)))[: self.config.max_epoch_size or None]
         size = self.config.batch_size
         steps = math.ceil(len(order) / size)
         for step in range(0, steps, CHUNK):
