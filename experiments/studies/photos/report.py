@@ -143,11 +143,9 @@ def answer(results: Results) -> str:
         if sets := _held_out(sets_of(results, kind)):
             sentences.append(_comparison(sets, f"held-out {noun}"))
     if sets := sets_of(results, "mixtures"):
-        sentences.append(
-            f"On {wording.count(len(sets), 'mixture')} of the photograph sets, ours is "
-            f"{AMI.show(mean_score(sets, 'chosen'))} when it chooses the number"
-            + ("." if _held_out(sets) == sets else ", but those guided the rule for it.")
-        )
+        sentences.append(_comparison(sets, "mixture"))
+        if _held_out(sets) != sets:
+            sentences.append("The mixtures guided the rule for that choice.")
     return " ".join(sentences)
 
 
