@@ -10,7 +10,7 @@ from keras import initializers, layers, ops
 from bcaps.config import BCapsConfig
 from bcaps.statistics import BatchNorm
 from common.backend.xla import Tensor
-from common.layers import CapsuleLengths, DigitCaps, stacks
+from common.layers import CapsuleLengths, DigitCaps, routing, stacks
 
 
 def _dense(units: int, activation: str | None, seed: int, name: str) -> layers.Layer:
@@ -45,7 +45,7 @@ def _capsule_heads(config: BCapsConfig, images: Tensor, seeds: Iterator[int]) ->
             config.routings,
             config.routing_bias,
             initializer,
-            config.routing,
+            routing.of_models(config.routing, config.routings),
             name=name,
         )
 
@@ -77,9 +77,8 @@ def _convolutional_heads(config: BCapsConfig, images: Tensor, seeds: Iterator[in
     )
     norm = functools.partial(_normalised, config)
     if config.has_capsules:
-        routing = {"routings": config.routings, "routing": config.routing}
         return stacks.capsule_heads(
-            images, sizes, seeds, norm, use_bias=config.routing_bias, **routing
+            images, sizes, seeds, norm, config.routing, config.routings, config.routing_bias
         )
     mu, sigma = stacks.plain_heads(images, sizes, seeds, norm)
     return [mu, ops.softplus(sigma) if config.sigma == "std" else sigma]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import keras
 from keras import initializers, layers
 
-from common.layers import Convolution, DigitCaps, PrimaryCaps
+from common.layers import Convolution, DigitCaps, PrimaryCaps, routing
 from cvl.config import PaperConfig
 
 
@@ -53,7 +53,7 @@ def encoder(config: PaperConfig, image_shape: tuple[int, ...], seeds: Iterator[i
             config.routings,
             use_bias=config.routing_bias,
             kernel_initializer=transform_initializer(config, next(seeds)),
-            routing=config.routing,
+            routing=routing.of_models(config.routing, config.routings),
             name="class_caps",
         ),
     ]

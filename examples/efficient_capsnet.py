@@ -12,7 +12,7 @@ import keras
 import numpy as np
 from keras import layers
 
-from common.layers import DigitCaps, Length, Mask, margin_loss, squash
+from common.layers import DigitCaps, Length, Mask, exponential_squash, margin_loss
 from examples import command_line
 
 BATCH = 64
@@ -29,7 +29,7 @@ def networks() -> tuple[keras.Model, keras.Model]:
     stack += [
         layers.DepthwiseConv2D(9),  # Each 9×9 map becomes one number of a primary capsule.
         layers.Reshape((16, 8)),
-        layers.Activation(squash),
+        layers.Activation(exponential_squash),
         DigitCaps(10, 16, kernel_initializer="he_normal", routing="attention"),
     ]
     encoder = keras.Sequential(stack)

@@ -16,6 +16,7 @@ from common.layers import (
     Mask,
     PrimaryCaps,
     dynamic_routing,
+    exponential_squash,
     margin_loss,
     squash,
 )
@@ -23,8 +24,11 @@ from cvl import fast, losses
 
 LAYERS = {
     "squash": (lambda: keras.layers.Activation(squash), (4, 3, 5)),
+    "exponential_squash": (lambda: keras.layers.Activation(exponential_squash), (4, 3, 5)),
     "Convolution": (lambda: Convolution(3, 3, 2, "same"), (4, 5, 6, 2)),
     "PrimaryCaps": (lambda: PrimaryCaps(2, 4, activation="linear"), (4, 5, 6, 2)),
+    "PrimaryCaps of a signal": (lambda: PrimaryCaps(2, 4, activation=None), (4, 7, 2)),
+    "PrimaryCaps of a volume": (lambda: PrimaryCaps(2, 4, activation=None), (2, 3, 4, 3, 2)),
     "DigitCaps": (lambda: DigitCaps(3, 4, use_bias=True), (4, 6, 5)),
     "DigitCaps of one child": (lambda: DigitCaps(3, 4), (4, 1, 5)),
     "DigitCaps, plain": (lambda: DigitCaps(3, 4, routing=dynamic_routing), (4, 6, 5)),
@@ -45,6 +49,8 @@ LAYERS = {
         *[(4, 2)] * 3,
     ),
 }
+# Those that `common.layers` offers to any Keras program.
+PUBLIC = [name for name in LAYERS if name not in ("BatchNorm", "Sampler")]
 LOSSES = {
     "CVL Eq. 8": (fast.squared_errors, (4, 3, 6), (4, 2, 6)),
     "Sabour Eq. 4": (lambda x, y: margin_loss(y, x), (4, 3), (4, 3)),
@@ -59,6 +65,22 @@ LOSSES = {
     "B-Caps Eq. 3": (bcaps_losses.kl_loss, (4, 2), (4, 2)),
     "B-Caps Eq. 5": (lambda x, y: bcaps_losses.reconstruction_loss(x, y, "sum"), (4, 6), (4, 6)),
 }
+
+
+def every_routing():
+    """Returns a small classifier of images [4, 4, 1] that has each layer and each routing."""
+    keras.utils.set_random_seed(0)
+    layers = [
+        Convolution(2, 3, padding="same"),
+        PrimaryCaps(2, 4, flatten=False),
+        ConvCaps(2, 4, 2, routings=2),
+        ConvCaps(2, 4, 2, 2, routings=2, routing="em"),
+        DigitCaps(3, 4, 2, routing="variational"),
+        DigitCaps(3, 4, routing="attention", use_bias=True),
+        DigitCaps(3, 4, routing=dynamic_routing),
+        CapsuleLengths(3, 4),
+    ]
+    return keras.Sequential([keras.Input((4, 4, 1)), *layers])
 
 
 def inputs_for(shapes):

@@ -179,33 +179,65 @@ def _fitted(votes, weights):
     return counts, np.array(means), np.array(spreads)
 
 
-def _standardised(votes, activations):
-    return votes / np.sqrt(np.average(np.mean(votes**2, axis=(0, 2)), weights=activations))
+def _rescaled(votes, activations, standardise_votes=True, relative_activations=True):
+    if relative_activations:
+        activations = activations / np.average(activations, weights=activations)
+    if standardise_votes:
+        votes = votes / np.sqrt(np.average(np.mean(votes**2, axis=(0, 2)), weights=activations))
+    return votes, activations
 
 
 def _with_lengths(vectors, lengths):
     return np.array([a * v / np.linalg.norm(v) for v, a in zip(vectors, lengths, strict=True)])
 
 
-def em(votes, activations, beta_a, beta_u, iterations=3):
+def em(
+    votes,
+    activations,
+    beta_a,
+    beta_u,
+    iterations=3,
+    added_variance=1,
+    inverse_temperature=None,
+    **units,
+):
     """Hinton's Procedure 1 for one example's votes [M, N, D]. Returns capsules and couplings."""
-    (parents, children, dim), votes = votes.shape, _standardised(votes, activations)
+    parents, children, dim = votes.shape
+    votes, activations = _rescaled(votes, activations, **units)
+    data = activations.sum() if units.get("relative_activations", True) else children
     shares = np.full((parents, children), 1 / parents)
     for iteration in range(iterations):
         counts, means, variances = _fitted(votes, shares * activations)
-        spreads = np.sqrt(variances + 1)
-        costs = (beta_u.reshape(-1, 1) + np.log(spreads / np.sqrt(2))) * counts[:, None]
-        active = sigmoid(beta_a.ravel() - parents / children / dim * costs.sum(axis=1))
+        spreads = np.sqrt(variances + added_variance)
+        logs = np.log(spreads / np.sqrt(1 + added_variance))
+        costs = ((beta_u.reshape(-1, 1) + logs) * counts[:, None]).sum(axis=1)
+        if inverse_temperature:
+            active = sigmoid(inverse_temperature[iteration] * (beta_a.ravel() - costs))
+        else:
+            active = sigmoid(beta_a.ravel() - parents / data / dim * costs)
         for n in range(children * (iteration < iterations - 1)):
             weights = active * stats.norm.pdf(votes[:, n], means, spreads).prod(axis=1)
             shares[:, n] = weights / weights.sum()
     return _with_lengths(means, active), shares
 
 
-def variational(votes, activations, beta_a, beta_u, iterations=3):
+def variational(
+    votes,
+    activations,
+    beta_a,
+    beta_u,
+    iterations=3,
+    prior_variance=4.0,
+    entropy_from_prior=True,
+    relative_cost=True,
+    weigh_beta_u=True,
+    **units,
+):
     """Bishop's Section 10.2.1 with diagonal covariances, which is Ribeiro's Algorithm 1."""
-    (parents, children, dim), votes = votes.shape, _standardised(votes, activations)
-    shares, prior = np.full((parents, children), 1 / parents), np.full(dim, 4.0 * (dim + 1))
+    parents, children, dim = votes.shape
+    votes, activations = _rescaled(votes, activations, **units)
+    shares = np.full((parents, children), 1 / parents)
+    prior = np.full(dim, prior_variance * (dim + 1) if prior_variance else 1.0)
 
     def log_determinant(nu, scatter):
         return sum(special.digamma((nu - d) / 2) + np.log(2 / scatter[d]) for d in range(dim))
@@ -219,10 +251,14 @@ def variational(votes, activations, beta_a, beta_u, iterations=3):
             scatter = prior + count * variances[m] + count / kappa * mean**2
             distances = dim / kappa + nu * ((votes[m] - count * mean / kappa) ** 2 / scatter).sum(1)
             logits[m] = log_pi[m] + log_determinant(nu, scatter) / 2 - distances / 2
-            entropies[m] = (log_determinant(dim + 1, prior) - log_determinant(nu, scatter)) / 2
+            entropies[m] = (dim * np.log(2 * np.pi * np.e) - log_determinant(nu, scatter)) / 2
         if iteration < iterations - 1:
             shares = np.apply_along_axis(softmax, 0, logits)
-    costs = parents * np.exp(log_pi) * (beta_u.ravel() + entropies / dim)
+    if entropy_from_prior:
+        entropies -= (dim * np.log(2 * np.pi * np.e) - log_determinant(dim + 1, prior)) / 2
+    weights = np.exp(log_pi) * (parents if relative_cost else 1)
+    costs = weights * entropies / (dim if relative_cost else 1)
+    costs += beta_u.ravel() * (weights if weigh_beta_u else 1)
     return _with_lengths(means, sigmoid(beta_a.ravel() - costs)), shares
 
 

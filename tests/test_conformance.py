@@ -1,15 +1,29 @@
 """Every layer and loss gives the same values and gradients however it is run."""
 
+import importlib.util
+import json
+import os
+import sys
+
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from sklearn.datasets import load_digits
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from bcaps import BCaps, BCapsConfig
-from common.layers import ConvCaps, DigitCaps, PrimaryCaps
+from common.layers import (
+    ConvCaps,
+    Convolution,
+    DigitCaps,
+    EMRouting,
+    Length,
+    PrimaryCaps,
+    margin_loss,
+)
 from cvl import CVL, CVLConfig
-from tests.cases import LAYERS, LOSSES, cotangent, inputs_for
+from tests.cases import LAYERS, LOSSES, PUBLIC, cotangent, inputs_for
 from tests.helpers import ROOT, TINY_BCAPS, TINY_CVL, close, in_mode, python, succeeds
 
 BFLOAT16 = 0.05  # It has 8 bits.
@@ -54,6 +68,33 @@ def test_a_layer_in_a_graph_under_xla_and_in_bfloat16(name, mixed):
     for mode in ("graph", "xla"):
         found = outputs_and_gradient(mode, lambda *x: half(*x, training=True), inputs)
         close(found[0], expected[0], BFLOAT16), close(found[1], expected[1], BFLOAT16)
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_a_layer_is_loaded_again_and_takes_an_empty_batch_and_a_sequence(name, tmp_path):
+    layer, (inputs,) = built(name)
+    expected = layer(inputs)
+    keras.Sequential([keras.Input(inputs.shape[1:]), layer]).save(tmp_path / "model.keras")
+    close(keras.models.load_model(tmp_path / "model.keras")(inputs), expected)
+    assert layer(inputs[:0]).shape == (0, *expected.shape[1:])
+    frames = keras.Input(inputs.shape)
+    over_time = keras.Model(frames, keras.layers.TimeDistributed(layer)(frames))
+    assert over_time.output_shape == (None, *expected.shape)
+    close(over_time(inputs[None])[0], expected)
+
+
+def test_numpys_integers_are_sizes():
+    two, three = np.arange(2, 4)
+    layers = [
+        Convolution(two, three, np.array([1, 1])),
+        PrimaryCaps(two, three, three, (two, two), flatten=False),
+        ConvCaps(two, three, three, np.array([2, 1]), routing=EMRouting(two)),
+        DigitCaps(two, three, two),
+    ]
+    model = keras.Sequential([keras.Input((6, 6, 1)), *layers])
+    assert model(np.ones((1, 6, 6, 1))).shape == (1, 2, 3)
+    assert json.loads(json.dumps(layers[2].get_config()))["strides"] == [2, 1]
+    assert keras.models.model_from_json(model.to_json()).output_shape == (None, 2, 3)
 
 
 @pytest.mark.parametrize("name", LOSSES)
@@ -123,6 +164,85 @@ def test_the_layers_on_jax(tmp_path):
             close(found[name], outputs), close(found[f"{name} gradient"], gradient, 1e-4)
 
 
+EXPORTED_BY_JAX = """
+import sys
+from tests.cases import every_routing
+model = every_routing()
+model.export(sys.argv[1], verbose=False)
+model.save(sys.argv[2])
+"""
+
+
+@pytest.mark.slow
+def test_a_network_is_exported_under_jax(tmp_path):
+    paths = tmp_path / "exported", tmp_path / "model.keras"
+    succeeds(python("-c", EXPORTED_BY_JAX, *paths, cwd=ROOT, env={"KERAS_BACKEND": "jax"}))
+    (images,) = inputs_for([(3, 4, 4, 1)])
+    exported = tf.saved_model.load(paths[0])
+    close(exported.serve(images), keras.models.load_model(paths[1])(images), 1e-4)
+
+
+ON_TORCH = """
+import sys, keras, numpy as np
+from common.layers import margin_loss
+from tests.cases import PUBLIC, LAYERS, every_routing, inputs_for
+assert keras.backend.backend() == "torch"
+for name in PUBLIC:
+    make, *shapes = LAYERS[name]
+    layer, (inputs,) = make(), inputs_for(shapes)
+    inputs = keras.ops.convert_to_tensor(inputs).requires_grad_()
+    layer(inputs).sum().backward()
+    assert inputs.grad.isfinite().all() and layer(inputs[:0]).shape[0] == 0, name
+model, (images,) = every_routing(), inputs_for([(3, 4, 4, 1)])
+model.compile(keras.optimizers.Adam(0.01), margin_loss)
+losses = model.fit(images, np.arange(3), epochs=20, verbose=0).history["loss"]
+assert losses[-1] < 0.9 * losses[0], losses
+model.save(sys.argv[1])
+np.save(sys.argv[2], keras.models.load_model(sys.argv[1]).predict(images, verbose=0))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")
+def test_the_layers_train_and_are_saved_on_pytorch(tmp_path):
+    paths = tmp_path / "model.keras", tmp_path / "outputs.npy"
+    env = {"KERAS_BACKEND": "torch", "PYTHONPATH": os.pathsep.join(sys.path)}
+    succeeds(python("-c", ON_TORCH, *paths, cwd=ROOT, env=env))
+    (images,) = inputs_for([(3, 4, 4, 1)])
+    close(keras.models.load_model(paths[0])(images), np.load(paths[1]), 1e-4)
+
+
+def run_in_litert(content, images):
+    interpreter = tf.lite.Interpreter(model_content=content)
+    interpreter.allocate_tensors()
+    for image in images:
+        interpreter.set_tensor(interpreter.get_input_details()[0]["index"], image[None])
+        interpreter.invoke()
+        yield interpreter.get_tensor(interpreter.get_output_details()[0]["index"])[0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("routing", ["em", "variational"])
+def test_a_mixture_routing_classifies_as_well_in_8_bits(routing):
+    images, labels = np.float32(load_digits().images[..., None] / 16), load_digits().target
+    keras.utils.set_random_seed(0)
+    layers = [PrimaryCaps(2, 8), DigitCaps(10, 8, routing=routing), Length()]
+    model = keras.Sequential([keras.Input((8, 8, 1)), *layers])
+    model.compile(keras.optimizers.Adam(0.01), margin_loss, jit_compile=False)
+    model.fit(images[:1408], labels[:1408], 64, epochs=8, verbose=0)
+    converter = tf.lite.TFLiteConverter.from_keras_model(model)
+    converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    converter.representative_dataset = lambda: ([image[None]] for image in images[:200])
+    quantised, exact = (
+        np.mean(np.argmax(lengths, axis=1) == labels[1408:])
+        for lengths in (
+            list(run_in_litert(converter.convert(), images[1408:])),
+            model(images[1408:]),
+        )
+    )
+    assert exact > 0.7 and quantised > exact - 0.05
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("routing", ["dynamic", "em", "variational", "attention"])
 def test_litert_gives_the_same_and_holds_each_weight_once(routing):
@@ -137,8 +257,4 @@ def test_litert_gives_the_same_and_holds_each_weight_once(routing):
     frozen = convert_variables_to_constants_v2(graph)
     content = tf.lite.TFLiteConverter.from_concrete_functions([frozen]).convert()
     assert len(content) < 1.2 * 4 * model.count_params()
-    interpreter = tf.lite.Interpreter(model_content=content)
-    interpreter.allocate_tensors()
-    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], images)
-    interpreter.invoke()
-    close(interpreter.get_tensor(interpreter.get_output_details()[0]["index"]), model(images), 1e-4)
+    close(list(run_in_litert(content, images)), model(images), 1e-4)

@@ -66,6 +66,33 @@ def total(x: Tensor, axis: int | tuple[int, ...], keepdims: bool = False) -> Ten
     return barrier(keras.ops.sum(barrier(x), axis=axis, keepdims=keepdims))
 
 
+def largest(x: Tensor, axis: int) -> Tensor:
+    """Returns `ops.max` with `keepdims`, and takes an empty batch, which that refuses."""
+    reduce = keras.ops.sum if 0 in tuple(x.shape) else keras.ops.max
+    return reduce(x, axis, keepdims=True)
+
+
+def require(condition: Tensor, message: str) -> None:
+    """Raises an error unless the scalar `condition` is true.
+
+    Compiled code cannot raise one, so under XLA, which includes JAX's `jit`, nothing is checked.
+    """
+    if keras.backend.is_keras_tensor(condition) or is_compiling():
+        return
+    if keras.backend.backend() == "tensorflow":
+        import tensorflow as tf
+
+        if not tf.executing_eagerly():
+            tf.debugging.Assert(condition, [message])
+            return
+    try:
+        holds = bool(condition)
+    except (TypeError, RuntimeError):  # JAX and PyTorch trace with tensors that have no value.
+        return
+    if not holds:
+        raise ValueError(message)
+
+
 def transposed_product(w: Tensor, x: Tensor) -> Tensor:
     """Returns wᵀ·x. A file for LiteRT would store a transposed or reshaped w as another weight."""
     if keras.backend.backend() != "tensorflow":

@@ -8,6 +8,7 @@ from common.layers.digit_caps import CapsuleLengths, DigitCaps
 from common.layers.fast.convolution import Convolution
 from common.layers.primary_caps import PrimaryCaps
 from common.layers.routing import AttentionRouting, EMRouting, VariationalRouting, dynamic_routing
+from common.layers.routing.attention import exponential_squash
 from common.layers.supervised import Length, Mask, margin_loss
 from common.layers.vectors import length, squash
 
@@ -23,6 +24,7 @@ __all__ = [
     "PrimaryCaps",
     "VariationalRouting",
     "dynamic_routing",
+    "exponential_squash",
     "length",
     "margin_loss",
     "squash",

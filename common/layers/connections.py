@@ -10,7 +10,9 @@ import numpy as np
 from keras import constraints, initializers, ops, regularizers
 
 from common.backend.xla import Tensor
-from common.layers.routing import by_name, dynamic_routing, takes
+from common.layers import arguments, masks
+from common.layers.routing import AttentionRouting, by_name, dynamic_routing, takes
+from common.layers.stored import KeepsSwitches
 
 WEIGHT_OPTIONS = {
     "kernel_initializer": initializers,
@@ -21,17 +23,14 @@ WEIGHT_OPTIONS = {
 }
 # The transforms are given as [parents, children, parent_dim, child_dim], and stored for `fast`.
 TO_KERNEL, FROM_KERNEL = (1, 2, 0, 3), (2, 0, 1, 3)
+# Attention's scores grow with the square of the votes. If they start large, one parent takes every
+# child within a few steps and its squash saturates, so its transforms start this much smaller.
+ATTENTION_GAIN = 0.5
 
 # While this holds a dict, each routed layer that is called puts its inputs there, under its id.
 WATCHED: contextvars.ContextVar[dict[int, Tensor] | None] = contextvars.ContextVar(
     "watched", default=None
 )
-
-
-def require_positive(**values: int) -> None:
-    for name, value in values.items():
-        if value < 1:
-            raise ValueError(f"{name} must be at least 1, not {value}")
 
 
 class _OnTransforms(regularizers.Regularizer, constraints.Constraint):
@@ -45,11 +44,14 @@ class _OnTransforms(regularizers.Regularizer, constraints.Constraint):
         return ops.transpose(result, TO_KERNEL) if len(result.shape) == 4 else result
 
 
-class Connections(keras.layers.Layer):
+class Connections(KeepsSwitches):
     """Holds a transform, and perhaps a bias, for each pair of a child and a parent capsule.
 
     `DigitCaps` describes the arguments.
     """
+
+    switches = ("use_mask",)
+    use_mask: bool
 
     def __init__(
         self,
@@ -59,36 +61,38 @@ class Connections(keras.layers.Layer):
         use_bias: bool = False,
         kernel_initializer: Any = None,
         routing: str | Callable | None = None,
+        use_mask: bool = True,
         **kwargs: Any,
     ) -> None:
         kwargs["kernel_initializer"] = kernel_initializer
         options = {name: kind.get(kwargs.pop(name, None)) for name, kind in WEIGHT_OPTIONS.items()}
         super().__init__(**kwargs)
-        require_positive(num_capsules=num_capsules, capsule_dim=capsule_dim, routings=routings)
+        self.num_capsules = arguments.size("num_capsules", num_capsules)
+        self.capsule_dim = arguments.size("capsule_dim", capsule_dim)
+        self.routings = arguments.size("routings", routings)
         if isinstance(routing, str):
             routing = by_name(routing, routings)
         is_dynamic = routing in (None, dynamic_routing)
         if not is_dynamic and routings not in (3, getattr(routing, "iterations", 3)):
             raise ValueError(f"routings={routings} does not apply to this routing")
-        self.num_capsules = num_capsules
-        self.capsule_dim = capsule_dim
-        self.routings = routings
-        self.use_bias = use_bias
+        self.use_bias, self.use_mask = use_bias, use_mask
         self.routing = routing
         for name, value in options.items():
             setattr(self, name, value)
 
     def build(self, input_shape: tuple) -> None:
-        if len(input_shape) not in (3, 5) or None in input_shape[1:]:
+        if len(input_shape) < 3 or None in input_shape[1:]:
             raise ValueError(
-                "DigitCaps takes [batch, children, child_dim] or [batch, rows, columns, types, "
-                f"child_dim], with every size but the batch's known, not {input_shape}"
+                "DigitCaps takes [batch, children, child_dim] or [batch, *grid, types, child_dim], "
+                f"with every size but the batch's known, not {input_shape}"
             )
         self.input_spec = keras.InputSpec(min_ndim=3, axes={-1: input_shape[-1]})
         self._add_weights(math.prod(input_shape[1:-1]), input_shape[-1])
 
     def _add_weights(self, children: int, child_dim: int, gain: float = 1.0) -> None:
         self._transforms_shape = (self.num_capsules, children, self.capsule_dim, child_dim)
+        if isinstance(self.routing, AttentionRouting):
+            gain = ATTENTION_GAIN
         spread = gain * self.num_capsules / math.sqrt(children * self.capsule_dim)
         draw = self.kernel_initializer or initializers.RandomNormal(0.0, spread)
         self.kernel = self.add_weight(
@@ -142,9 +146,24 @@ class Connections(keras.layers.Layer):
         inputs = ops.cast(inputs, self.kernel.dtype)
         return ops.reshape(inputs, (-1, children, child_dim)) if len(inputs.shape) > 3 else inputs
 
-    def as_outputs(self, results: Any) -> Any:
-        """Casts the results of routing, which runs in float32, to the policy's type."""
+    def masked_children(self, inputs: Tensor, mask: Tensor | None) -> Tensor | None:
+        """Returns booleans [sets, children, 1] that are true for padding. No mask gives None."""
+        if mask is None or not self.use_mask:
+            return None
+        padding = ops.cast(masks.padding_of(mask, inputs), self.kernel.dtype)
+        return self.as_children(ops.repeat(padding, inputs.shape[-1], axis=-1))[..., :1] > 0
+
+    def as_outputs(self, results: Any, masked: Tensor | None = None) -> Any:
+        """Casts the results of routing, which runs in float32, to the policy's type.
+
+        If the results hold couplings, those of the masked children become 0.
+        """
+        if masked is not None and isinstance(results, tuple):
+            results = results[0], masks.silenced(results[1], ops.swapaxes(masked, 1, 2))
         return keras.tree.map_structure(lambda x: ops.cast(x, self.compute_dtype), results)
+
+    def compute_mask(self, inputs: Tensor, mask: Tensor = None) -> Tensor:
+        return None  # The mask ends here, because no parent is padding.
 
     def __call__(self, inputs: Tensor, *args: Any, **kwargs: Any) -> Any:
         watched = WATCHED.get()
@@ -152,7 +171,9 @@ class Connections(keras.layers.Layer):
             watched[id(self)] = inputs
         return super().__call__(inputs, *args, **kwargs)
 
-    def compute_output_spec(self, inputs: Tensor, return_couplings: bool = False) -> Any:
+    def compute_output_spec(
+        self, inputs: Tensor, return_couplings: bool = False, mask: Tensor = None
+    ) -> Any:
         *parents, dim = self.compute_output_shape(inputs.shape)
         capsules = keras.KerasTensor((*parents, dim), self.compute_dtype)
         couplings = keras.KerasTensor((*parents, self._transforms_shape[1]), self.compute_dtype)
@@ -170,4 +191,4 @@ class Connections(keras.layers.Layer):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         routing = keras.saving.deserialize_keras_object(config.get("routing"))
-        return cls(**config | {"routing": routing})
+        return super().from_config(config | {"routing": routing})

@@ -8,21 +8,14 @@ import keras
 from keras import ops
 
 from common.backend.xla import Tensor
-from common.layers.connections import require_positive
+from common.layers import arguments, masks
 from common.layers.digit_caps import DigitCaps
 from common.layers.routing import dynamic_routing
 from common.layers.vectors import register
 
 # Sabour's squash squares a short length, so a stack of layers that only kept the lengths of their
 # sums would fall silent. Under it, a new layer's sums are this many times as long as its children.
-SQUASH_GAIN = 4.0
-
-
-def _pair(name: str, value: int | tuple[int, int]) -> tuple[int, ...]:
-    pair = (value, value) if isinstance(value, int) else tuple(value)
-    if len(pair) != 2 or min(pair) < 1:
-        raise ValueError(f"{name} must be one or two whole numbers of at least 1, not {value}")
-    return pair
+SQUASH_GAIN = 3.0
 
 
 @register
@@ -57,13 +50,13 @@ class ConvCaps(DigitCaps):
         routing: str | Callable | None = None,
         **kwargs: Any,
     ) -> None:
-        require_positive(num_types=num_types)
+        num_types = arguments.size("num_types", num_types)
         super().__init__(num_types, capsule_dim, routings, routing=routing, **kwargs)
         if padding not in ("same", "valid"):
             raise ValueError(f'padding must be "same" or "valid", not {padding!r}')
         self.num_types = num_types
-        self.kernel_size = _pair("kernel_size", kernel_size)
-        self.strides = _pair("strides", strides)
+        self.kernel_size = arguments.for_each_axis("kernel_size", kernel_size, 2)
+        self.strides = arguments.for_each_axis("strides", strides, 2)
         self.padding = padding
 
     def build(self, input_shape: tuple) -> None:
@@ -118,12 +111,20 @@ class ConvCaps(DigitCaps):
         _, children, _, child_dim = self._transforms_shape
         return ops.reshape(ops.concatenate(cells, axis=3), (-1, children, child_dim))
 
-    def call(self, inputs: Tensor, return_couplings: bool = False) -> Tensor:
+    def call(self, inputs: Tensor, return_couplings: bool = False, mask: Tensor = None) -> Tensor:
         grid = self._grid(*ops.shape(inputs)[1:3])
         return keras.tree.map_structure(
             lambda x: ops.reshape(x, (-1, *grid, *x.shape[1:])),
-            super().call(inputs, return_couplings),
+            super().call(inputs, return_couplings, mask),
         )
+
+    def compute_mask(self, inputs: Tensor, mask: Tensor = None) -> Tensor:
+        """Masks the parents [B, rows', columns', num_types] whose children are all masked."""
+        if mask is None or not self.use_mask:
+            return None
+        cells = ops.logical_not(ops.all(masks.padding_of(mask, inputs), axis=(3, 4)))
+        windows = masks.of_windows(cells, self.kernel_size, self.strides, self.padding)
+        return ops.stack([windows] * self.num_types, axis=-1)
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:
         return input_shape[0], *self._grid(*input_shape[1:3]), self.num_types, self.capsule_dim

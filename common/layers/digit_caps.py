@@ -6,7 +6,7 @@ from keras import ops
 
 from common import tuning
 from common.backend.xla import Tensor
-from common.layers import vectors
+from common.layers import masks, vectors
 from common.layers.connections import Connections
 from common.layers.routing import dynamic, takes
 from common.layers.vectors import register
@@ -17,7 +17,7 @@ class DigitCaps(Connections):
     """Fully connected capsules with routing (CVL Eq. 4 and 5; B-Caps Section II-B).
 
     Maps [batch, children, child_dim] to [batch, num_capsules, capsule_dim]. The children may also
-    lie on a grid, [batch, rows, columns, types, child_dim]. Gradients flow through every routing
+    lie on a grid, [batch, *grid, types, child_dim]. Gradients flow through every routing
     iteration. Under a 16-bit policy, routing still runs in float32.
 
     Args:
@@ -30,6 +30,7 @@ class DigitCaps(Connections):
         routing: "dynamic" (the default), "em", "variational" or "attention". It may also be your
             own function or layer from votes to capsules, like `dynamic_routing`. If that has an
             argument `activations`, it is given the children's lengths [batch, children].
+        use_mask: children that Keras masks, such as the padding of a text, have no vote.
         kernel_regularizer, kernel_constraint: they see the transforms in that shape too.
         bias_regularizer, bias_constraint: of the bias [children, parents].
 
@@ -41,10 +42,13 @@ class DigitCaps(Connections):
     """
 
     @tuning.tuned("common.layers.fast.layers:digit_caps")
-    def call(self, inputs: Tensor, return_couplings: bool = False) -> Tensor:
-        children = self.as_children(inputs)  # u [B, children, child_dim]
+    def call(self, inputs: Tensor, return_couplings: bool = False, mask: Tensor = None) -> Tensor:
+        masked = self.masked_children(inputs, mask)  # None, unless Keras marks some as padding.
+        children = masks.silenced(self.as_children(inputs), masked)  # u [B, children, child_dim]
         votes = self.votes(children)  # û [B, parents, children, capsule_dim]
-        return self.as_outputs(self.route(votes, children, return_couplings))
+        if masked is not None:
+            votes = masks.silenced(votes, masked[:, None])  # The bias must not vote for them.
+        return self.as_outputs(self.route(votes, children, return_couplings), masked)
 
     def votes(self, children: Tensor) -> Tensor:
         """CVL's Eq. 4, û = W·u + b. The kernel is [children, capsule_dim, parents, child_dim]."""
@@ -61,6 +65,7 @@ class DigitCaps(Connections):
         return self.routing(votes, **asked)
 
 
+@register
 class CapsuleLengths(DigitCaps):
     """`Length` of `DigitCaps`, [B, children, child_dim] to [B, num_capsules], but faster.
 
@@ -70,8 +75,8 @@ class CapsuleLengths(DigitCaps):
     """
 
     @tuning.tuned("common.layers.fast.layers:capsule_lengths")
-    def call(self, inputs: Tensor) -> Tensor:  # type: ignore[override]
-        capsules = ops.cast(super().call(inputs), self.kernel.dtype)
+    def call(self, inputs: Tensor, mask: Tensor = None) -> Tensor:  # type: ignore[override]
+        capsules = ops.cast(super().call(inputs, mask=mask), self.kernel.dtype)
         return self.as_outputs(vectors.length(capsules))
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:

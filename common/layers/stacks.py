@@ -17,6 +17,7 @@ from common.layers.conv_caps import ConvCaps
 from common.layers.digit_caps import CapsuleLengths
 from common.layers.fast.convolution import Convolution
 from common.layers.primary_caps import PrimaryCaps
+from common.layers.routing import of_models
 from common.layers.supervised import Length
 
 LEAST_LATENTS = 4  # At each position of a latent grid.
@@ -85,7 +86,13 @@ class Sizes(NamedTuple):
 
 
 def capsule_heads(
-    images: Tensor, sizes: Sizes, seeds: Iterator[int], norm: Callable, **routing: object
+    images: Tensor,
+    sizes: Sizes,
+    seeds: Iterator[int],
+    norm: Callable,
+    routing: str,
+    routings: int,
+    use_bias: bool,
 ) -> list[Tensor]:
     """Maps images [B, H, W, C] to μ and σ [B, L], each the lengths of a layer of capsules."""
     grids = Grids.of(images.shape[1:], sizes.latent_dim)
@@ -100,7 +107,10 @@ def capsule_heads(
         """
         children = math.prod(below.shape[1:-1]) if kind is CapsuleLengths else 9 * below.shape[-2]
         initializer = initializers.RandomNormal(0.0, 1 / math.sqrt(children * dim), next(seeds))
-        layer = kind(count, dim, kernel_initializer=initializer, name=name, **routing, **options)
+        options |= {"routing": of_models(routing, routings), "routings": routings}
+        layer = kind(
+            count, dim, kernel_initializer=initializer, use_bias=use_bias, name=name, **options
+        )
         return layer(below * count)
 
     types, dim = sizes.types, sizes.capsule_dim

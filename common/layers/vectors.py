@@ -3,7 +3,7 @@
 import keras
 from keras import ops
 
-from common.backend.xla import Tensor
+from common.backend.xla import Tensor, largest
 
 register = keras.saving.register_keras_serializable(package="variational_capsules")
 
@@ -18,7 +18,7 @@ def length(x: Tensor, axis: int = -1, keepdims: bool = False) -> Tensor:
     5.0
     """
     # Any constant scale gives the same length, and under this one no square overflows.
-    scale = ops.stop_gradient(ops.maximum(ops.max(ops.abs(x), axis, keepdims=True), 1.0))
+    scale = ops.stop_gradient(ops.maximum(largest(ops.abs(x), axis), 1.0))
     lengths = scale * ops.sqrt(ops.sum(ops.square(x / scale), axis, keepdims=True) + TINY)
     return lengths if keepdims else ops.squeeze(lengths, axis)
 

@@ -18,7 +18,7 @@ from sklearn.metrics import silhouette_score
 from common.data.tables.roles import Table
 from common.graph import neighbours, sample
 from common.graph.space import looks_like_embedding
-from common.layers import DigitCaps, squash
+from common.layers import DigitCaps, routing, squash
 from common.runs.record import History
 from common.training import loop
 from common.training.steps import Batched
@@ -53,7 +53,7 @@ def encoder(config: PaperConfig, image_shape: tuple[int, ...], seeds: Iterator[i
             config.capsule_dim,
             config.routings,
             kernel_initializer=initializers.RandomNormal(0.0, config.transform_std, next(seeds)),
-            routing=config.routing,
+            routing=routing.of_models(config.routing, config.routings),
             name="class_caps",
         ),
     ]

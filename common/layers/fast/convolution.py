@@ -10,6 +10,7 @@ layers cancel.
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import keras
 import numpy as np
@@ -17,6 +18,7 @@ from keras import ops
 
 from common.backend import replicas, xla
 from common.backend.xla import Tensor, barrier
+from common.layers import arguments
 from common.layers.vectors import register
 
 MOST_PIXELS = 64 * 64  # Beyond this, the patches of a batch no longer fit in a cache.
@@ -77,6 +79,12 @@ class Convolution(keras.layers.Conv2D):
     >>> Convolution(8, 3, strides=2, padding="same")(keras.Input((28, 28, 1))).shape
     (None, 14, 14, 8)
     """
+
+    def __init__(
+        self, filters: int, kernel_size: Any, strides: Any = 1, *args: Any, **kwargs: Any
+    ) -> None:
+        sizes = arguments.sizes("kernel_size", kernel_size), arguments.sizes("strides", strides)
+        super().__init__(arguments.size("filters", filters), *sizes, *args, **kwargs)
 
     def _gathers(self, inputs: Tensor) -> bool:
         _, height, width, _ = inputs.shape

@@ -8,7 +8,7 @@ from keras import ops
 from common import tuning
 from common.backend import xla
 from common.backend.xla import Tensor, barrier
-from common.layers import vectors
+from common.layers import masks, vectors
 from common.layers.digit_caps import DigitCaps
 from common.layers.fast import folded, fused, lengths, one_child, slices
 from common.layers.fast.vectors import length, squash
@@ -34,13 +34,23 @@ def _takes_over(layer: DigitCaps) -> bool:
     return tuning.unedited(DigitCaps.call, layer.votes, layer.route, vectors.length, *routing)
 
 
+def _children(layer: DigitCaps, inputs: Tensor, mask: Tensor | None) -> Tensor:
+    """Returns u [B, N, d]. Under a mask, it already holds the input that meets a bias."""
+    children, masked = layer.as_children(inputs), layer.masked_children(inputs, mask)
+    if masked is not None and layer.use_bias:
+        children = ops.concatenate([children, ops.ones_like(children[..., :1])], 2)
+    return masks.silenced(children, masked)
+
+
 def _operands(layer: DigitCaps, children: Tensor) -> tuple[Tensor, Tensor]:
     u, w = ops.transpose(children, (1, 2, 0)), ops.convert_to_tensor(layer.kernel)
     if not layer.use_bias:
         return u, w
     # W·u + b is [W, b]·[u, 1]: the bias is one more column, met by a constant input.
     column = ops.tile(ops.convert_to_tensor(layer.bias)[:, None, :, None], (1, w.shape[1], 1, 1))
-    return ops.concatenate([u, ops.ones_like(u[:, :1])], 1), ops.concatenate([w, column], 3)
+    if u.shape[1] == w.shape[3]:
+        u = ops.concatenate([u, ops.ones_like(u[:, :1])], 1)
+    return u, ops.concatenate([w, column], 3)
 
 
 def _dynamic(u: Tensor, w: Tensor, routings: int) -> Tensor:
@@ -57,14 +67,18 @@ def _parents(layer: DigitCaps, children: Tensor) -> Tensor:
     if isinstance(routing, attention.AttentionRouting) and xla.is_compiling():
         sums = fused.attended_sums(u, w, ops.convert_to_tensor(routing.priors))
         return ops.transpose(routing.squash(sums)[0], (2, 1, 0))
-    return layer.route(ops.transpose(fused.all_votes(u, w), (3, 2, 0, 1)), children)
+    votes = ops.transpose(fused.all_votes(u, w), (3, 2, 0, 1))
+    has_constant = children.shape[2] > layer.kernel.shape[3]
+    return layer.route(votes, children[..., :-1] if has_constant else children)
 
 
-def digit_caps(layer: DigitCaps, inputs: Tensor, return_couplings: bool = False) -> Tensor:
+def digit_caps(
+    layer: DigitCaps, inputs: Tensor, return_couplings: bool = False, mask: Tensor = None
+) -> Tensor:
     """Stands for `DigitCaps.call`. It routes a large batch in slices."""
     if return_couplings or not _takes_over(layer):
         return NotImplemented
-    children = layer.as_children(inputs)
+    children = _children(layer, inputs, mask)
     grid = layer.compute_output_shape(tuple(inputs.shape))[1:-2]
     batch = children.shape[0] or USUAL_BATCH * math.prod(side or USUAL_SIDE for side in grid)
     votes = math.prod(layer.kernel.shape[:3])
@@ -73,11 +87,11 @@ def digit_caps(layer: DigitCaps, inputs: Tensor, return_couplings: bool = False)
     return layer.as_outputs(parents)
 
 
-def capsule_lengths(layer: DigitCaps, inputs: Tensor) -> Tensor:
+def capsule_lengths(layer: DigitCaps, inputs: Tensor, mask: Tensor = None) -> Tensor:
     """Stands for `CapsuleLengths.call` under dynamic routing."""
     if layer.routing is not None or not _takes_over(layer):
         return NotImplemented
-    u, w = _operands(layer, layer.as_children(inputs))
+    u, w = _operands(layer, _children(layer, inputs, mask))
     if xla.is_compiling() and w.shape[0] <= lengths.MOST_CHILDREN:
         return layer.as_outputs(ops.transpose(lengths.route(u, w, layer.routings)))
     return layer.as_outputs(ops.transpose(length(_dynamic(u, w, layer.routings), axis=0)))
@@ -88,5 +102,6 @@ def squashed_groups(maps: Tensor, dim: int) -> Tensor:
     if not tuning.unedited(vectors.squash, vectors.length):
         return NotImplemented
     count = -1 if None in maps.shape[1:] else math.prod(maps.shape[1:]) // dim
-    groups = ops.reshape(ops.transpose(maps, (1, 2, 3, 0)), (count, dim, ops.shape(maps)[0]))
+    batch_last = ops.transpose(maps, (*range(1, len(maps.shape)), 0))
+    groups = ops.reshape(batch_last, (count, dim, ops.shape(maps)[0]))
     return ops.transpose(squash(barrier(groups), axis=1), (2, 0, 1))

@@ -30,11 +30,13 @@ def applied(
     children a few at a time, which is quicker, until the batch is too large for even a few. A GPU
     takes all at once.
     """
+    if not (xla.is_compiling() and xla.is_on_cpu()):
+        return route(children)
     size = STEP * max(1, round(SLICE_BYTES / (4 * votes * STEP)))
     gains = batch > FEW * size
     if tiled:
         gains &= batch > MOST_TILED and 4 * votes * batch > tiles.WHOLE_BYTES
-    if not (gains and xla.is_compiling() and xla.is_on_cpu()):
+    if not gains:
         return route(children)
     lanes = min(xla.threads(), MOST_LANES)
 

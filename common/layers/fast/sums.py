@@ -75,6 +75,6 @@ def sum_of_products(votes: Tensor, factor: Tensor, axis: int) -> Tensor:
 def softmax(logits: Tensor, axis: int) -> Tensor:
     """Computes `ops.softmax`, without the transposes that it makes for any axis but the last."""
     logits = barrier(logits)
-    largest = barrier(ops.max(ops.stop_gradient(logits), axis=axis, keepdims=True))
+    largest = barrier(xla.largest(ops.stop_gradient(logits), axis))
     weights = barrier(ops.exp(logits - largest))
     return weights * (1.0 / xla.total(weights, axis, keepdims=True))

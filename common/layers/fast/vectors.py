@@ -2,7 +2,7 @@
 
 from keras import ops
 
-from common.backend.xla import Tensor, barrier, total
+from common.backend.xla import Tensor, barrier, largest, total
 from common.layers.vectors import TINY
 
 
@@ -11,8 +11,7 @@ def _scaled(x: Tensor, axis: int) -> tuple[Tensor, Tensor, Tensor]:
 
     The squares of y cannot overflow. Any constant m gives the same results, so it has no gradient.
     """
-    largest = ops.max(barrier(ops.abs(ops.stop_gradient(x))), axis=axis, keepdims=True)
-    m = ops.maximum(barrier(largest), 1.0)
+    m = ops.maximum(barrier(largest(barrier(ops.abs(ops.stop_gradient(x))), axis)), 1.0)
     y = x * (1.0 / m)
     return m, y, ops.sqrt(total(ops.square(y), axis, keepdims=True) + TINY)
 

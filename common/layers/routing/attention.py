@@ -2,12 +2,26 @@
 
 import math
 
+import keras
 from keras import ops
 
 from common.backend.xla import Tensor
 from common.layers.fast.sums import CHILDREN, DIM, PARENTS, softmax, sum_of_products, total
 from common.layers.routing.base import Routing
-from common.layers.vectors import TINY, register
+from common.layers.vectors import TINY, length, register
+
+
+@register
+def exponential_squash(x: Tensor, axis: int = -1) -> Tensor:
+    """Keeps each vector's direction, and maps its length r to 1 − exp(−r), as that paper does.
+
+    >>> round(float(length(exponential_squash([0.0, 1.0]))), 3)
+    0.632
+    """
+    x = ops.convert_to_tensor(x)
+    wide = ops.cast(x, keras.backend.result_type(x.dtype, "float32"))
+    r = length(wide, axis, keepdims=True)
+    return ops.cast((1 - ops.exp(-r)) * wide / r, x.dtype)
 
 
 @register
@@ -37,6 +51,6 @@ class AttentionRouting(Routing):
         return self.squash(sums), couplings
 
     def squash(self, sums: Tensor) -> Tensor:
-        """Applies the paper's own squash to sums [1, D, M, B]."""
+        """Applies `exponential_squash` to sums [1, D, M, B], with a sum that suits XLA."""
         lengths = ops.sqrt(total(ops.square(sums), DIM) + TINY)
         return (1 - ops.exp(-lengths)) * sums / lengths

@@ -26,5 +26,5 @@ def dynamic_routing(votes: Tensor, iterations: int = 3, return_couplings: bool =
         couplings = ops.softmax(logits, axis=1)  # c: each child shares itself among the parents.
         sums = ops.einsum("bmn,bmnd->bmd", couplings, votes)  # s = Σ c·û
         capsules = squash(sums)  # v [B, parents, dim]
-        logits += ops.einsum("bmnd,bmd->bmn", votes, capsules)  # b += û·v, the agreement.
+        logits = logits + ops.einsum("bmnd,bmd->bmn", votes, capsules)  # b += û·v, the agreement.
     return (capsules, couplings) if return_couplings else capsules

@@ -1,43 +1,85 @@
 """EM routing (Hinton, Sabour and Frosst, 2018, Procedure 1). `mixture.py` says what is ours."""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 from keras import ops
 
 from common.backend.xla import Tensor
-from common.layers.fast.sums import DIM, PARENTS, softmax, total
+from common.layers.fast.sums import CHILDREN, DIM, PARENTS, softmax, total
 from common.layers.routing import mixture
 from common.layers.vectors import register
-
-# Ours: this is added to σ², in units of the votes' mean square. With much less, the E-step gives
-# each child wholly to one parent, and stacked layers hardly learn.
-ADDED_VARIANCE = 1.0
-# The log σ of votes that have nothing in common. Our β_u is measured from it, and so starts at 0.
-UNRELATED = math.log(1 + ADDED_VARIANCE) / 2
 
 
 @register
 class EMRouting(mixture.MixtureRouting):
     """Fits a mixture of Gaussians to the votes. A parent is active if its votes lie close together.
 
+    Args:
+        iterations, standardise_votes, relative_activations: as in `MixtureRouting`.
+        added_variance: ours, and 0 in the paper. It is added to each σ². With much less than the
+            votes' mean square, the E-step gives each child wholly to one parent, and stacked
+            layers hardly learn.
+        inverse_temperature: the paper's λ, or one for each iteration. None is ours: a parent's cost
+            is then for each dimension, and relative to an even share of the children.
+        initial_betas: ours. β_a and β_u start so that a parent is nearly inactive, and becomes more
+            active as it gains children. From (0, 0), one parent tends to take every child, and the
+            others then get no gradient.
+
     >>> tuple(EMRouting(iterations=2)(ops.ones((1, 2, 5, 3)), ops.ones((1, 5))).shape)
     (1, 2, 3)
     """
 
+    def __init__(
+        self,
+        iterations: int = 3,
+        *,
+        added_variance: float = 1.0,
+        inverse_temperature: float | Sequence[float] | None = None,
+        initial_betas: Sequence[float] = (-2.0, -0.5),
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(iterations, **kwargs)
+        if not added_variance >= 0:
+            raise ValueError(f"added_variance must be 0 or more, not {added_variance}")
+        if np.shape(inverse_temperature) not in ((), (iterations,)):
+            raise ValueError(
+                f"inverse_temperature must be one number, or one for each of the {iterations} "
+                f"iterations, not {inverse_temperature}"
+            )
+        self.added_variance = float(added_variance)
+        beta_a, beta_u = initial_betas
+        self.initial_betas = float(beta_a), float(beta_u)
+        self.inverse_temperature = None
+        if inverse_temperature is not None:
+            self.inverse_temperature = np.full(iterations, inverse_temperature, float).tolist()
+
     def route(self, votes: Tensor, activations: Tensor) -> tuple[Tensor, Tensor]:
         children, dim, parents, _ = votes.shape
-        inverse_temperature = parents / (children * dim)  # λ
-        votes = mixture.standardised(votes, activations)  # V
+        votes, activations = self.rescaled(votes, activations)  # V, a
+        if self.relative_activations:  # A silent or masked child is then not counted.
+            children = self.divisor(total(activations, CHILDREN) + mixture.EPSILON)
+        # The log σ of votes that have nothing in common. β_u is measured from it.
+        unrelated = math.log(1 + self.added_variance) / 2
         couplings = mixture.even_couplings(votes, activations)  # R
-        for iteration in range(1, self.iterations + 1):
+        for iteration in range(self.iterations):
             # The M-step.
-            count, mean, variance = mixture.moments(votes, couplings * activations)  # ΣR, μ, σ²
-            variance += ADDED_VARIANCE
+            count, mean, variance = self.moments(votes, couplings * activations)  # ΣR, μ, σ²
+            variance = variance + max(self.added_variance, mixture.EPSILON)
             log_spread = total(ops.log(variance), DIM) / 2  # Σ log σ
-            cost = (dim * (self.beta_u - UNRELATED) + log_spread) * count
-            logit = self.beta_a - inverse_temperature * cost  # Our β_a is the paper's times λ.
-            if iteration < self.iterations:
+            cost = self.beta_u - unrelated + log_spread / dim  # Of one child in one dimension.
+            if self.inverse_temperature is None:
+                logit = self.beta_a - cost * (count * (parents / children))
+            else:
+                logit = self.inverse_temperature[iteration] * (self.beta_a - cost * count * dim)
+            if iteration < self.iterations - 1:
                 # The E-step: R ∝ a·p, with p the Gaussian's density at the vote.
                 log_density = -log_spread - mixture.squared_distances(votes, mean, 1 / variance) / 2
                 couplings = softmax(ops.log_sigmoid(logit) + log_density, PARENTS)
-        return mixture.as_capsules(mean, logit), couplings
+        return self.as_capsules(mean, logit), couplings
+
+    def get_config(self) -> dict[str, Any]:
+        names = ("added_variance", "inverse_temperature", "initial_betas")
+        return super().get_config() | {name: getattr(self, name) for name in names}

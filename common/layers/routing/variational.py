@@ -5,6 +5,7 @@ The covariances are diagonal. The priors α₀ = κ₀ = 1, m₀ = 0 and ν₀ =
 """
 
 import math
+from typing import Any
 
 from keras import ops
 
@@ -12,10 +13,6 @@ from common.backend.xla import Tensor
 from common.layers.fast.sums import DIM, PARENTS, softmax, total
 from common.layers.routing import mixture
 from common.layers.vectors import register
-
-# Ours: the variance that the prior expects, Ψ₀⁻¹ / ν₀, in units of the votes' mean square. With
-# much less, each child goes wholly to one parent, and stacked layers hardly learn.
-PRIOR_VARIANCE = 4.0
 
 
 def digamma(x: Tensor) -> Tensor:
@@ -35,19 +32,48 @@ def _expected_log_determinant(nu: Tensor, scatter: Tensor) -> Tensor:
 class VariationalRouting(mixture.MixtureRouting):
     """Fits a Bayesian mixture of Gaussians to the votes. Its priors keep each from collapsing.
 
+    Args:
+        iterations, standardise_votes, relative_activations: as in `MixtureRouting`.
+        prior_variance: ours. The variance that the prior expects, Ψ₀⁻¹ / ν₀. With much less than
+            the votes' mean square, each child goes wholly to one parent, and stacked layers hardly
+            learn. None gives the authors' Ψ₀ = I.
+        entropy_from_prior: ours. A parent's entropy is measured from that of the prior.
+        relative_cost: ours. The entropy is for each dimension, and a parent's share of the
+            children is a multiple of an even share.
+        weigh_beta_u: ours. β_u is multiplied by the parent's share, as its entropy is.
+
     >>> tuple(VariationalRouting()(ops.ones((1, 2, 5, 3)), ops.ones((1, 5))).shape)
     (1, 2, 3)
     """
 
+    def __init__(
+        self,
+        iterations: int = 3,
+        *,
+        prior_variance: float | None = 4.0,
+        entropy_from_prior: bool = True,
+        relative_cost: bool = True,
+        weigh_beta_u: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(iterations, **kwargs)
+        if prior_variance is not None and not prior_variance > 0:
+            raise ValueError(f"prior_variance must be above 0, or None, not {prior_variance}")
+        self.prior_variance = prior_variance and float(prior_variance)
+        self.entropy_from_prior = entropy_from_prior
+        self.relative_cost = relative_cost
+        self.weigh_beta_u = weigh_beta_u
+
     def route(self, votes: Tensor, activations: Tensor) -> tuple[Tensor, Tensor]:
         _, dim, parents, _ = votes.shape
         nu_0 = dim + 1
-        scatter_0 = ops.full((1, dim, 1, 1), PRIOR_VARIANCE * nu_0)  # The diagonal of Ψ₀⁻¹
-        votes = mixture.standardised(votes, activations)
+        diagonal = self.prior_variance * nu_0 if self.prior_variance else 1.0
+        scatter_0 = ops.full((1, dim, 1, 1), diagonal)  # The diagonal of Ψ₀⁻¹
+        votes, activations = self.rescaled(votes, activations)
         couplings = mixture.even_couplings(votes, activations)  # γ
         for iteration in range(1, self.iterations + 1):
             # Update the posterior q(π, μ, Λ).
-            count, mean, variance = mixture.moments(votes, couplings * activations)  # r, μ̃, S / r
+            count, mean, variance = self.moments(votes, couplings * activations)  # r, μ̃, S / r
             alpha = kappa = 1 + count
             nu = nu_0 + count
             centre = count * mean / kappa  # m
@@ -58,7 +84,18 @@ class VariationalRouting(mixture.MixtureRouting):
                 # Update the posterior q(z).
                 distances = dim / kappa + mixture.squared_distances(votes, centre, nu / scatter)
                 couplings = softmax(log_share + (log_determinant - distances) / 2, PARENTS)
-        # A parent is active if its posterior has less entropy than the prior, for each dimension.
-        entropy = (_expected_log_determinant(nu_0, scatter_0) - log_determinant) / (2 * dim)
-        logit = self.beta_a - parents * ops.exp(log_share) * (self.beta_u + entropy)
-        return mixture.as_capsules(centre, logit), couplings
+        # A parent is active if its posterior has little entropy.
+        origin = dim * math.log(2 * math.pi * math.e)
+        if self.entropy_from_prior:
+            origin = _expected_log_determinant(nu_0, scatter_0)
+        entropy = (origin - log_determinant) / (2 * dim if self.relative_cost else 2)
+        share = (parents if self.relative_cost else 1) * ops.exp(log_share)
+        if self.weigh_beta_u:
+            logit = self.beta_a - share * (self.beta_u + entropy)
+        else:
+            logit = self.beta_a - share * entropy - self.beta_u
+        return self.as_capsules(centre, logit), couplings
+
+    def get_config(self) -> dict[str, Any]:
+        names = ("prior_variance", "entropy_from_prior", "relative_cost", "weigh_beta_u")
+        return super().get_config() | {name: getattr(self, name) for name in names}

@@ -121,7 +121,7 @@ def test_squash_matches_the_loop_at_every_scale(random):
         (lambda: squash, (3, 4)),
         (lambda: DigitCaps(2, 4), (1, 3)),
         (lambda: DigitCaps(2, 4), (5, 3)),
-        (lambda: PrimaryCaps(2, 4), (4, 4, 1)),
+        (lambda: PrimaryCaps(2, 4, bias_initializer="zeros"), (4, 4, 1)),
     ],
 )
 def test_zero_and_huge_vectors_stay_finite(random, mode, make, shape):
@@ -276,6 +276,54 @@ def test_length_mask_and_the_margin_loss_match_sabours_equations(random):
         close(margin_loss(form, lengths), expected)
         close(Mask()(capsules, form), (capsules * np.eye(3)[labels, :, None]).reshape(5, 12))
     close(Mask()(capsules), Mask()(capsules, lengths.argmax(axis=1)))
+
+
+@pytest.mark.parametrize("grid", [(5,), (3,), (6, 6), (3, 3), (3, 2, 3)])
+def test_each_pixel_may_have_its_own_label(random, grid):
+    capsules, labels = 0.3 * normal(random, 2, *grid, 3, 4), random.integers(0, 3, (2, *grid))
+    lengths = np.linalg.norm(capsules, axis=-1)
+    expected = np.reshape(margin_loss(labels.ravel(), lengths.reshape(-1, 3)), labels.shape)
+    kept = np.reshape(Mask()(capsules.reshape(-1, 3, 4), labels.ravel()), (2, *grid, 12))
+    for form in (labels, labels[..., None], np.eye(3)[labels]):
+        close(margin_loss(form, lengths), expected)
+        close(Mask()(capsules, form), kept)
+    void = np.where(labels == 1, 255, labels)
+    close(margin_loss(void, lengths, ignore_class=255), expected * (labels != 1))
+    with pytest.raises(ValueError, match="labels must be class numbers of shape"):
+        margin_loss(labels.reshape(2, -1)[:, :1].ravel(), lengths)
+
+
+@pytest.mark.parametrize("label", [3, -1, 0.5])
+def test_a_label_that_is_no_class_is_not_silently_accepted(label):
+    labels, lengths = tf.constant([0.0, label]), tf.fill((2, 3), 0.5)
+    with pytest.raises(ValueError, match="from 0 to 2"):
+        margin_loss(labels, lengths)
+    with pytest.raises(ValueError, match="from 0 to 2"):
+        Mask()(lengths[..., None], labels)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="from 0 to 2"):
+        in_mode("graph", margin_loss)(labels, lengths)
+    losses, (gradient,) = pulled_back("xla", lambda x: margin_loss(labels, x), [lengths], [1.0] * 2)
+    assert np.isnan(losses).tolist() == [False, True]
+    assert np.all(gradient[0]) and not np.any(gradient[1])  # The weights come to no harm.
+
+
+@pytest.mark.parametrize("grid", [(9,), (4, 5, 3)])
+def test_primary_capsules_of_a_signal_and_of_a_volume(random, grid):
+    inputs, layer = normal(random, 2, *grid, 3), PrimaryCaps(2, 4, flatten=False)
+    capsules = layer(inputs)
+    plain = {1: keras.layers.Conv1D, 3: keras.layers.Conv3D}[len(grid)]
+    convolution = plain(8, 3, 2, "same", activation="relu")
+    convolution.build(inputs.shape)
+    convolution.set_weights(layer.get_weights())
+    groups = np.reshape(convolution(inputs), (2, *[(side + 1) // 2 for side in grid], 2, 4))
+    close(capsules, np.apply_along_axis(reference.squash, -1, groups))
+    assert DigitCaps(3, 5)(capsules).shape == (2, 3, 5)
+
+
+def test_primary_capsules_start_at_half_length_unless_the_kernel_has_its_own_initializer():
+    blank = np.zeros((1, 4, 4, 1), np.float32)
+    close(Length()(PrimaryCaps(2, 6)(blank)), np.full((1, 8), 0.5))
+    assert not np.any(PrimaryCaps(2, 6, kernel_initializer="glorot_uniform")(blank))
 
 
 @pytest.mark.parametrize(("children", "parents"), [(1, 2), (8, 100), (2000, 2), (1152, 10)])

@@ -9,13 +9,16 @@ from sklearn.datasets import load_digits
 
 from common.config import ROUTINGS
 from common.layers import (
+    AttentionRouting,
     CapsuleLengths,
     ConvCaps,
     DigitCaps,
     EMRouting,
     Length,
     PrimaryCaps,
+    VariationalRouting,
     couplings,
+    exponential_squash,
     margin_loss,
 )
 from common.layers.fast import slices, tiles
@@ -61,6 +64,54 @@ def test_a_routing_and_its_gradients_match_the_loop(random, request, routing, mo
     close(outputs, loop(*values), 1e-4)
     close(layer(inputs, return_couplings=True)[1], loop(*values, part=1), 1e-4)
     check_pull_back(random, loop, values, gradients, cotangent, 1e-3)
+
+
+UNITS = {"standardise_votes": False, "relative_activations": False}
+PAPERS = {
+    EMRouting: UNITS | {"added_variance": 0, "inverse_temperature": (0.05, 0.1, 0.15)},
+    VariationalRouting: UNITS
+    | {"prior_variance": None}
+    | dict.fromkeys(("entropy_from_prior", "relative_cost", "weigh_beta_u"), False),
+}
+
+
+@pytest.mark.parametrize("kind", PAPERS)
+def test_each_departure_from_a_paper_can_be_switched_off(random, kind):
+    votes, activations = normal(random, 1, 2, 40, 3), random.uniform(0.2, 0.6, (1, 40))
+    betas = [0.4 * normal(random, 1, 1, 2, 1) for _ in range(2)]
+    loop = reference.em if kind is EMRouting else reference.variational
+    ours, _ = loop(votes[0], activations[0], *betas)
+    for options in (*({name: value} for name, value in PAPERS[kind].items()), PAPERS[kind]):
+        routing = kind.from_config(kind(**options).get_config())
+        routing.build(votes.shape)
+        routing.set_weights(betas)
+        expected, _ = loop(votes[0], activations[0], *betas, **options)
+        close(routing(votes, np.float32(activations))[0], expected, 1e-4)
+        assert not np.allclose(expected, ours, atol=1e-3), options
+
+
+@pytest.mark.parametrize("routing", ["em", "variational"])
+def test_a_mixture_routing_ignores_the_scale_of_its_children(random, routing):
+    children, layer = normal(random, 2, 12, 4), DigitCaps(3, 5, routing=routing)
+    for scale in (1e-3, 30):
+        close(layer(scale * children), layer(children), 2e-3)
+
+
+def test_blank_children_leave_a_stack_of_mixture_routings_finite(random):
+    layers = [DigitCaps(3, 4, routing=name) for name in ("em", "variational") * 2]
+    model = keras.Sequential([keras.Input((5, 4)), *layers])
+    children = normal(random, 3, 5, 4) * np.float32([0, 1e-12, 1e-8])[:, None, None]
+    cotangent = normal(random, 3, 3, 4)
+    outputs, gradients = pulled_back("eager", model, [children], cotangent, model.weights)
+    assert not np.any(outputs[0]) and all(np.isfinite(x).all() for x in gradients)
+
+
+def test_the_exponential_squash_is_that_of_attention_routing(random):
+    vectors = normal(random, 4, 3) * np.float32([[0], [0.1], [1], [1e30]])
+    lengths = np.linalg.norm(np.float64(vectors), axis=1, keepdims=True)
+    close(exponential_squash(vectors), -np.expm1(-lengths) * vectors / (lengths + 1e-30))
+    only_votes = vectors[1:3, None, None]  # One child's coupling to one parent is 1.
+    close(AttentionRouting()(only_votes)[:, 0], exponential_squash(vectors[1:3]))
 
 
 def test_digamma_is_scipys():
@@ -153,6 +204,7 @@ def stack(routing, size=8):
 @pytest.mark.parametrize("routing", ROUTINGS)
 def test_a_saved_stack_takes_any_size_and_blank_images(random, tmp_path, routing):
     model = stack(routing, size=None)
+    model.layers[1].convolution.bias.assign(np.zeros(32))  # A blank image then has no children.
     model.save(tmp_path / "model.keras")
     loaded = keras.models.load_model(tmp_path / "model.keras")
     for shape, grid in (((9, 14), (3, 4)), ((4, 4), (1, 1))):
@@ -207,6 +259,10 @@ def test_the_couplings_of_nested_layers_have_readable_names(random):
         (lambda: ConvCaps(2, 4, padding="valid")(keras.Input((2, 5, 1, 4))), "smaller than"),
         (lambda: ConvCaps(2, 4, strides=0), "strides"),
         (lambda: ConvCaps(0, 4), "num_types"),
+        (lambda: DigitCaps(2.5, 4), "num_capsules must be a whole number"),
+        (lambda: PrimaryCaps(2, 4)(keras.Input((9,))), "one, two or three axes"),
+        (lambda: EMRouting(2, inverse_temperature=(1, 2, 3)), "each of the 2 iterations"),
+        (lambda: VariationalRouting(prior_variance=0), "above 0"),
     ],
 )
 def test_a_mistake_is_named(mistake, message):
