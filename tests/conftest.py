@@ -14,6 +14,12 @@ devices.configure(threads=1)  # The tests are tiny, and other test processes hol
 gc.set_threshold(100_000)  # Tracing makes many objects, and each collection walks TensorFlow's too.
 
 
+def pytest_configure(config):
+    """The quick tests compile far longer than they run, so their machine code is not optimised."""
+    if config.option.markexpr == "not slow":
+        os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+
+
 @pytest.fixture
 def random():
     return np.random.default_rng(0)
