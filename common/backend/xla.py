@@ -24,6 +24,11 @@ def is_compiling() -> bool:
     return keras.backend.backend() == "tensorflow" and internals.is_tracing_for_xla()
 
 
+def compiles_without_hints() -> bool:
+    """Tells whether the back end is JAX, which compiles every step but takes none of our hints."""
+    return keras.backend.backend() == "jax"
+
+
 def is_on_cpu() -> bool:
     """Tells whether TensorFlow sees no accelerator."""
     import tensorflow as tf

@@ -16,6 +16,7 @@ from common.layers.routing import attention, base, dynamic, em, mixture, variati
 
 # Keras's `fit` often leaves the size of the batch or of a grid unknown. It then counts as usual.
 USUAL_BATCH, USUAL_SIDE = 128, 8
+FEW_VOTES = 1 << 15  # The values of one example's votes.
 
 
 def _takes_over(layer: DigitCaps) -> bool:
@@ -32,6 +33,13 @@ def _takes_over(layer: DigitCaps) -> bool:
         case _:
             return False
     return tuning.unedited(DigitCaps.call, layer.votes, layer.route, vectors.length, *routing)
+
+
+def _equation_is_quicker(layer: DigitCaps) -> bool:
+    """Tells whether JAX routes this layer faster as it is written than by `folded`."""
+    children, dim, parents, _ = layer.kernel.shape
+    is_small = children > 1 and children * dim * parents <= FEW_VOTES
+    return xla.compiles_without_hints() and layer.routing is None and is_small
 
 
 def _children(layer: DigitCaps, inputs: Tensor, mask: Tensor | None) -> Tensor:
@@ -76,7 +84,7 @@ def digit_caps(
     layer: DigitCaps, inputs: Tensor, return_couplings: bool = False, mask: Tensor = None
 ) -> Tensor:
     """Stands for `DigitCaps.call`. It routes a large batch in slices."""
-    if return_couplings or not _takes_over(layer):
+    if return_couplings or not _takes_over(layer) or _equation_is_quicker(layer):
         return NotImplemented
     children = _children(layer, inputs, mask)
     grid = layer.compute_output_shape(tuple(inputs.shape))[1:-2]
@@ -92,8 +100,11 @@ def capsule_lengths(layer: DigitCaps, inputs: Tensor, mask: Tensor = None) -> Te
     if layer.routing is not None or not _takes_over(layer):
         return NotImplemented
     u, w = _operands(layer, _children(layer, inputs, mask))
-    if xla.is_compiling() and w.shape[0] <= lengths.MOST_CHILDREN:
+    is_compiled = xla.is_compiling() or xla.compiles_without_hints()
+    if is_compiled and w.shape[0] <= lengths.MOST_CHILDREN:
         return layer.as_outputs(ops.transpose(lengths.route(u, w, layer.routings)))
+    if _equation_is_quicker(layer):
+        return NotImplemented
     return layer.as_outputs(ops.transpose(length(_dynamic(u, w, layer.routings), axis=0)))
 
 
