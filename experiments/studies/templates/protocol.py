@@ -94,6 +94,12 @@ def _in_order() -> tuple[Run, ...]:
     return (*main, *rest)
 
 
+def _kept_arrays(run: Run) -> tuple[str, ...]:
+    """Returns the arrays that the report needs. It draws only the first seed's pictures."""
+    is_drawn = run.label == "templates" and run.config.seed == 0
+    return ("prototype_images", "fit_images") if is_drawn else ()
+
+
 def _cost(config: CVLConfig | KMeansConfig) -> float:
     images = config.train_size or 60_000
     if isinstance(config, KMeansConfig):
@@ -108,6 +114,6 @@ STUDY = Study(
     runs=_in_order(),
     quick={"seed": 0, "train_size": 5000, "test_size": 2000, "epochs": 2, "kmeans_starts": 2},
     cost=_cost,
-    keeps=lambda run: ("prototype_images", "fit_images") if run.label == "templates" else (),
+    keeps=_kept_arrays,
     ships={"mnist-templates": MNIST.runs["templates"]},
 )

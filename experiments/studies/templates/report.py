@@ -28,6 +28,7 @@ from experiments.studies.guided.claims import kmeans_accuracies
 from experiments.studies.templates import protocol as study
 
 TEST = "accuracy_activation"
+AS_WELL = 0.01  # A control does as well as the preset if it loses less accuracy than this.
 SECONDS = Column("Seconds", 0)
 
 
@@ -122,13 +123,10 @@ def _capsules(results: Results) -> str:
     """Words what the control with a dense layer shows."""
     if not (change := _change(results, study.ABLATIONS["dense"])):
         return ""
-    finding = (
-        f"With a dense layer in their place, it is {wording.difference(change, PERCENT, 'points')}."
-    )
-    if change.half is not None and change.ends[1] < 0:
-        return f"The capsule layers help. {finding}"
-    if change.centre < -0.01:  # A loss of over a point is not "as well".
-        return f"The capsule layers may help. {finding}"
+    finding = f"With a dense layer in their place, accuracy on MNIST is {wording.difference(change, PERCENT, 'points')}."
+    if change.centre < -AS_WELL:
+        is_clear = change.half is not None and change.ends[1] < 0
+        return f"The capsule layers {'help' if is_clear else 'may help'}. {finding}"
     return f"The gain comes from the templates, and not from the capsule layers. {finding}"
 
 
@@ -166,7 +164,7 @@ def tables(results: Results) -> dict[str, Any]:
 def figures(results: Results) -> Iterator[tuple[str, Figure]]:
     """Returns the figures for which there are records."""
     for number, trial in enumerate(study.TRIALS, 1):
-        if runs := results.finished(trial.runs["templates"]):
-            yield f"fig_{number}", draw.templates_and_fits(best(runs))
+        if run := results.get(trial.runs["templates"][0]):
+            yield f"fig_{number}", draw.templates_and_fits(run)
     if _accuracies(runs := results.finished(study.MNIST.runs["templates"])):
         yield f"fig_{len(study.TRIALS) + 1}", accuracy_curves(runs, best(runs))
