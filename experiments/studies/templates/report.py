@@ -123,7 +123,8 @@ def _capsules(results: Results) -> str:
     """Words what the control with a dense layer shows."""
     if not (change := _change(results, study.ABLATIONS["dense"])):
         return ""
-    finding = f"With a dense layer in their place, accuracy on MNIST is {wording.difference(change, PERCENT, 'points')}."
+    difference = wording.difference(change, PERCENT, "points")
+    finding = f"With a dense layer in their place, accuracy on MNIST is {difference}."
     if change.centre < -AS_WELL:
         is_clear = change.half is not None and change.ends[1] < 0
         return f"The capsule layers {'help' if is_clear else 'may help'}. {finding}"
