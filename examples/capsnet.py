@@ -17,8 +17,9 @@ def networks() -> tuple[keras.Model, keras.Model]:
     """The classifier of their Fig. 1, and the same with the decoder of Fig. 2 for training."""
     images, labels = keras.Input((28, 28, 1)), keras.Input((), dtype="int32")
     maps = Convolution(256, 9, activation="relu")(images)  # [B, 20, 20, 256]
-    options = {"padding": "valid", "activation": None, "kernel_initializer": "glorot_uniform"}
-    primary = PrimaryCaps(32, 8, 9, 2, **options)(maps)  # [B, 1152, 8]
+    primary = PrimaryCaps(
+        32, 8, 9, 2, "valid", activation=None, kernel_initializer="glorot_uniform"
+    )(maps)  # [B, 1152, 8]
     capsules = DigitCaps(10, 16)(primary)  # [B, 10, 16]
     lengths = Length(name="lengths")(capsules)
     stack = [layers.Dense(512, "relu"), layers.Dense(1024, "relu"), layers.Dense(784, "sigmoid")]

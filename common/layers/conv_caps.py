@@ -15,7 +15,7 @@ from common.layers.vectors import register
 
 # Sabour's squash squares a short length, so a stack of layers that only kept the lengths of their
 # sums would fall silent. Under it, a new layer's sums are this many times as long as its children.
-SQUASH_GAIN = 3.0
+SQUASH_GAIN = 1.8
 
 
 @register

@@ -44,7 +44,7 @@ class EMRouting(mixture.MixtureRouting):
         super().__init__(iterations, **kwargs)
         if not added_variance >= 0:
             raise ValueError(f"added_variance must be 0 or more, not {added_variance}")
-        if np.shape(inverse_temperature) not in ((), (iterations,)):
+        if np.asarray(inverse_temperature).shape not in ((), (iterations,)):
             raise ValueError(
                 f"inverse_temperature must be one number, or one for each of the {iterations} "
                 f"iterations, not {inverse_temperature}"
