@@ -45,7 +45,7 @@ def _capsule_heads(config: BCapsConfig, images: Tensor, seeds: Iterator[int]) ->
             config.routings,
             config.routing_bias,
             initializer,
-            routing.of_models(config.routing, config.routings),
+            routing.of_config(config),
             name=name,
         )
 
@@ -77,8 +77,9 @@ def _convolutional_heads(config: BCapsConfig, images: Tensor, seeds: Iterator[in
     )
     norm = functools.partial(_normalised, config)
     if config.has_capsules:
+        new_routing = functools.partial(routing.of_config, config)
         return stacks.capsule_heads(
-            images, sizes, seeds, norm, config.routing, config.routings, config.routing_bias
+            images, sizes, seeds, norm, new_routing, config.routings, config.routing_bias
         )
     mu, sigma = stacks.plain_heads(images, sizes, seeds, norm)
     return [mu, ops.softplus(sigma) if config.sigma == "std" else sigma]

@@ -53,7 +53,7 @@ def encoder(config: PaperConfig, image_shape: tuple[int, ...], seeds: Iterator[i
             config.routings,
             use_bias=config.routing_bias,
             kernel_initializer=transform_initializer(config, next(seeds)),
-            routing=routing.of_models(config.routing, config.routings),
+            routing=routing.of_config(config),
             name="class_caps",
         ),
     ]

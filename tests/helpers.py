@@ -100,7 +100,8 @@ def in_order(images):
 
 def as_flags(settings):
     listed = {k: ",".join(map(str, v)) if np.ndim(v) else v for k, v in settings.items()}
-    listed.pop("reader_omits", None)  # It has no flag.
+    listed.pop("reader_omits", None)  # These two have no flag.
+    listed.pop("absolute_activations", None)
     return [f"--{name}={value}" for name, value in listed.items() if value is not None]
 
 

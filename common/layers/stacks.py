@@ -17,7 +17,6 @@ from common.layers.conv_caps import ConvCaps
 from common.layers.digit_caps import CapsuleLengths
 from common.layers.fast.convolution import Convolution
 from common.layers.primary_caps import PrimaryCaps
-from common.layers.routing import of_models
 from common.layers.supervised import Length
 
 LEAST_LATENTS = 4  # At each position of a latent grid.
@@ -90,7 +89,7 @@ def capsule_heads(
     sizes: Sizes,
     seeds: Iterator[int],
     norm: Callable,
-    routing: str,
+    new_routing: Callable,
     routings: int,
     use_bias: bool,
 ) -> list[Tensor]:
@@ -107,7 +106,7 @@ def capsule_heads(
         """
         children = math.prod(below.shape[1:-1]) if kind is CapsuleLengths else 9 * below.shape[-2]
         initializer = initializers.RandomNormal(0.0, 1 / math.sqrt(children * dim), next(seeds))
-        options |= {"routing": of_models(routing, routings), "routings": routings}
+        options |= {"routing": new_routing(), "routings": routings}
         layer = kind(
             count, dim, kernel_initializer=initializer, use_bias=use_bias, name=name, **options
         )

@@ -53,7 +53,7 @@ def encoder(config: PaperConfig, image_shape: tuple[int, ...], seeds: Iterator[i
             config.capsule_dim,
             config.routings,
             kernel_initializer=initializers.RandomNormal(0.0, config.transform_std, next(seeds)),
-            routing=routing.of_models(config.routing, config.routings),
+            routing=routing.of_config(config),
             name="class_caps",
         ),
     ]

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from typing import Any
 
 import keras
 
@@ -28,19 +29,13 @@ def by_name(name: str, iterations: int) -> Callable | None:
     raise ValueError(f"routing must be one of {', '.join(ROUTINGS)}, or a function, not {name!r}")
 
 
-def of_models(name: str, iterations: int) -> Callable | None:
-    """Returns a new routing for a layer of CVL or B-Caps, which is what `--routing` names.
-
-    It weighs each child by its length as it is, as the EM and variational papers do, and starts
-    both β at 0. The models set the scale of their children themselves, by their initial weights or
-    a batch normalisation, and their recorded studies ran with these settings.
-    """
-    match name:
-        case "em":
-            return EMRouting(iterations, relative_activations=False, initial_betas=(0, 0))
-        case "variational":
-            return VariationalRouting(iterations, relative_activations=False)
-    return by_name(name, iterations)
+def of_config(config: Any) -> Callable | None:
+    """Returns a new routing for one layer of CVL or B-Caps, as the model's config describes it."""
+    if config.absolute_activations and config.routing == "em":
+        return EMRouting(config.routings, relative_activations=False, initial_betas=(0, 0))
+    if config.absolute_activations and config.routing == "variational":
+        return VariationalRouting(config.routings, relative_activations=False)
+    return by_name(config.routing, config.routings)
 
 
 def takes(routing: Callable, keyword: str) -> bool:

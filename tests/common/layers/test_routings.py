@@ -23,9 +23,10 @@ from common.layers import (
 )
 from common.layers.fast import slices, tiles
 from common.layers.routing.variational import digamma
+from cvl import CVL, CVLConfig
 from tests import reference
 from tests.gradients import check_pull_back, normal, pulled_back
-from tests.helpers import close
+from tests.helpers import TINY_CVL, close
 
 
 @pytest.fixture
@@ -268,3 +269,12 @@ def test_the_couplings_of_nested_layers_have_readable_names(random):
 def test_a_mistake_is_named(mistake, message):
     with pytest.raises(ValueError, match=message):
         mistake()
+
+
+@pytest.mark.parametrize("routing", ["em", "variational"])
+def test_only_a_stored_model_keeps_absolute_activations(routing):
+    new = CVL(CVLConfig(**TINY_CVL, routing=routing), (8, 8, 1))
+    stored = new.get_config() | {"format": 3}
+    del stored["config"]["absolute_activations"]
+    layers = (model.encoder.layers[-1] for model in (new, CVL.from_config(stored)))
+    assert [layer.routing.relative_activations for layer in layers] == [True, False]
