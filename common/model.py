@@ -282,6 +282,11 @@ class CapsuleModel(keras.Model):
     def metrics(self) -> list[keras.metrics.Metric]:
         return [self.running]
 
+    @property
+    def inputs(self) -> list[keras.KerasTensor]:
+        """Describes a batch of images, as a functional model does. LiteRT's converter reads it."""
+        return [keras.KerasTensor((None, *self.image_shape), name="images")]
+
     def export(self, filepath: Any, format: str = "tf_saved_model", **kwargs: Any) -> Any:
         """Exports the model as Keras does, with a signature for batches of float32 images."""
         images = keras.InputSpec("float32", (None, *self.image_shape), name="images")

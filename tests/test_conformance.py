@@ -258,3 +258,15 @@ def test_litert_gives_the_same_and_holds_each_weight_once(routing):
     content = tf.lite.TFLiteConverter.from_concrete_functions([frozen]).convert()
     assert len(content) < 1.2 * 4 * model.count_params()
     close(list(run_in_litert(content, images)), model(images), 1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["cvl", "bcaps"])
+def test_litert_converts_a_model_that_was_never_called(name):
+    if name == "cvl":
+        model = CVL(CVLConfig(**TINY_CVL), (8, 8, 1))
+    else:
+        model = BCaps(BCapsConfig(**TINY_BCAPS), (8, 8, 1))
+    (images,) = inputs_for([(2, 8, 8, 1)])
+    content = tf.lite.TFLiteConverter.from_keras_model(model).convert()
+    close(list(run_in_litert(content, images)), model(images), 1e-4)
