@@ -67,7 +67,7 @@ def after_keras_fit(model: Any, fit: Callable, *args: Any, **kwargs: Any) -> Any
     """Calls Keras's `fit`, and then measures the statistics on the images that it trained on."""
     call = inspect.signature(keras.Model.fit).bind(model, *args, **kwargs)
     given, kept = call.arguments, collections.deque[Any](maxlen=KEPT_BATCHES)
-    x = given.get("x")
+    x: Any = given.get("x")
     if inspect.isgenerator(x):
         given["x"] = (kept.append(batch) or batch for batch in x)  # type: ignore[func-returns-value]
     history = fit(*call.args[1:], **call.kwargs)

@@ -241,8 +241,8 @@ class TrainingConfig(Config):
         repeated=True,
     )
 
-    # A run that was stored up to format 3 keeps the EM or variational routing that it began with.
-    # Only `common.runs.migrate` sets this.
+    # A run that was stored up to format 3 keeps the EM or variational routing that it began with,
+    # in the networks of a `model_fn` too. Only `common.runs.migrate` sets this.
     absolute_activations: bool | None = None
 
     def __post_init__(self) -> None:

@@ -18,6 +18,7 @@ from common.backend import replicas
 from common.backend.xla import Tensor
 from common.config import TrainingConfig
 from common.errors import ConfigError, UserError
+from common.layers import stored as stored_layers
 from common.runs import migrate
 
 MOST_TERMS = 32
@@ -133,6 +134,8 @@ class CapsuleModel(keras.Model):
         if not is_same_paper or model.config != config or model.compiled:
             problem = f"must return an uncompiled {config.model} model of the config that it gets"
             raise ConfigError("model_fn", problem)
+        if config.absolute_activations:  # A checkpoint or a pickle holds no layer's arguments.
+            stored_layers.switch_off(model)
         return model if isinstance(model, cls) else cls.extending(model)
 
     @classmethod

@@ -6,6 +6,8 @@ from typing import Any, ClassVar, Self
 import keras
 import numpy as np
 
+from common.backend import internals
+
 
 class KeepsSwitches(keras.layers.Layer):
     """A layer with arguments that are true by default, and that files up to format 3 lack.
@@ -39,3 +41,11 @@ class KeepsSwitches(keras.layers.Layer):
     def _set_switches(self, stored: Mapping[str, Any]) -> None:
         for name in self.switches:
             setattr(self, name, bool(stored.get(name, False)))
+
+
+def switch_off(parent: keras.Layer) -> None:
+    """Makes all layers within `parent` compute as they did up to format 3."""
+    for layer in internals.sublayers(parent):
+        if isinstance(layer, KeepsSwitches):
+            layer._set_switches({})
+        switch_off(layer)

@@ -34,7 +34,7 @@ def defaults(version: int, model: str, config: Mapping[str, Any]) -> dict[str, A
     old: dict[str, Any] = {}
     if version <= 3 and model == "bcaps":
         old["final_statistics"] = False
-    if version <= 3 and config.get("routing") in ("em", "variational"):
+    if version <= 3 and (config.get("routing") in ("em", "variational") or config.get("model_fn")):
         old["absolute_activations"] = True
     if version == 3 and config.get("dataset") not in PUBLIC_DATA:  # Those have no profiles.
         old["reader_omits"] = ("profiles_named_srgb",)

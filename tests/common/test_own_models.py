@@ -14,7 +14,7 @@ from keras import layers, ops
 import bcaps
 import cvl
 from common.errors import UserError
-from common.layers import squash
+from common.layers import DigitCaps, PrimaryCaps, squash
 from common.runs.record import Record
 from common.training import footprint, loop
 from experiments.run import method_of
@@ -165,6 +165,20 @@ def test_opening_a_run_imports_nothing_that_it_names(tmp_path, monkeypatch):
         with pytest.raises((UserError, TypeError), match="model_fn must be given"):
             load(tmp_path / "model.keras")
     assert "planted" not in sys.modules
+
+
+def with_em_routing(config, shape):
+    capsules = DigitCaps(config.num_clusters, config.capsule_dim, routing="em")
+    return cvl.CVL(config, shape, encoder=keras.Sequential([PrimaryCaps(2, 3), capsules]))
+
+
+@pytest.mark.parametrize(("version", "is_relative"), [(3, False), (4, True)])
+def test_a_stored_model_fn_keeps_the_routing_that_it_trained_with(version, is_relative):
+    description = with_em_routing(tiny(cvl, model_fn="tests:em"), SHAPE).get_config()
+    if version == 3:
+        del description["config"]["absolute_activations"]
+    model = cvl.CVL.from_config(description | {"format": version}, with_em_routing, cvl.CVLConfig)
+    assert model.encoder.layers[1].routing.relative_activations is is_relative
 
 
 def test_the_guided_preset_takes_a_model_fn_too():
