@@ -26,6 +26,7 @@ def groupings(tmp_path, monkeypatch, request):
 
 
 every_format = pytest.mark.parametrize("groupings", ["format-2", "format-3"], indirect=True)
+with_corrections = pytest.mark.parametrize("groupings", ["format-3", "format-4"], indirect=True)
 
 
 @every_format
@@ -44,7 +45,7 @@ def test_a_stored_grouping_and_its_pickle_predict_as_they_did(groupings, name):
     assert keras.models.load_model(f"{name}/model.keras").config.num_clusters == 3
 
 
-@pytest.mark.parametrize("groupings", ["format-3"], indirect=True)
+@with_corrections
 @pytest.mark.parametrize("name", ["table-corrected", "photos-corrected"])
 def test_a_corrected_grouping_predicts_its_named_groups(groupings, name):
     expected, is_photos = json.loads(Path(f"{name}.json").read_text()), "photos" in name
@@ -54,7 +55,7 @@ def test_a_corrected_grouping_predicts_its_named_groups(groupings, name):
     close(estimator.transform(new), expected["transform"], 1e-4)
 
 
-@pytest.mark.parametrize("groupings", ["format-3"], indirect=True)
+@with_corrections
 def test_stored_corrections_apply_whole_on_every_rerun(groupings):
     def rerun(name, source, backbone=None):
         grouping.GraphClusterer(3, backbone, name).fit(source)
@@ -64,7 +65,7 @@ def test_stored_corrections_apply_whole_on_every_rerun(groupings):
         pd.read_csv(f"{kind}-corrected/clusters.csv", index_col="source", keep_default_na=False)
         for kind in ("table", "photos")
     )
-    for _ in range(2):  # The first run reads format 3, and the second what the first wrote.
+    for _ in range(2):  # The first run reads the stored format, and the second what the first wrote.
         assert rerun("table-corrected", "rows.csv")["group"].equals(table["group"])
         again = rerun("photos-corrected", "pictures-with-copy", "backbone")
         assert again[["group", "duplicate_of"]].equals(pictures[["group", "duplicate_of"]])
