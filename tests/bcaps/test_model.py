@@ -80,7 +80,7 @@ def test_a_reading_fills_what_is_unset_and_replace_switches_it():
 
 def test_the_expected_z_of_eq_4_is_mu_times_one_plus_sigma(random):
     model = BCaps(BCapsConfig(**TINY_BCAPS, reading="mixed"), (3, 4, 1))
-    images = 9 * random.random((5, 12))
+    images = 7 * random.random((5, 12))
     mu, sigma = model.moments(images)
     np.testing.assert_allclose(model.encode(images), mu * (1 + sigma), rtol=1e-6)
 

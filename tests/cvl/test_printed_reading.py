@@ -67,4 +67,5 @@ def test_the_flag_runs_the_configs_that_the_extras_record():
 )
 def test_in_the_demo_a_reading_reaches_the_paper_that_has_it(reading, expected):
     configs = Plan(STUDIES["demo"], overrides={"reading": reading}).configs(extras=False)
-    assert {c.reading for c in configs.values() if c.model != "kmeans"} == expected
+    papers = [c for c in configs.values() if getattr(c, "preset", "paper") == "paper"]
+    assert {c.reading for c in papers if c.model != "kmeans"} == expected
