@@ -132,7 +132,7 @@ def test_the_python_examples_run(tmp_path):
     with contextlib.chdir(tmp_path):
         for block in (
             each
-            for page in ("layers", "photos", "reference", "data", "extending", "templates")
+            for page in ("templates", "layers", "photos", "reference", "data", "extending")
             for each in blocks(f"docs/{page}.md", "python")
         ):
             exec(block, names)
