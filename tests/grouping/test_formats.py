@@ -65,7 +65,7 @@ def test_stored_corrections_apply_whole_on_every_rerun(groupings):
         pd.read_csv(f"{kind}-corrected/clusters.csv", index_col="source", keep_default_na=False)
         for kind in ("table", "photos")
     )
-    for _ in range(2):  # The first run reads the stored format, and the second what the first wrote.
+    for _ in range(2):  # The first run reads the fixture, and the second what the first wrote.
         assert rerun("table-corrected", "rows.csv")["group"].equals(table["group"])
         again = rerun("photos-corrected", "pictures-with-copy", "backbone")
         assert again[["group", "duplicate_of"]].equals(pictures[["group", "duplicate_of"]])
