@@ -42,12 +42,13 @@ def disturbed(
     direction, random = Batched(functools.partial(_direction, harm), 128), np.random.default_rng(0)
     normal = random.standard_normal(images.shape, np.float32)
     uniform = 2 * random.random(images.shape, np.float32) - 1
+    at_clean = None if random_start else direction(images, targets)
     for strength in strengths:
         yield "noise", strength, np.clip(images + strength * normal, 0, 1)
         bounds = np.maximum(images - strength, 0), np.minimum(images + strength, 1)
         attacked = np.clip(images + strength * uniform, *bounds)
         # The fast gradient sign method takes one step (Goodfellow et al., 2015).
-        steepest = direction(attacked if random_start else images, targets)
+        steepest = direction(attacked, targets) if at_clean is None else at_clean
         yield "fgsm", strength, np.clip(images + strength * steepest, 0, 1)
         # Projected gradient descent takes several, from the random start.
         for _ in range(PGD_STEPS):

@@ -132,7 +132,7 @@ def fit(
             watchers.on_epoch_end(len(history) - 1, dict(history[-1]))
         stored.result()
     watchers.on_train_end(dict(history[-1]))
-    if callbacks:
+    if watchers.has_users_own:
         task.forget_results()
     task.finish()
     if folder and board:

@@ -31,7 +31,7 @@ class Watchers(keras.callbacks.CallbackList):
     def __init__(self, callbacks: Sequence, model: Any, epochs: int, initial_epoch: int) -> None:
         settings = {"epochs": epochs, "initial_epoch": initial_epoch, "steps": None, "verbose": 0}
         super().__init__(list(callbacks), model=model, **settings)
-        self._sees_batches = not all(isinstance(each, ProgressBar) for each in callbacks)
+        self.has_users_own = not all(isinstance(each, ProgressBar) for each in callbacks)
         self._scheduled, self._factor = 0.0, 1.0
         model.stop_training = False
 
@@ -52,7 +52,7 @@ class Watchers(keras.callbacks.CallbackList):
 
     def portions(self, chunks: Iterator[Any]) -> Iterator[Any]:
         """Yields the examples to train on: whole chunks, or single batches if a callback looks."""
-        if not self._sees_batches:
+        if not self.has_users_own:
             yield from chunks
             return
         size = self.model.config.batch_size

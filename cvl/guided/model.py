@@ -63,9 +63,7 @@ class GuidedCVL(CVL):
         return ops.sum(members * errors, axis=-1)
 
     def logits(self, activations: Tensor) -> Tensor:
-        """Scales the activations, which lie below 1. Those of the plain head are probabilities."""
-        is_plain = self.config.head == "plain"
-        return ops.log(activations) if is_plain else self.config.sharpness * activations
+        return networks.logits(self.config, activations)
 
     def probabilities(self, pixels: np.ndarray, activations: np.ndarray) -> np.ndarray:
         """Returns the softmax [N, m] of the logits, or certainty where the graph gave an answer."""

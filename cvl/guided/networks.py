@@ -44,3 +44,8 @@ def encoder(config: CVLConfig, shape: tuple[int, ...], seeds: Iterator[int]) -> 
         return networks.encoder(config, shape, seeds)
     stack = [keras.Input(shape), *networks.stem(config, seeds), *_plain(config, seeds)]
     return keras.Sequential(stack, name="encoder")
+
+
+def logits(config: CVLConfig, activations: Tensor) -> Tensor:
+    """Scales the activations, which lie below 1. Those of the plain head are probabilities."""
+    return ops.log(activations) if config.head == "plain" else config.sharpness * activations

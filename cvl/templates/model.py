@@ -171,9 +171,7 @@ class TemplateCVL(CVL):
         return self.with_total(terms, step), step
 
     def logits(self, activations: Tensor) -> Tensor:
-        """Scales the activations, which lie below 1. Those of the plain head are probabilities."""
-        is_plain = self.config.head == "plain"
-        return ops.log(activations) if is_plain else self.config.sharpness * activations
+        return networks.logits(self.config, activations)
 
     def probabilities(self, pixels: np.ndarray, activations: np.ndarray) -> np.ndarray:
         """Returns the softmax [N, m] that Eq. 11 fits to the winners."""
