@@ -1,22 +1,20 @@
 """Batch statistics in training, and their stored averages outside it."""
 
-from collections.abc import Callable
 from typing import Any
 
 import keras
 from keras import ops
 
-from common import tuning
 from common.backend.replicas import SAME_ON_ALL, global_sum
 from common.backend.xla import Tensor
 
 
-def moments(x: Tensor, axes: tuple[int, ...], total: Callable = ops.sum) -> tuple[Tensor, Tensor]:
+def moments(x: Tensor, axes: tuple[int, ...]) -> tuple[Tensor, Tensor]:
     """Returns the mean and the variance over `axes`, which hold the batch and keep size 1."""
-    sums = global_sum(total(x, axes, keepdims=True))
+    sums = global_sum(ops.sum(x, axes, keepdims=True))
     share = ops.cast(ops.size(sums), x.dtype) / global_sum(ops.cast(ops.size(x), x.dtype))
     mean = sums * share
-    return mean, global_sum(total(ops.square(x - mean), axes, keepdims=True)) * share
+    return mean, global_sum(ops.sum(ops.square(x - mean), axes, keepdims=True)) * share
 
 
 class StoredMoments(keras.layers.Layer):
@@ -68,7 +66,6 @@ class BatchNorm(keras.layers.Layer):
         self.offset = self.add_weight(shape, "zeros", name="offset")
         self.stored.build(shape)
 
-    @tuning.tuned("bcaps.fast:batch_norm")
     def call(self, x: Tensor, training: bool = False) -> Tensor:
         mean, variance = self.stored.mean, self.stored.variance
         if training:

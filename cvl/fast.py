@@ -70,14 +70,6 @@ def _can_decode_some(model: Any) -> bool:
     return is_dense and tuning.unedited(losses.squared_errors, model.decode_each)
 
 
-def errors(model: Any, capsules: Tensor, images: Tensor) -> Tensor:
-    """Stands for `CVL.errors`."""
-    if not tuning.unedited(losses.squared_errors):
-        return NotImplemented
-    decoded = model.decode_each(capsules)
-    return _distances(decoded, ops.reshape(images, (-1, 1, decoded.shape[-1])))
-
-
 def errors_of_chosen(
     model: Any, capsules: Tensor, chosen: Tensor, sources: Tensor, training: bool
 ) -> Tensor:

@@ -155,7 +155,6 @@ class CVL(CapsuleModel):
         images = self.decode(ops.reshape(capsules, (-1, size)), training)
         return ops.reshape(images, (-1, count, math.prod(self.image_shape)))
 
-    @tuning.tuned("cvl.fast:errors")
     def errors(self, capsules: Tensor, images: Tensor) -> Tensor:
         """Eq. 8 without mixing or boosting: each capsule's error [B, m] on its own image."""
         flat = ops.reshape(images, (-1, 1, math.prod(self.image_shape)))

@@ -2,8 +2,11 @@
 
 import contextlib
 import dataclasses
+import functools
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from threadpoolctl import ThreadpoolController
 
 from common import backend
 from grouping import stages
@@ -15,6 +18,11 @@ from grouping.pictures.cache import DATABASE, EmbeddingCache, Mapper
 from grouping.review import lines
 from grouping.review.corrections import Corrections
 from grouping.review.identity import Identities
+
+# Between the many short products on so few numbers, the threads of BLAS wait busily, and take the
+# cores from those that search for neighbours.
+FEW_NUMBERS = 1_000_000
+_thread_pools = functools.cache(ThreadpoolController)
 
 
 class Fitted(NamedTuple):
@@ -65,6 +73,8 @@ def fit(
         duplicates = source.duplicates(cache.comparisons)
         backend.current()
         digest = network.digest if network else None
+        if source.vectors.size <= FEW_NUMBERS:
+            stack.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
         result = stages.group(source, duplicates, config, count, digest, corrections)
         if out:
             summary = folder.write(out, identities, result, corrections, count, origin, folders)

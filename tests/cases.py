@@ -20,6 +20,8 @@ from common.layers import (
     margin_loss,
     squash,
 )
+from common.layers.fast import layers as fast_layers
+from common.layers.fast import slices, spectra, tiles
 from cvl import fast, losses
 
 LAYERS = {
@@ -81,6 +83,28 @@ def every_routing():
         CapsuleLengths(3, 4),
     ]
     return keras.Sequential([keras.Input((4, 4, 1)), *layers])
+
+
+def shrink_caches(change=setattr):
+    """Gives tiny layers the forms of large ones: two lanes of slices, tiles, and spectra."""
+    change(slices.xla, "threads", lambda: 2)
+    for name, value in {"SLICE_BYTES": 0, "STEP": 2, "FEW": 2, "MOST_TILED": 5}.items():
+        change(slices, name, value)
+    change(tiles, "WHOLE_BYTES", 0)
+    change(tiles, "TILE_BYTES", 0)
+    change(spectra, "GAIN", 0)
+    change(fast_layers, "MANY_VOTES", 0)
+
+
+def large_forms():
+    """Returns a network for images [6, 6, 1] that meets each of those forms in a batch of 3."""
+    keras.utils.set_random_seed(0)
+    layers = [
+        PrimaryCaps(3, 4, flatten=False),
+        ConvCaps(2, 4, 2, routings=2),
+        DigitCaps(3, 4, 2, routing="em"),
+    ]
+    return keras.Sequential([keras.Input((6, 6, 1)), *layers])
 
 
 def inputs_for(shapes):

@@ -25,6 +25,13 @@ def random():
     return np.random.default_rng(0)
 
 
+@pytest.fixture
+def small_caches(monkeypatch):
+    from tests.cases import shrink_caches
+
+    shrink_caches(monkeypatch.setattr)
+
+
 @pytest.fixture(scope="session")
 def reference_vectors():
     path = SHARED / "bcaps_reference_vectors.npz"

@@ -24,6 +24,7 @@ from common.layers import (
 )
 from cvl import CVL, CVLConfig
 from tests.cases import LAYERS, LOSSES, PUBLIC, cotangent, inputs_for
+from tests.gradients import pulled_back
 from tests.helpers import ROOT, TINY_BCAPS, TINY_CVL, close, in_mode, python, succeeds
 
 BFLOAT16 = 0.05  # It has 8 bits.
@@ -162,6 +163,40 @@ def test_the_layers_on_jax(tmp_path):
         for name, (layer, inputs) in layers.items():
             outputs, gradient = outputs_and_gradient("eager", layer, inputs)
             close(found[name], outputs), close(found[f"{name} gradient"], gradient, 1e-4)
+
+
+LARGE_ON_JAX = """
+import sys, jax, numpy as np
+from common.backend import xla
+from tests.cases import cotangent, inputs_for, large_forms, shrink_caches
+model, (images,) = large_forms(), inputs_for([(3, 6, 6, 1)])
+weights = [weight.value for weight in model.trainable_variables]
+def loss(x, weights):
+    return (model.stateless_call(weights, [], x)[0] * cotangent((3, 3, 4))).sum()
+shrink_caches()
+tuned = jax.tree.leaves(jax.jit(jax.value_and_grad(loss, (0, 1)))(images, weights))
+model.save(sys.argv[1])
+np.savez(sys.argv[2], *tuned)
+model.export(sys.argv[3], verbose=False)
+def kernels(hint):
+    step = jax.jit(lambda x: jax.numpy.sin(2 * hint(jax.numpy.exp(2 * x))))
+    return step.lower(images).compile().as_text().partition("ENTRY")[2].count(" fusion(")
+assert kernels(xla.barrier) > kernels(lambda x: x) == 1, "a barrier no longer parts two kernels"
+"""
+
+
+@pytest.mark.slow
+def test_the_forms_of_large_layers_on_jax(tmp_path):
+    paths = tmp_path / "model.keras", tmp_path / "found.npz", tmp_path / "exported"
+    succeeds(python("-c", LARGE_ON_JAX, *paths, cwd=ROOT, env={"KERAS_BACKEND": "jax"}))
+    model, (images,) = keras.models.load_model(paths[0]), inputs_for([(3, 6, 6, 1)])
+    weights = cotangent((3, 3, 4))
+    outputs, gradients = pulled_back("eager", model, [images], weights, model.trainable_weights)
+    with np.load(paths[1]) as found:
+        for pair in zip(found.values(), [np.sum(outputs * weights), *gradients], strict=True):
+            close(*pair, 1e-3)
+    exported = tf.saved_model.load(paths[2])
+    close(exported.serve(images), outputs, 1e-4)
 
 
 EXPORTED_BY_JAX = """

@@ -17,7 +17,6 @@ from bcaps.evaluation.svm import SVM
 from common import tuning
 from common.data.images import to_unit
 from common.layers import DigitCaps
-from common.layers.primary_caps import squashed_groups
 from cvl import CVL, CVLConfig, losses
 from cvl.config import KMeansConfig
 from cvl.evaluation import kmeans
@@ -63,6 +62,7 @@ def clusters():
 def routed(routing):
     layer = DigitCaps(2, 3, routing=routing, kernel_initializer=keras.initializers.HeNormal(0))
     inputs = normal(np.random.default_rng(0), 2, 3, 2)
+    layer.build(inputs.shape)
     return keras.tree.map_structure(np.array, helpers.in_mode("xla", layer)(inputs))
 
 
@@ -77,7 +77,7 @@ RESULTS = {
     "kmeans": lambda: kmeans.evaluate(KMeansConfig(kmeans_starts=2, tsne_images=0), DATA)[0],
     "scores": reconstruction_scores,
     "test_mse": lambda: helpers.task(BCapsConfig(**TINY_BCAPS), DATA, xla=True).monitor(),
-    "attention": functools.partial(routed, "attention"),
+    **{name: functools.partial(routed, name) for name in ("attention", "em", "variational")},
 }
 HALVED = "return ", "return 0.5 * "
 # Each function, the results that must follow it, and its text before and after the edit.
@@ -95,6 +95,11 @@ EDITS = [
         "+ self.pr",
         "+ 1 + self.pr",
     ),
+    ("common.layers.routing.attention:exponential_squash", "attention", *HALVED),
+    ("common.layers.routing.mixture:MixtureRouting.route", "em", "distances / 2", "9 * distances"),
+    ("common.layers.routing.mixture:weighted_sums", "em", "ops.square(votes)", "votes**4"),
+    ("common.layers.routing.em:EMRouting.fit_parents", "em", "1 / variance", "9 / variance"),
+    ("common.layers.routing.variational:digamma", "variational", *HALVED),
     ("common.layers.vectors:squash", "cvl", *HALVED),
     ("common.layers.vectors:length", "bcaps", "= scale *", "= 2 * scale *"),
     ("cvl.networks:encoder", "cvl", "config.routings", "1"),
@@ -223,11 +228,9 @@ def test_unedited_models_run_every_tuned_form(monkeypatch):
         return call
 
     monkeypatch.setattr(tuning, "_imported", watched)
-    for result in ("cvl", "guided", "bcaps", "errors"):
+    for result in ("cvl", "guided", "bcaps", "em", "variational", "attention"):
         RESULTS[result]()
-    for routing in ("em", "variational", "attention"):
-        DigitCaps(2, 3, routing=routing)(np.ones((1, 2, 2), "f"))
-    assert len(outcomes) == 7 and all(each == {True} for each in outcomes.values())
+    assert len(outcomes) == 3 and all(each == {True} for each in outcomes.values())
 
 
 @pytest.mark.parametrize("middle", ["dense", "dropout", "batch norm"])
@@ -257,8 +260,3 @@ def test_a_deeper_decoder_takes_the_step_of_the_equation(middle):
 
     for tuned, plain in zip(after_a_step(Deeper), after_a_step(Plain), strict=True):
         close(tuned, plain, 1e-4)
-
-
-def test_the_equation_of_the_primary_capsules_gives_what_its_tuned_form_does(random):
-    maps = normal(random, 2, 5, 4, 6)
-    close(inspect.unwrap(squashed_groups)(maps, 3), squashed_groups(maps, 3))

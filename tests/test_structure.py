@@ -61,7 +61,6 @@ ARROWS = [
             "common/layers/routing/mixture.py",
             "common/training/steps.py",
             "cvl/fast.py",
-            "bcaps/fast.py",
             "cvl/guided/warps.py",
             "cvl/templates/decoder.py",
             "cvl/templates/warps.py",

@@ -21,6 +21,18 @@ def is_tracing_for_xla() -> bool:
     return False
 
 
+def is_tracing_for_one_gradient(tensors: list[Any]) -> bool:
+    """Tells whether TensorFlow is tracing the caller, and one tape watches some of the tensors."""
+    import tensorflow as tf
+
+    with contextlib.suppress(AttributeError, ImportError):
+        from tensorflow.python.ops import gradients_util
+
+        order = gradients_util.PossibleTapeGradientTypes(list(map(tf.convert_to_tensor, tensors)))
+        return tf.inside_function() and order == gradients_util.POSSIBLE_GRADIENT_TYPES_FIRST_ORDER
+    return False
+
+
 def optimization_barrier(values: list[Any]) -> list[Any]:
     """Returns TensorFlow's tensors, past an operation that XLA does not fuse across."""
     from tensorflow.compiler.tf2xla.python import xla

@@ -13,6 +13,8 @@ import jax
 import jax.numpy as jnp
 import keras
 import numpy as np
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
 
 from common.backend import batches
 from common.backend.xla import Tensor
@@ -44,6 +46,50 @@ def _values(variables: Variables) -> list[Tensor]:
 def _assign(variables: Variables, values: Sequence[Tensor]) -> None:
     for variable, value in zip(variables, values, strict=True):
         variable.assign(value)
+
+
+def is_compiling() -> bool:
+    # Only while JAX compiles does it trace even an operation on constants. Our hints were tuned on
+    # CPUs, so a GPU gets none of them.
+    return not is_concrete(jnp.negative(0)) and is_on_cpu()
+
+
+def is_on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def is_plain_training(tensors: Sequence[Tensor]) -> bool:
+    return False
+
+
+def _past_an_idle_loop(*values: Tensor) -> Sequence[Tensor]:
+    """Returns the values from a loop that never runs, which XLA cannot know.
+
+    On a CPU, JAX drops its own barrier before it fuses operations. Nothing fuses with a loop.
+    """
+    never = jax.lax.optimization_barrier(False)
+    return jax.lax.while_loop(
+        lambda state: state[0],
+        lambda state: (False, [jnp.zeros_like(x) for x in state[1]]),
+        (never, list(values)),
+    )[1]
+
+
+# A loop has no gradient, so it hides in a primitive of ours, which is linear and its own transpose.
+_BARRIER = Primitive("capsules_barrier")
+_BARRIER.def_impl(lambda x: x)
+_BARRIER.def_abstract_eval(lambda x: x)
+ad.deflinear2(_BARRIER, lambda upstream, _: [_BARRIER.bind(upstream)])
+batching.defvectorized(_BARRIER)
+mlir.register_lowering(_BARRIER, mlir.lower_fun(_past_an_idle_loop))
+
+
+def barrier(x: Tensor) -> Tensor:
+    return _BARRIER.bind(keras.ops.convert_to_tensor(x))
+
+
+def together(values: list[Tensor]) -> list[Tensor]:
+    return list(_past_an_idle_loop(*values))
 
 
 def random_source(seed: int) -> Callable[[Sequence, int, Tensor], Tensor]:
@@ -106,6 +152,17 @@ def gradient(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     return jax.grad(lambda point: jnp.sum(function(point)))(x)
 
 
+def pull_back(function: Callable, arguments: Sequence, upstream: Any) -> Sequence:
+    return jax.vjp(function, *arguments)[1](upstream)
+
+
+def in_slices(route: Callable[[Tensor], Tensor], children: Tensor, size: int) -> Tensor:
+    batch = children.shape[0]
+    padded = jnp.pad(children, [(0, -batch % size), (0, 0), (0, 0)])
+    parents = jax.lax.map(jax.checkpoint(route), padded.reshape(-1, size, *children.shape[1:]))
+    return parents.reshape(-1, *parents.shape[2:])[:batch]
+
+
 class _NotingReads(keras.StatelessScope):
     """Notes each variable that is read within it."""
 
@@ -135,6 +192,10 @@ def compiled(function: Callable, xla: bool = True) -> Callable:
         return of_values(_values(variables), arguments)
 
     return call
+
+
+def as_compiled_part(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    return function(x)
 
 
 def over_batches(function: Callable, size: int, xla: bool) -> Callable[[list[np.ndarray]], Any]:

@@ -1,10 +1,12 @@
 """What the models need of TensorFlow. `on_jax.py` defines the same names."""
 
+import contextlib
+import contextvars
 import os
 import re
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import keras
@@ -12,10 +14,50 @@ import numpy as np
 import tensorflow as tf
 
 from common.backend import batches, internals, replicas
-from common.backend.xla import Tensor, barrier
+from common.backend import xla as hints
+from common.backend.xla import Tensor
 
 ALWAYS_COMPILES = False  # A function may also run as a plain graph, without XLA.
 FileError = tf.errors.OpError  # TFDS raises it for a damaged file.
+# What the function that is being traced runs under, where our own code has decided that.
+_RUNS_UNDER = contextvars.ContextVar[str | None]("runs_under", default=None)
+
+
+@contextlib.contextmanager
+def _running_under(way: str) -> Iterator[None]:
+    token = _RUNS_UNDER.set(way)
+    try:
+        yield
+    finally:
+        _RUNS_UNDER.reset(token)
+
+
+def is_compiling() -> bool:
+    """Tells whether the caller is being traced for XLA."""
+    return _RUNS_UNDER.get() == "XLA" or internals.is_tracing_for_xla()
+
+
+def is_on_cpu() -> bool:
+    """Tells whether no accelerator is visible."""
+    return all(device.device_type == "CPU" for device in tf.config.get_visible_devices())
+
+
+def is_plain_training(tensors: Sequence[Tensor]) -> bool:
+    """Tells whether a user's plain graph takes one gradient of these tensors, on one CPU."""
+    if _RUNS_UNDER.get() or is_compiling() or replicas.count() > 1:
+        return False
+    return internals.is_tracing_for_one_gradient(list(tensors)) and is_on_cpu()
+
+
+def barrier(x: Tensor) -> Tensor:
+    """Keeps XLA from fusing across `x`, forwards or backwards. It needs XLA."""
+    stored = tf.custom_gradient(lambda value: (together([value])[0], hints.barrier))
+    return stored(tf.convert_to_tensor(x))
+
+
+def together(values: list[Tensor]) -> list[Tensor]:
+    """Makes XLA store all the `values` before it reads any of them. It needs XLA."""
+    return internals.optimization_barrier(values)
 
 
 def random_source(seed: int) -> Callable[[Sequence, int, Tensor], Tensor]:
@@ -31,7 +73,9 @@ def random_source(seed: int) -> Callable[[Sequence, int, Tensor], Tensor]:
             alg=tf.random.Algorithm.PHILOX.value,
             dtype=tf.int32,
         )
-        return barrier(tf.cast(tf.bitwise.bitwise_and(bits, 2**23 - 1), tf.float32) * 2.0**-23)
+        return hints.barrier(
+            tf.cast(tf.bitwise.bitwise_and(bits, 2**23 - 1), tf.float32) * 2.0**-23
+        )
 
     return uniform
 
@@ -48,7 +92,7 @@ def descend(model: keras.Model, objective: Callable[[], tuple[dict, Any]]) -> tu
     gradients = tape.gradient(
         terms["loss"], [weight.value for weight in weights], scale, unconnected_gradients="zero"
     )
-    gradients = [barrier(tf.convert_to_tensor(gradient)) for gradient in gradients]
+    gradients = [hints.barrier(tf.convert_to_tensor(gradient)) for gradient in gradients]
     # In a plain graph, a weight could otherwise move while a hand-written gradient reads it.
     model.optimizer.apply(tf.tuple(gradients), weights)
     return terms, step
@@ -64,17 +108,74 @@ def is_concrete(x: Tensor) -> bool:
     return not tf.is_symbolic_tensor(x)
 
 
+def pull_back(function: Callable, arguments: Sequence, upstream: Any) -> Sequence:
+    """Returns the gradients of the arguments, given that of the result. Each may be a nest."""
+    # A tensor that is given twice would otherwise get the sum of its two gradients in both places.
+    arguments = tf.nest.map_structure(tf.identity, arguments)
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(arguments)
+        result = function(*arguments)
+    return tape.gradient(result, arguments, upstream, unconnected_gradients="zero")
+
+
 def gradient(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     """Returns the gradient at x of the sum of the function's values."""
-    with tf.GradientTape(watch_accessed_variables=False) as tape:
-        tape.watch(x)
-        total = tf.reduce_sum(function(x))
-    return tape.gradient(total, x, unconnected_gradients="zero")
+    return pull_back(lambda point: tf.reduce_sum(function(point)), [x], None)[0]
 
 
-def compiled(function: Callable, xla: bool = False) -> Any:
-    """Traces a function of tensors once for each shape. It may read variables, and not set them."""
-    return tf.function(function, jit_compile=xla or None, autograph=False)
+def in_slices(route: Callable[[Tensor], Tensor], children: Tensor, size: int) -> Tensor:
+    """Applies `route` to `size` rows at a time, and again for the gradient. It needs XLA."""
+
+    @tf.custom_gradient
+    def routed(slices: Tensor) -> tuple[Tensor, Callable]:
+        def gradient(upstream: Tensor, variables: Any = ()) -> Any:
+            def step(index: Tensor, d_slices: Any, sums: list[Tensor]) -> tuple:
+                with tf.GradientTape() as tape:
+                    tape.watch(given := barrier(slices[index]))
+                    parents = route(given)
+                d_given, d_weights = tape.gradient(
+                    parents, (given, list(variables)), upstream[index], unconnected_gradients="zero"
+                )
+                sums = list(map(tf.add, sums, d_weights))
+                return index + 1, d_slices.write(index, barrier(d_given)), sums
+
+            count = tf.shape(slices)[0]
+            stored = tf.TensorArray(slices.dtype, count, element_shape=slices.shape[1:])
+            start = 0, stored, [tf.zeros(each.shape, each.dtype) for each in variables]
+            _, d_slices, sums = tf.while_loop(
+                lambda *_: True, step, start, maximum_iterations=count
+            )
+            return (d_slices.stack(), sums) if variables else d_slices.stack()
+
+        return tf.map_fn(route, slices, fn_output_signature=tf.float32), gradient
+
+    batch = tf.shape(children)[0]
+    padded = tf.pad(children, [(0, -batch % size), (0, 0), (0, 0)])
+    parents = routed(tf.reshape(padded, (-1, size, *children.shape[1:])))
+    return tf.reshape(parents, (-1, *parents.shape[2:]))[:batch]
+
+
+def compiled(function: Callable, xla: bool = False, **options: Any) -> Any:
+    """Traces a function of tensors once for each shape, for XLA or as a wholly plain graph."""
+    function = function if xla else _running_under("a plain graph")(function)
+    return tf.function(function, jit_compile=xla or None, autograph=False, **options)
+
+
+def as_compiled_part(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """Runs the function and its gradient under XLA, within a graph of `is_plain_training`."""
+
+    @tf.custom_gradient
+    def part(x: Tensor) -> tuple[Tensor, Callable]:
+        result = compiled(function, xla=True)(x)
+
+        def gradient(upstream: Tensor, variables: Any = ()) -> Any:
+            with _running_under("XLA"):  # TensorFlow compiles this too, and does not tell it so.
+                d_x, *d_variables = tf.gradients(result, [x, *variables], upstream)
+            return (d_x, d_variables) if variables else d_x
+
+        return result, gradient
+
+    return part(x)
 
 
 def over_batches(function: Callable, size: int, xla: bool) -> Callable[[list[np.ndarray]], Any]:
@@ -132,9 +233,7 @@ class Stepper:
 
     def _as_graph(self, function: Callable, arrays: Any) -> None:
         """Runs the function as a plain graph, which is traced once for any number of rows."""
-        self._traced = self._traced or tf.function(
-            function, input_signature=[_any_length(arrays)], autograph=False
-        )
+        self._traced = self._traced or compiled(function, input_signature=[_any_length(arrays)])
         self._traced(arrays)
 
     def _as_batches(self, x: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Hints for XLA. Each is the identity outside a graph that TensorFlow compiles, as under JAX.
+"""Hints for XLA. Each is the identity in code that XLA does not compile.
 
 XLA's CPU back end fuses a broadcast, a product and a sum into one kernel that can be twenty times
 slower than the three apart, and it recomputes a fused value for each of its readers. A barrier
@@ -13,27 +13,36 @@ from typing import Any, TypeVar, cast
 import joblib
 import keras
 
-from common.backend import internals
+from common import backend
 
 Tensor = Any  # A tensor of whichever back end Keras runs on.
 Function = TypeVar("Function", bound=Callable)
 
 
 def is_compiling() -> bool:
-    """Tells whether the caller is being traced for XLA by TensorFlow."""
-    return keras.backend.backend() == "tensorflow" and internals.is_tracing_for_xla()
-
-
-def compiles_without_hints() -> bool:
-    """Tells whether the back end is JAX, which compiles every step but takes none of our hints."""
-    return keras.backend.backend() == "jax"
+    """Tells whether the caller is being traced for XLA, in a way that takes our hints."""
+    return keras.backend.backend() in backend.TITLES and backend.current().is_compiling()
 
 
 def is_on_cpu() -> bool:
-    """Tells whether TensorFlow sees no accelerator."""
-    import tensorflow as tf
+    """Tells whether the back end sees no accelerator."""
+    return backend.current().is_on_cpu()
 
-    return all(device.device_type == "CPU" for device in tf.config.get_visible_devices())
+
+def is_plain_training(*tensors: Tensor) -> bool:
+    """Tells whether a plain graph trains on these tensors on one CPU, as Keras's `fit` does.
+
+    A part of such a graph may be compiled. A graph that predicts may be exported to where there is
+    no XLA, and one that is differentiated twice could not pass through our loops.
+    """
+    return keras.backend.backend() in backend.TITLES and backend.current().is_plain_training(
+        tensors
+    )
+
+
+def is_exporting(x: Tensor) -> bool:
+    """Tells whether JAX traces `x` with symbols for its sizes, as it does to export a model."""
+    return not all(size is None or isinstance(size, int) for size in x.shape)
 
 
 def threads() -> int:
@@ -43,12 +52,7 @@ def threads() -> int:
 
 def barrier(x: Tensor) -> Tensor:
     """Returns `x`, and keeps XLA from fusing across it, forwards or backwards."""
-    if not is_compiling():
-        return x
-    import tensorflow as tf
-
-    stored = tf.custom_gradient(lambda value: (together([value])[0], barrier))
-    return stored(tf.convert_to_tensor(x))
+    return backend.current().barrier(x) if is_compiling() else x
 
 
 def computed_once(function: Function) -> Function:
@@ -63,7 +67,7 @@ def computed_once(function: Function) -> Function:
 
 def together(values: list[Tensor]) -> list[Tensor]:
     """Makes XLA store all the `values` before it reads any of them. It has no gradient."""
-    return internals.optimization_barrier(values) if is_compiling() else values
+    return backend.current().together(values) if is_compiling() else values
 
 
 def total(x: Tensor, axis: int | tuple[int, ...], keepdims: bool = False) -> Tensor:
@@ -105,36 +109,3 @@ def transposed_product(w: Tensor, x: Tensor) -> Tensor:
     import tensorflow as tf
 
     return tf.matmul(w, x, transpose_a=True)
-
-
-def in_slices(route: Callable[[Tensor], Tensor], children: Tensor, size: int) -> Tensor:
-    """Applies `route` to `size` rows at a time, and again for the gradient. It needs XLA."""
-    import tensorflow as tf
-
-    @tf.custom_gradient
-    def routed(slices: Tensor) -> tuple[Tensor, Callable]:
-        def gradient(upstream: Tensor, variables: Any = ()) -> Any:
-            def step(index: Tensor, d_slices: Any, sums: list[Tensor]) -> tuple:
-                with tf.GradientTape() as tape:
-                    tape.watch(given := barrier(slices[index]))
-                    parents = route(given)
-                d_given, d_weights = tape.gradient(
-                    parents, (given, list(variables)), upstream[index], unconnected_gradients="zero"
-                )
-                sums = list(map(tf.add, sums, d_weights))
-                return index + 1, d_slices.write(index, barrier(d_given)), sums
-
-            count = tf.shape(slices)[0]
-            stored = tf.TensorArray(slices.dtype, count, element_shape=slices.shape[1:])
-            start = 0, stored, [tf.zeros(each.shape, each.dtype) for each in variables]
-            _, d_slices, sums = tf.while_loop(
-                lambda *_: True, step, start, maximum_iterations=count
-            )
-            return (d_slices.stack(), sums) if variables else d_slices.stack()
-
-        return tf.map_fn(route, slices, fn_output_signature=tf.float32), gradient
-
-    batch = tf.shape(children)[0]
-    padded = tf.pad(children, [(0, -batch % size), (0, 0), (0, 0)])
-    parents = routed(tf.reshape(padded, (-1, size, *children.shape[1:])))
-    return tf.reshape(parents, (-1, *parents.shape[2:]))[:batch]

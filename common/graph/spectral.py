@@ -12,7 +12,8 @@ SHIFT = 1e-4  # It makes the Laplacian invertible.
 
 def one_hot(parts: np.ndarray, count: int | None = None) -> sparse.csr_array:
     """Returns the sparse membership matrix [N, count] of parts [N]."""
-    return sparse.eye_array(count or parts.max() + 1, format="csr", dtype=np.float32)[parts]
+    ones, shape = np.ones(len(parts), np.float32), (len(parts), count or parts.max() + 1)
+    return sparse.csr_array((ones, parts, np.arange(len(parts) + 1)), shape, copy=True)
 
 
 def links_between(graph: sparse.csr_array, parts: np.ndarray) -> np.ndarray:

@@ -67,14 +67,13 @@ class DigitCaps(Connections):
 
 @register
 class CapsuleLengths(DigitCaps):
-    """`Length` of `DigitCaps`, [B, children, child_dim] to [B, num_capsules], but faster.
+    """`Length` of `DigitCaps`, [B, children, child_dim] to [B, num_capsules].
 
     >>> import keras
     >>> CapsuleLengths(10, 16)(keras.Input((100, 8))).shape
     (None, 10)
     """
 
-    @tuning.tuned("common.layers.fast.layers:capsule_lengths")
     def call(self, inputs: Tensor, mask: Tensor = None) -> Tensor:  # type: ignore[override]
         capsules = ops.cast(super().call(inputs, mask=mask), self.kernel.dtype)
         return self.as_outputs(vectors.length(capsules))

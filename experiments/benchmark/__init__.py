@@ -17,7 +17,8 @@ from experiments import console, flags
 
 log = logging.getLogger(__name__)
 
-GROUPS = ("layers", "routings", "cvl", "bcaps", "start", "svm", "commands", "vectors", "estimators")
+LAYER_GROUPS = ("layers", "routings", "fit", "stock")
+GROUPS = (*LAYER_GROUPS, "cvl", "bcaps", "start", "svm", "commands", "vectors", "estimators")
 # These need a checkout, the backbone's weights, PyTorch or a folder.
 ON_REQUEST = ("capsnet", "backbone", "photos", "decoding", "library")
 
@@ -65,7 +66,7 @@ def _benchmark(values: Any) -> None:
 
     threads = options.threads or joblib.cpu_count()
     devices.configure(threads)
-    if set(options.only) - {"layers", "routings", "vectors", "estimators", *ON_REQUEST}:
+    if set(options.only) - {*LAYER_GROUPS, "vectors", "estimators", *ON_REQUEST}:
         data.load(Config(dataset=options.dataset), options.data_dir)  # Bad data stops it here.
     backend.require_tensorflow("the benchmark")
     logging.getLogger("tensorflow").setLevel(logging.ERROR)

@@ -14,7 +14,7 @@ from common.config import Config
 from common.errors import UserError
 from experiments.benchmark import commands as cli
 from experiments.benchmark import estimators as estimator_calls
-from experiments.benchmark import peers, sides, timing
+from experiments.benchmark import fits, peers, sides, stock_layers, timing
 from experiments.benchmark import photos as clustering
 from experiments.benchmark import routings as routed_layers
 from experiments.benchmark.output import Row, faster
@@ -26,6 +26,7 @@ FEW_ROUNDS = 3
 STARTS = 3
 
 routings, capsnet, estimators = routed_layers.rows, routed_layers.capsnet, estimator_calls.rows
+fit, stock = fits.rows, stock_layers.rows
 
 
 def _floor(count: int, product: Measure) -> tuple[str, Measure]:

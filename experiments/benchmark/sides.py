@@ -45,7 +45,7 @@ def both_ways(capsules: keras.Layer, shape: tuple[int, ...], xla: bool) -> Calla
     def both(inputs: Any) -> Any:
         with tf.GradientTape() as tape:
             tape.watch(inputs)
-            loss = tf.reduce_sum(capsules(inputs) * cotangent)
+            loss = tf.reduce_sum(capsules(inputs, training=True) * cotangent)
         return loss, tape.gradient(loss, [inputs, *capsules.trainable_weights])
 
     return lambda: float(both(inputs)[0])

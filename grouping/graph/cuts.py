@@ -80,11 +80,17 @@ def _ward(points: np.ndarray, count: int) -> np.ndarray:
 class Cuts:
     """The cuts of distinct points [N, D], which must come in a random order.
 
-    Each point stands for `counts` [N] equal rows, or else for one.
+    Each point stands for `counts` [N] equal rows, or else for one. Eigenvectors are computed in
+    sets of the `spectrum_sizes`.
     """
 
-    def __init__(self, points: np.ndarray, counts: np.ndarray | None = None) -> None:
-        self._points = points
+    def __init__(
+        self,
+        points: np.ndarray,
+        counts: np.ndarray | None = None,
+        spectrum_sizes: tuple[int, ...] = SPECTRUM_SIZES,
+    ) -> None:
+        self._points, self._sizes = points, spectrum_sizes
         self.graph = edges.of(points, np.ones(len(points)) if counts is None else counts)
         self._islands = csgraph.connected_components(self.graph, directed=False)[1]
         self._spectra: dict[int, tuple[np.ndarray, np.ndarray]] = {}
@@ -96,7 +102,7 @@ class Cuts:
         They vary slightly with how many are computed together. That number depends on the count
         alone, so that a cut is the same whichever cuts were made before it.
         """
-        size = min(len(self._points), *(size for size in SPECTRUM_SIZES if size >= count))
+        size = min(len(self._points), *(size for size in self._sizes if size >= count))
         if size not in self._spectra:
             is_thin, random = self._points.shape[1] <= 3, np.random.default_rng(0)
             self._spectra[size] = spectral.spectrum(self.graph, size, random, is_thin)
@@ -194,5 +200,6 @@ class Cuts:
         if leaks.max() < 1e-9 and self._points.shape[1] > 1:
             return True  # A blob never falls apart into islands, unless it is a line.
         spreads = linalg.svdvals(self._points - self._points.mean(axis=0))
-        blob = Cuts(np.random.default_rng(0).normal(0, spreads, (len(clusters), len(spreads))))
+        points = np.random.default_rng(0).normal(0, spreads, (len(clusters), len(spreads)))
+        blob = Cuts(points, np.ones(len(points), np.float32), (count,))  # It is cut only once.
         return bool(np.all(leaks < CLEAR * _leaks(blob._links(blob._direct(count)))))

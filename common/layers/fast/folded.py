@@ -9,8 +9,7 @@ Votes are linear in the inputs, so both of their uses are matrix products with t
 from keras import ops
 
 from common.backend.xla import Tensor, transposed_product
-from common.layers.fast.sums import softmax
-from common.layers.fast.vectors import squash
+from common.layers.fast.vectors import softmax, squash
 
 
 def route(inputs: Tensor, kernel: Tensor, routings: int) -> Tensor:

@@ -5,41 +5,32 @@ from typing import Any
 
 from keras import ops
 
-from common import tuning
+from common import backend, tuning
 from common.backend import xla
 from common.backend.xla import Tensor, barrier
 from common.layers import masks, vectors
 from common.layers.digit_caps import DigitCaps
-from common.layers.fast import folded, fused, lengths, one_child, slices
-from common.layers.fast.vectors import length, squash
+from common.layers.fast import folded, fused, mixtures, one_child, slices
+from common.layers.fast.tiles import USUAL_BATCH
+from common.layers.fast.vectors import length
 from common.layers.routing import attention, base, dynamic, em, mixture, variational
 
-# Keras's `fit` often leaves the size of the batch or of a grid unknown. It then counts as usual.
-USUAL_BATCH, USUAL_SIDE = 128, 8
-FEW_VOTES = 1 << 15  # The values of one example's votes.
+USUAL_SIDE = 8  # The side of a grid whose size is left open counts as this.
+MANY_VOTES = 1 << 20  # With this many values in a batch, a training soon repays their compilation.
 
 
 def _takes_over(layer: DigitCaps) -> bool:
     """Tells whether the layer computes what the forms here were written for."""
     match type(layer.routing):
         case attention.AttentionRouting:
-            routing: list[Any] = [attention.AttentionRouting.route, base]
-        case em.EMRouting:
-            routing = [em, mixture, base]
-        case variational.VariationalRouting:
-            routing = [variational, mixture, base]
+            routing: list[Any] = [layer.routing.route, base]
+        case em.EMRouting | variational.VariationalRouting:
+            routing = [layer.routing.route, mixture.weighted_sums, base]
         case _ if layer.routing is None:
             routing = [dynamic.dynamic_routing, dynamic.squash]
         case _:
             return False
     return tuning.unedited(DigitCaps.call, layer.votes, layer.route, vectors.length, *routing)
-
-
-def _equation_is_quicker(layer: DigitCaps) -> bool:
-    """Tells whether JAX routes this layer faster as it is written than by `folded`."""
-    children, dim, parents, _ = layer.kernel.shape
-    is_small = children > 1 and children * dim * parents <= FEW_VOTES
-    return xla.compiles_without_hints() and layer.routing is None and is_small
 
 
 def _children(layer: DigitCaps, inputs: Tensor, mask: Tensor | None) -> Tensor:
@@ -71,48 +62,34 @@ def _parents(layer: DigitCaps, children: Tensor) -> Tensor:
     """Routes children [B, N, d] to parents [B, M, D]."""
     routing, (u, w) = layer.routing, _operands(layer, children)
     if routing is None:
-        return ops.transpose(_dynamic(u, w, layer.routings), (2, 1, 0))
-    if isinstance(routing, attention.AttentionRouting) and xla.is_compiling():
+        parents = _dynamic(u, w, layer.routings)
+    elif isinstance(routing, attention.AttentionRouting):
         sums = fused.attended_sums(u, w, ops.convert_to_tensor(routing.priors))
-        return ops.transpose(routing.squash(sums)[0], (2, 1, 0))
-    votes = ops.transpose(fused.all_votes(u, w), (3, 2, 0, 1))
-    has_constant = children.shape[2] > layer.kernel.shape[3]
-    return layer.route(votes, children[..., :-1] if has_constant else children)
+        parents = attention.exponential_squash(sums, base.DIM)[0]
+    else:
+        without_constant = barrier(u[:, : layer.kernel.shape[3]])
+        parents = mixtures.route(u, w, routing, length(without_constant, axis=1)[:, None, None])
+    return ops.transpose(parents, (2, 1, 0))
 
 
 def digit_caps(
     layer: DigitCaps, inputs: Tensor, return_couplings: bool = False, mask: Tensor = None
 ) -> Tensor:
     """Stands for `DigitCaps.call`. It routes a large batch in slices."""
-    if return_couplings or not _takes_over(layer) or _equation_is_quicker(layer):
+    if return_couplings or xla.is_exporting(inputs) or not _takes_over(layer):
         return NotImplemented
-    children = _children(layer, inputs, mask)
     grid = layer.compute_output_shape(tuple(inputs.shape))[1:-2]
-    batch = children.shape[0] or USUAL_BATCH * math.prod(side or USUAL_SIDE for side in grid)
+    batch = (inputs.shape[0] or USUAL_BATCH) * math.prod(side or USUAL_SIDE for side in grid)
     votes = math.prod(layer.kernel.shape[:3])
-    is_tiled = not isinstance(layer.routing, mixture.MixtureRouting)
-    parents = slices.applied(lambda some: _parents(layer, some), children, batch, votes, is_tiled)
-    return layer.as_outputs(parents)
 
+    def routed(inputs: Tensor) -> Tensor:
+        children = _children(layer, inputs, mask)
+        return slices.applied(lambda some: _parents(layer, some), children, batch, votes)
 
-def capsule_lengths(layer: DigitCaps, inputs: Tensor, mask: Tensor = None) -> Tensor:
-    """Stands for `CapsuleLengths.call` under dynamic routing."""
-    if layer.routing is not None or not _takes_over(layer):
-        return NotImplemented
-    u, w = _operands(layer, _children(layer, inputs, mask))
-    is_compiled = xla.is_compiling() or xla.compiles_without_hints()
-    if is_compiled and w.shape[0] <= lengths.MOST_CHILDREN:
-        return layer.as_outputs(ops.transpose(lengths.route(u, w, layer.routings)))
-    if _equation_is_quicker(layer):
-        return NotImplemented
-    return layer.as_outputs(ops.transpose(length(_dynamic(u, w, layer.routings), axis=0)))
-
-
-def squashed_groups(maps: Tensor, dim: int) -> Tensor:
-    """Stands for `primary_caps.squashed_groups`."""
-    if not tuning.unedited(vectors.squash, vectors.length):
-        return NotImplemented
-    count = -1 if None in maps.shape[1:] else math.prod(maps.shape[1:]) // dim
-    batch_last = ops.transpose(maps, (*range(1, len(maps.shape)), 0))
-    groups = ops.reshape(batch_last, (count, dim, ops.shape(maps)[0]))
-    return ops.transpose(squash(barrier(groups), axis=1), (2, 0, 1))
+    # Inputs of many shapes would be compiled anew for each.
+    repays = batch * votes >= MANY_VOTES and None not in inputs.shape[1:]
+    if repays and xla.is_plain_training(inputs, layer.kernel):
+        return layer.as_outputs(backend.current().as_compiled_part(routed, inputs))
+    if layer.routing is None or xla.is_compiling():
+        return layer.as_outputs(routed(inputs))
+    return NotImplemented

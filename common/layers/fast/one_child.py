@@ -7,8 +7,7 @@ r = |û[m]|, the output's length is a = (c·r)² / (1 + (c·r)²) and its agreem
 from keras import ops
 
 from common.backend.xla import Tensor, barrier
-from common.layers.fast.sums import softmax
-from common.layers.fast.vectors import length
+from common.layers.fast.vectors import length, softmax
 
 SATURATED = 1e9  # A vector this long squashes to exactly 1, and its square is still finite.
 

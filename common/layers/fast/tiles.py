@@ -7,17 +7,22 @@ from keras import ops
 from common.backend import xla
 from common.backend.xla import Tensor, barrier
 
+USUAL_BATCH = (
+    128  # Keras's `fit` often leaves the size of the batch unknown. It then counts as this.
+)
 WHOLE_BYTES = 12 << 20  # Votes up to this size are quicker to read again than to compute again.
-TILE_BYTES = 1 << 20
+TILE_BYTES = 4 << 20  # Smaller tiles fit a closer cache, but the threads then meet too often.
 STEP = 8  # A tile holds a multiple of this many children.
 
 
 def size_for(children: int, votes_per_child: int, batch: int | None) -> int:
     """Returns the children in a tile. A GPU takes all at once, because a loop would starve it."""
-    child_bytes = 4 * votes_per_child * (batch or 128)
+    child_bytes = 4 * votes_per_child * (batch or USUAL_BATCH)
     if children * child_bytes <= WHOLE_BYTES or not xla.is_on_cpu():
         return children
-    return min(children, STEP * max(1, round(TILE_BYTES / child_bytes / STEP)))
+    most = max(1, TILE_BYTES // child_bytes // STEP)
+    sizes = (STEP * steps for steps in range(most, most // 2, -1))
+    return min(children, min(sizes, key=lambda size: -children % size))  # It needs least padding.
 
 
 def padded(x: Tensor, size: int) -> Tensor:

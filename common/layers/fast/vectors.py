@@ -1,4 +1,4 @@
-"""`length` and `squash` with hints for XLA, and the gradient of `squash`."""
+"""`length`, `squash` and `softmax` with hints for XLA, and the gradient of `squash`."""
 
 from keras import ops
 
@@ -38,3 +38,10 @@ def squash_gradient(x: Tensor, upstream: Tensor, axis: int) -> Tensor:
     one, squared = ops.square(1.0 / m), ops.square(norm)
     along = total(y * upstream, axis, keepdims=True) / squared * (one - squared) / (one + squared)
     return (upstream + y * along) * (norm / (one + squared) / m)
+
+
+def softmax(logits: Tensor, axis: int) -> Tensor:
+    """Computes `ops.softmax`, without the transposes that it makes for any axis but the last."""
+    logits = barrier(logits)
+    weights = barrier(ops.exp(logits - barrier(largest(ops.stop_gradient(logits), axis))))
+    return weights * (1.0 / total(weights, axis, keepdims=True))

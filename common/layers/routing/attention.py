@@ -6,9 +6,8 @@ import keras
 from keras import ops
 
 from common.backend.xla import Tensor
-from common.layers.fast.sums import CHILDREN, DIM, PARENTS, softmax, sum_of_products, total
-from common.layers.routing.base import Routing
-from common.layers.vectors import TINY, length, register
+from common.layers.routing.base import CHILDREN, DIM, PARENTS, Routing, softmax, total
+from common.layers.vectors import length, register
 
 
 @register
@@ -43,14 +42,7 @@ class AttentionRouting(Routing):
     def route(self, votes: Tensor, activations: Tensor) -> tuple[Tensor, Tensor]:
         # The attention is A = Û·Ûᵀ / √d, of shape [N, N] for each parent. Only the sums of its rows
         # are used, and each is one vote's product with the sum of all the votes.
-        attention = sum_of_products(votes, total(votes, CHILDREN), DIM) / math.sqrt(
-            votes.shape[DIM]
-        )
+        attention = total(votes * total(votes, CHILDREN), DIM) / math.sqrt(votes.shape[DIM])
         couplings = softmax(attention, PARENTS)  # C
-        sums = sum_of_products(votes, couplings + self.priors, CHILDREN)  # s = Ûᵀ·(C + B)
-        return self.squash(sums), couplings
-
-    def squash(self, sums: Tensor) -> Tensor:
-        """Applies `exponential_squash` to sums [1, D, M, B], with a sum that suits XLA."""
-        lengths = ops.sqrt(total(ops.square(sums), DIM) + TINY)
-        return (1 - ops.exp(-lengths)) * sums / lengths
+        sums = total(votes * (couplings + self.priors), CHILDREN)  # s = Ûᵀ·(C + B)
+        return exponential_squash(sums, DIM), couplings

@@ -9,9 +9,21 @@ from typing import Any
 import keras
 from keras import ops
 
-from common.backend.xla import Tensor
+from common.backend.xla import Tensor, largest
 
+CHILDREN, DIM, PARENTS = 0, 1, 2
 BATCH_LAST, BATCH_FIRST = (2, 3, 1, 0), (3, 2, 0, 1)
+
+
+def total(x: Tensor, axis: int) -> Tensor:
+    """Returns Σ x along one of the four axes, which stays with size 1."""
+    return ops.sum(x, axis, keepdims=True)
+
+
+def softmax(logits: Tensor, axis: int) -> Tensor:
+    """Computes `ops.softmax`, without the transposes that it makes for any axis but the last."""
+    weights = ops.exp(logits - largest(ops.stop_gradient(logits), axis))
+    return weights * (1.0 / total(weights, axis))
 
 
 class Routing(keras.layers.Layer):

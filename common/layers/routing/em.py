@@ -1,4 +1,7 @@
-"""EM routing (Hinton, Sabour and Frosst, 2018, Procedure 1). `mixture.py` says what is ours."""
+"""EM routing (Hinton, Sabour and Frosst, 2018, Procedure 1).
+
+This file has the M-step. `mixture.py` has the loop and the E-step, and says what is ours.
+"""
 
 import math
 from collections.abc import Sequence
@@ -8,8 +11,8 @@ import numpy as np
 from keras import ops
 
 from common.backend.xla import Tensor
-from common.layers.fast.sums import CHILDREN, DIM, PARENTS, softmax, total
 from common.layers.routing import mixture
+from common.layers.routing.base import DIM, total
 from common.layers.vectors import register
 
 
@@ -56,29 +59,22 @@ class EMRouting(mixture.MixtureRouting):
         if inverse_temperature is not None:
             self.inverse_temperature = np.full(iterations, inverse_temperature, float).tolist()
 
-    def route(self, votes: Tensor, activations: Tensor) -> tuple[Tensor, Tensor]:
-        children, dim, parents, _ = votes.shape
-        votes, activations = self.rescaled(votes, activations)  # V, a
-        if self.relative_activations:  # A silent or masked child is then not counted.
-            children = self.divisor(total(activations, CHILDREN) + mixture.EPSILON)
+    def fit_parents(
+        self, sums: mixture.Sums, iteration: int, children: Tensor
+    ) -> mixture.Gaussians:
+        count, mean, variance = self.moments(sums)  # ΣR, μ, σ²
+        _, dim, parents, _ = mean.shape
+        variance = variance + max(self.added_variance, mixture.EPSILON)
+        log_spread = total(ops.log(variance), DIM) / 2  # Σ log σ
         # The log σ of votes that have nothing in common. β_u is measured from it.
         unrelated = math.log(1 + self.added_variance) / 2
-        couplings = mixture.even_couplings(votes, activations)  # R
-        for iteration in range(self.iterations):
-            # The M-step.
-            count, mean, variance = self.moments(votes, couplings * activations)  # ΣR, μ, σ²
-            variance = variance + max(self.added_variance, mixture.EPSILON)
-            log_spread = total(ops.log(variance), DIM) / 2  # Σ log σ
-            cost = self.beta_u - unrelated + log_spread / dim  # Of one child in one dimension.
-            if self.inverse_temperature is None:
-                logit = self.beta_a - cost * (count * (parents / children))
-            else:
-                logit = self.inverse_temperature[iteration] * (self.beta_a - cost * count * dim)
-            if iteration < self.iterations - 1:
-                # The E-step: R ∝ a·p, with p the Gaussian's density at the vote.
-                log_density = -log_spread - mixture.squared_distances(votes, mean, 1 / variance) / 2
-                couplings = softmax(ops.log_sigmoid(logit) + log_density, PARENTS)
-        return self.as_capsules(mean, logit), couplings
+        cost = self.beta_u - unrelated + log_spread / dim  # Of one child in one dimension.
+        if self.inverse_temperature is None:
+            logit = self.beta_a - cost * (count * (parents / children))
+        else:
+            logit = self.inverse_temperature[iteration] * (self.beta_a - cost * count * dim)
+        # The E-step has R ∝ a·p, with p the Gaussian's density at the vote.
+        return mixture.Gaussians(mean, 1 / variance, ops.log_sigmoid(logit) - log_spread, logit)
 
     def get_config(self) -> dict[str, Any]:
         names = ("added_variance", "inverse_temperature", "initial_betas")

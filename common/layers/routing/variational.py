@@ -1,7 +1,7 @@
 """Variational Bayes routing (Ribeiro, Leontidis and Kollias, 2020, Algorithm 1).
 
 The covariances are diagonal. The priors α₀ = κ₀ = 1, m₀ = 0 and ν₀ = D + 1 are the authors'.
-`mixture.py` says what is ours.
+This file updates q(π, μ, Λ). `mixture.py` has the loop, which updates q(z), and says what is ours.
 """
 
 import math
@@ -10,8 +10,8 @@ from typing import Any
 from keras import ops
 
 from common.backend.xla import Tensor
-from common.layers.fast.sums import DIM, PARENTS, softmax, total
 from common.layers.routing import mixture
+from common.layers.routing.base import DIM, PARENTS, total
 from common.layers.vectors import register
 
 
@@ -64,26 +64,21 @@ class VariationalRouting(mixture.MixtureRouting):
         self.relative_cost = relative_cost
         self.weigh_beta_u = weigh_beta_u
 
-    def route(self, votes: Tensor, activations: Tensor) -> tuple[Tensor, Tensor]:
-        _, dim, parents, _ = votes.shape
+    def fit_parents(
+        self, sums: mixture.Sums, iteration: int, children: Tensor
+    ) -> mixture.Gaussians:
+        count, mean, variance = self.moments(sums)  # r, μ̃, S / r
+        _, dim, parents, _ = mean.shape
         nu_0 = dim + 1
         diagonal = self.prior_variance * nu_0 if self.prior_variance else 1.0
         scatter_0 = ops.full((1, dim, 1, 1), diagonal)  # The diagonal of Ψ₀⁻¹
-        votes, activations = self.rescaled(votes, activations)
-        couplings = mixture.even_couplings(votes, activations)  # γ
-        for iteration in range(1, self.iterations + 1):
-            # Update the posterior q(π, μ, Λ).
-            count, mean, variance = self.moments(votes, couplings * activations)  # r, μ̃, S / r
-            alpha = kappa = 1 + count
-            nu = nu_0 + count
-            centre = count * mean / kappa  # m
-            scatter = scatter_0 + count * variance + count / kappa * ops.square(mean)  # Ψ⁻¹
-            log_share = digamma(alpha) - digamma(total(alpha, PARENTS))  # E[ln π]
-            log_determinant = _expected_log_determinant(nu, scatter)
-            if iteration < self.iterations:
-                # Update the posterior q(z).
-                distances = dim / kappa + mixture.squared_distances(votes, centre, nu / scatter)
-                couplings = softmax(log_share + (log_determinant - distances) / 2, PARENTS)
+        alpha = kappa = 1 + count
+        nu = nu_0 + count
+        centre = count * mean / kappa  # m
+        scatter = scatter_0 + count * variance + count / kappa * ops.square(mean)  # Ψ⁻¹
+        log_share = digamma(alpha) - digamma(total(alpha, PARENTS))  # E[ln π]
+        log_determinant = _expected_log_determinant(nu, scatter)
+        log_peak = log_share + (log_determinant - dim / kappa) / 2
         # A parent is active if its posterior has little entropy.
         origin = dim * math.log(2 * math.pi * math.e)
         if self.entropy_from_prior:
@@ -94,7 +89,7 @@ class VariationalRouting(mixture.MixtureRouting):
             logit = self.beta_a - share * (self.beta_u + entropy)
         else:
             logit = self.beta_a - share * entropy - self.beta_u
-        return self.as_capsules(centre, logit), couplings
+        return mixture.Gaussians(centre, nu / scatter, log_peak, logit)
 
     def get_config(self) -> dict[str, Any]:
         names = ("prior_variance", "entropy_from_prior", "relative_cost", "weigh_beta_u")

@@ -14,7 +14,7 @@ from common.layers import (
     margin_loss,
     squash,
 )
-from common.layers.fast import tiles
+from common.layers.fast import patches, spectra, tiles
 from tests import reference
 from tests.gradients import check_gradients, check_pull_back, normal, pulled_back
 from tests.helpers import MODES, close, in_mode, python, succeeds
@@ -63,7 +63,7 @@ def test_routing_in_tiles_matches_the_loop(random, monkeypatch, children, child_
 
 
 def test_only_a_cpu_takes_tiles(monkeypatch):
-    assert (tiles.size_for(1152, 160, 128), tiles.size_for(128, 120, 128)) == (16, 128)
+    assert (tiles.size_for(1152, 160, 128), tiles.size_for(128, 120, 128)) == (48, 128)
     monkeypatch.setattr(tiles.xla, "is_on_cpu", lambda: False)
     assert tiles.size_for(1152, 160, 128) == 1152
 
@@ -106,6 +106,33 @@ def test_convolution_matches_the_loop(random, mode, shape, taps, stride):
     outputs, gradients = pulled_back(mode, layer, [images], cotangent, layer.weights)
     close(outputs, expected)
     check_pull_back(random, lambda *x: reference.convolve(*x, stride), values, gradients, cotangent)
+
+
+@pytest.mark.usefixtures("small_caches")
+@pytest.mark.parametrize(
+    ("shape", "taps", "strides", "padding"),
+    [((9, 6, 3), 3, 2, "same"), ((8, 11, 2), (5, 4), (2, 1), "valid"), ((5, 5, 1), 2, 3, "same")],
+)
+def test_the_products_of_spectra_give_the_librarys_convolution(
+    random, monkeypatch, shape, taps, strides, padding
+):
+    images, settings = normal(random, 2, *shape), (4, taps, strides, padding)
+    ours, theirs = Convolution(*settings), keras.layers.Conv2D(*settings, bias_initializer="ones")
+    cotangent = normal(random, *theirs(images).shape)
+    ours.build(images.shape)
+    ours.set_weights(theirs.get_weights())
+    monkeypatch.delattr(patches, "convolve")
+    found = pulled_back("xla", ours, [images], cotangent, ours.weights)
+    expected = pulled_back("eager", theirs, [images], cotangent, theirs.weights)
+    for pair in zip(*map(keras.tree.flatten, (found, expected)), strict=True):
+        close(*pair)
+
+
+def test_only_a_large_kernel_with_many_channels_and_a_batch_takes_spectra():
+    sabour = (9, 9, 256, 256), (2, 2), (6, 6)
+    assert spectra.is_quicker(128, *sabour) and not spectra.is_quicker(1, *sabour)
+    assert not spectra.is_quicker(128, (9, 9, 1, 256), (1, 1), (20, 20))
+    assert not spectra.is_quicker(128, (3, 3, 32, 64), (2, 2), (7, 7))
 
 
 def test_squash_matches_the_loop_at_every_scale(random):

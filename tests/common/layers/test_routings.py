@@ -21,22 +21,11 @@ from common.layers import (
     exponential_squash,
     margin_loss,
 )
-from common.layers.fast import slices, tiles
 from common.layers.routing.variational import digamma
 from cvl import CVL, CVLConfig
 from tests import reference
 from tests.gradients import check_pull_back, normal, pulled_back
 from tests.helpers import TINY_CVL, close
-
-
-@pytest.fixture
-def small_caches(monkeypatch):
-    """Makes two lanes of slices of two examples, and tiles of eight children."""
-    monkeypatch.setattr(slices.xla, "threads", lambda: 2)
-    for name, value in {"SLICE_BYTES": 0, "STEP": 2, "FEW": 2, "MOST_TILED": 5}.items():
-        monkeypatch.setattr(slices, name, value)
-    monkeypatch.setattr(tiles, "WHOLE_BYTES", 0)
-    monkeypatch.setattr(tiles, "TILE_BYTES", 0)
 
 
 @pytest.mark.parametrize(
@@ -45,6 +34,7 @@ def small_caches(monkeypatch):
         *((routing, mode, False) for routing in ROUTINGS[1:] for mode in ("eager", "xla")),
         ("attention", "xla", True),
         ("em", "xla", True),
+        ("variational", "xla", True),
     ],
 )
 def test_a_routing_and_its_gradients_match_the_loop(random, request, routing, mode, in_parts):
@@ -91,6 +81,20 @@ def test_each_departure_from_a_paper_can_be_switched_off(random, kind):
         assert not np.allclose(expected, ours, atol=1e-3), options
 
 
+@pytest.mark.parametrize("kind", PAPERS)
+def test_the_tuned_form_follows_the_papers_settings_a_bias_and_a_mask(random, kind):
+    inputs, cotangent = 0.4 * normal(random, 3, 12, 3), normal(random, 3, 2, 4)
+    layer, mask = DigitCaps(2, 4, use_bias=True, routing=kind(**PAPERS[kind])), inputs[..., 0] < 0.4
+    layer.build(inputs.shape)
+    layer.set_weights([0.4 * normal(random, *weight.shape) for weight in layer.weights])
+    tuned, plain = (
+        pulled_back(mode, lambda x: layer(x, mask=mask), [inputs], cotangent, layer.weights)
+        for mode in ("xla", "eager")
+    )
+    for pair in zip(*map(keras.tree.flatten, (tuned, plain)), strict=True):
+        close(*pair, 1e-3)
+
+
 @pytest.mark.parametrize("routing", ["em", "variational"])
 def test_a_mixture_routing_ignores_the_scale_of_its_children(random, routing):
     children, layer = normal(random, 2, 12, 4), DigitCaps(3, 5, routing=routing)
@@ -98,12 +102,13 @@ def test_a_mixture_routing_ignores_the_scale_of_its_children(random, routing):
         close(layer(scale * children), layer(children), 2e-3)
 
 
-def test_blank_children_leave_a_stack_of_mixture_routings_finite(random):
-    layers = [DigitCaps(3, 4, routing=name) for name in ("em", "variational") * 2]
+@pytest.mark.parametrize(("mode", "pairs"), [("eager", 2), ("xla", 1)])
+def test_blank_children_leave_a_stack_of_mixture_routings_finite(random, mode, pairs):
+    layers = [DigitCaps(3, 4, routing=name) for name in ("em", "variational") * pairs]
     model = keras.Sequential([keras.Input((5, 4)), *layers])
     children = normal(random, 3, 5, 4) * np.float32([0, 1e-12, 1e-8])[:, None, None]
     cotangent = normal(random, 3, 3, 4)
-    outputs, gradients = pulled_back("eager", model, [children], cotangent, model.weights)
+    outputs, gradients = pulled_back(mode, model, [children], cotangent, model.weights)
     assert not np.any(outputs[0]) and all(np.isfinite(x).all() for x in gradients)
 
 

@@ -1,0 +1,43 @@
+"""Times our convolution and our batch normalisation beside those of Keras."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import keras
+
+from bcaps.statistics import BatchNorm
+from common.layers import Convolution
+from experiments.benchmark import sides, timing
+from experiments.benchmark.output import Row, faster
+from experiments.benchmark.timing import Builders, keras_ways
+
+# The image, and the filters, kernel size, strides and padding.
+CONVOLUTIONS = (
+    ((14, 14, 32), (32, 3, 2, "same")),
+    ((64, 64, 3), (32, 3, 2, "same")),
+    ((20, 20, 256), (256, 9, 2, "valid")),
+)
+
+
+def _layer(kind: type, settings: tuple, shape: tuple, xla: bool) -> Callable:
+    return sides.both_ways(kind(*settings), (sides.BATCH, *shape), xla)
+
+
+def _row(title: str, ours: Builders, name: str, theirs: Builders, rounds: int) -> Row:
+    times = timing.fastest({"ours": ours, name: theirs}, rounds)
+    return faster(title, times["ours"], name, times[name])
+
+
+def rows(options: Any) -> list[Row]:
+    """Times `Conv2D` only in a plain graph, since XLA takes many times as long for its gradient."""
+    result = []
+    for shape, settings in CONVOLUTIONS:
+        ours = {"XLA": partial(_layer, Convolution, settings, shape, True)}
+        theirs = {"graph": partial(_layer, keras.layers.Conv2D, settings, shape, False)}
+        title = "Convolution {0}×{1}×{2} → {3}, {4}×{4} with stride {5}".format(*shape, *settings)
+        result.append(_row(title, ours, "Conv2D", theirs, options.rounds))
+    ours_and_theirs = (BatchNorm, (1, 0.99, True)), (keras.layers.BatchNormalization, (1,))
+    norms = [keras_ways(partial(_layer, *each, (8, 64))) for each in ours_and_theirs]
+    title = "B-Caps' BatchNorm, 8 capsules of 64"
+    return [*result, _row(title, norms[0], "BatchNormalization", norms[1], options.rounds)]
