@@ -67,12 +67,8 @@ def _past_an_idle_loop(*values: Tensor) -> Sequence[Tensor]:
 
     On a CPU, JAX drops its own barrier before it fuses operations. Nothing fuses with a loop.
     """
-    never = jax.lax.optimization_barrier(False)
-    return jax.lax.while_loop(
-        lambda state: state[0],
-        lambda state: (False, [jnp.zeros_like(x) for x in state[1]]),
-        (never, list(values)),
-    )[1]
+    hidden = jax.lax.optimization_barrier
+    return jax.lax.while_loop(lambda state: state[0], hidden, (hidden(False), values))[1]
 
 
 # A loop has no gradient, so it hides in a primitive of ours, which is linear and its own transpose.

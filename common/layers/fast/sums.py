@@ -29,9 +29,10 @@ def summed(term: Callable[..., Tensor], axis: int, votes: Tensor, *others: Tenso
 
     def runs(x: Tensor) -> Sequence[Tensor]:
         shape = (*x.shape[:axis], size // terms, terms, *x.shape[axis + 1 : -1], -1)
-        return ops.unstack(ops.reshape(x, shape), axis=axis + 1)
+        return ops.split(ops.reshape(x, shape), terms, axis=axis + 1)
 
-    sums = barrier(added(map(term, runs(votes), *(runs(barrier(x)) for x in others))))
+    sums = added(map(term, runs(votes), *(runs(barrier(x)) for x in others)))
+    sums = barrier(ops.squeeze(sums, axis + 1))
     if terms == size:
         return sums
     return xla.total(sums, axis, keepdims=True) if terms == 1 else total(sums, axis)
