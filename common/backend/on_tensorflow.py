@@ -170,7 +170,10 @@ def as_compiled_part(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
 
         def gradient(upstream: Tensor, variables: Any = ()) -> Any:
             with _running_under("XLA"):  # TensorFlow compiles this too, and does not tell it so.
-                d_x, *d_variables = tf.gradients(result, [x, *variables], upstream)
+                # It stops at x, which may itself come from the same variables.
+                d_x, *d_variables = tf.gradients(
+                    result, [x, *variables], upstream, stop_gradients=[x]
+                )
             return (d_x, d_variables) if variables else d_x
 
         return result, gradient

@@ -27,6 +27,7 @@ class Training(NamedTuple):
     steps: np.ndarray  # Seconds of those epochs that their steps took.
     peak_mb: float
     images: int
+    seconds: float  # Of the whole command.
 
 
 def _command(model: str, *flags: str) -> list[str]:
@@ -35,7 +36,7 @@ def _command(model: str, *flags: str) -> list[str]:
 
 def train(model: str, flags: list[str]) -> Training:
     with tempfile.TemporaryDirectory() as out:
-        command = _command(model, *flags, f"--epochs={EPOCHS + 1}", f"--out={out}")
+        command, start = _command(model, *flags, f"--out={out}"), time.perf_counter()
         with (
             subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process,
             concurrent.futures.ThreadPoolExecutor() as pool,
@@ -44,10 +45,10 @@ def train(model: str, flags: list[str]) -> Training:
             lines = [(time.perf_counter(), line.decode()) for line in process.stderr or ()]
         if process.returncode:
             raise UserError(f"{' '.join(command)} failed: {lines[-1][1].strip()}")
-        record = Record.read(Path(out))
+        seconds, record = time.perf_counter() - start, Record.read(Path(out))
     ends = [moment for moment, line in lines if " Epoch " in line][:EPOCHS]
     steps = record.curve("step_seconds")[1:EPOCHS]
-    return Training(np.diff(ends), steps, peak.result(), record.provenance["train_images"])
+    return Training(np.diff(ends), steps, peak.result(), record.provenance["train_images"], seconds)
 
 
 def _start(dataset: str, data_dir: str | None, threads: int, seed: int, compiled: str) -> dict:

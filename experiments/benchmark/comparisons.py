@@ -12,6 +12,7 @@ from bcaps.evaluation.svm import SVM
 from common import data
 from common.config import Config
 from common.errors import UserError
+from cvl import CVLConfig
 from experiments.benchmark import commands as cli
 from experiments.benchmark import estimators as estimator_calls
 from experiments.benchmark import fits, peers, sides, stock_layers, timing
@@ -136,11 +137,22 @@ def _epoch_row(title: str, run: cli.Training) -> Row:
     return Row(f"An epoch of {title} by the command line", whole, "its steps", steps)
 
 
+def _templates_row(templates: cli.Training, paper: cli.Training) -> Row:
+    """Compares two default runs. CVL's later epochs are taken to last as long as those timed."""
+    later = CVLConfig().resolved().epochs - (cli.EPOCHS + 1)
+    ours = Measure.of([templates.seconds], "s", "", templates.peak_mb)
+    theirs = Measure.of([paper.seconds + later * paper.epochs.mean()], "s", "", paper.peak_mb)
+    return Row("A default run of the templates preset", ours, "one of CVL, extrapolated", theirs)
+
+
 def commands(options: Any) -> list[Row]:
     flags = [f"--dataset={options.dataset}", f"--threads={options.threads}"]
     flags += [f"--data_dir={options.data_dir}"] if options.data_dir else []
+    templates = cli.train("cvl", [*flags, "--preset=templates"])
+    flags.append(f"--epochs={cli.EPOCHS + 1}")
     runs = {"CVL": cli.train("cvl", flags), "B-Caps": cli.train("bcaps", flags)}
     rows = [_epoch_row(title, run) for title, run in runs.items()]
+    rows.append(_templates_row(templates, runs["CVL"]))
 
     full = runs["B-Caps"]
     tenth = cli.train("bcaps", [*flags, f"--train_size={full.images // 10}", "--xla"])

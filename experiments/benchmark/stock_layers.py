@@ -33,11 +33,11 @@ def rows(options: Any) -> list[Row]:
     """Times `Conv2D` only in a plain graph, since XLA takes many times as long for its gradient."""
     result = []
     for shape, settings in CONVOLUTIONS:
-        ours = {"XLA": partial(_layer, Convolution, settings, shape, True)}
-        theirs = {"graph": partial(_layer, keras.layers.Conv2D, settings, shape, False)}
+        ours: Builders = {"XLA": partial(_layer, Convolution, settings, shape, True)}
+        theirs: Builders = {"graph": partial(_layer, keras.layers.Conv2D, settings, shape, False)}
         title = "Convolution {0}×{1}×{2} → {3}, {4}×{4} with stride {5}".format(*shape, *settings)
         result.append(_row(title, ours, "Conv2D", theirs, options.rounds))
-    ours_and_theirs = (BatchNorm, (1, 0.99, True)), (keras.layers.BatchNormalization, (1,))
-    norms = [keras_ways(partial(_layer, *each, (8, 64))) for each in ours_and_theirs]
+    ours = keras_ways(partial(_layer, BatchNorm, (1, 0.99, True), (8, 64)))
+    theirs = keras_ways(partial(_layer, keras.layers.BatchNormalization, (1,), (8, 64)))
     title = "B-Caps' BatchNorm, 8 capsules of 64"
-    return [*result, _row(title, norms[0], "BatchNormalization", norms[1], options.rounds)]
+    return [*result, _row(title, ours, "BatchNormalization", theirs, options.rounds)]

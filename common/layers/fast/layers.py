@@ -23,9 +23,11 @@ def _takes_over(layer: DigitCaps) -> bool:
     """Tells whether the layer computes what the forms here were written for."""
     match type(layer.routing):
         case attention.AttentionRouting:
-            routing: list[Any] = [layer.routing.route, base]
-        case em.EMRouting | variational.VariationalRouting:
-            routing = [layer.routing.route, mixture.weighted_sums, base]
+            routing: list[Any] = [attention.AttentionRouting.route, base]
+        case em.EMRouting:
+            routing = [em, mixture, base]
+        case variational.VariationalRouting:
+            routing = [variational, mixture, base]
         case _ if layer.routing is None:
             routing = [dynamic.dynamic_routing, dynamic.squash]
         case _:
@@ -61,14 +63,14 @@ def _dynamic(u: Tensor, w: Tensor, routings: int) -> Tensor:
 def _parents(layer: DigitCaps, children: Tensor) -> Tensor:
     """Routes children [B, N, d] to parents [B, M, D]."""
     routing, (u, w) = layer.routing, _operands(layer, children)
-    if routing is None:
-        parents = _dynamic(u, w, layer.routings)
-    elif isinstance(routing, attention.AttentionRouting):
+    if isinstance(routing, attention.AttentionRouting):
         sums = fused.attended_sums(u, w, ops.convert_to_tensor(routing.priors))
         parents = attention.exponential_squash(sums, base.DIM)[0]
-    else:
+    elif isinstance(routing, mixture.MixtureRouting):
         without_constant = barrier(u[:, : layer.kernel.shape[3]])
         parents = mixtures.route(u, w, routing, length(without_constant, axis=1)[:, None, None])
+    else:
+        parents = _dynamic(u, w, layer.routings)
     return ops.transpose(parents, (2, 1, 0))
 
 

@@ -32,7 +32,7 @@ def _trial(title: str, borrowed: dict[str, tuple[str, list[Run]]], **data: Any) 
     kmeans = KMeansConfig(kmeans_starts=10, tsne_images=0, **data)
     runs = {
         "kmeans": [Run("kmeans", kmeans, kmeans.dataset == COIL_FILE)],
-        "cvl": _runs("cvl", "paper", **data),
+        "cvl": _runs("cvl", "paper", **data)[:1],  # One takes as long as five to ten of the others.
         "guided": _runs("guided", "guided", **data),
         "templates": _runs("templates", **data),
     }

@@ -8,7 +8,7 @@ import tensorflow as tf
 from common import backend
 from common.layers import DigitCaps
 from tests.cases import inputs_for, large_forms
-from tests.gradients import normal
+from tests.gradients import normal, pulled_back
 from tests.helpers import close
 
 pytestmark = pytest.mark.usefixtures("small_caches")
@@ -55,3 +55,18 @@ def test_only_a_users_graph_of_one_gradient_is_compiled(random, trainable):
     assert not uses_xla(backend.current().compiled(slope, xla=False), x)
     assert not uses_xla(tf.function(curvature), x)
     close(tf.function(curvature)(x), curvature(x), 1e-4)
+
+
+def test_a_layer_that_is_used_twice_counts_each_use_once(random):
+    layer, inputs = DigitCaps(3, 3, 2, use_bias=True), normal(random, 2, 3, 3)
+    layer.build(inputs.shape)
+    cotangent = normal(random, 2, 3, 3)
+
+    def twice(x):
+        return layer(layer(x, mask=x[..., 0] < 0.5))
+
+    found = (
+        pulled_back(mode, twice, [inputs], cotangent, layer.weights) for mode in ("graph", "eager")
+    )
+    for pair in zip(*map(keras.tree.flatten, found), strict=True):
+        close(*pair, 1e-4)
