@@ -138,7 +138,8 @@ class CVLClusterer(ClusterMixin, ImageEstimator):
         if self.model_.prototypes is None:
             raise AttributeError(
                 "this model has no cluster_centers_, because it was fitted on a table, by Keras's "
-                "fit or by an earlier release: use inverse_transform on the means of embed(X)"
+                "fit or by an earlier release. For a table, average each cluster's rows. For "
+                "images, use inverse_transform on each cluster's mean of embed(X)"
             )
         return self._pictures(self.model_.prototypes)
 

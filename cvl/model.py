@@ -121,12 +121,17 @@ class CVL(CapsuleModel):
         extended.mixer = model.mixer
         return extended
 
+    def without_targets(self, data: Any) -> Any:
+        """Returns a batch's images. It ignores class labels, and refuses target images."""
+        data, targets = self.unpack(data)
+        if targets is not None:
+            raise UserError("CVL reconstructs the images that it mixes, and takes no target images")
+        return data
+
     @computed_once
     def sample(self, data: Any, training: bool) -> tuple[Tensor, Tensor, Tensor]:
         """Section III-B1: the CV samples [B, H, W, C], their flat sources [B, k, d], and α."""
-        alpha, (data, targets) = self.config.alpha, self.unpack(data)
-        if targets is not None:
-            raise UserError("CVL reconstructs the images that it mixes, and takes no target images")
+        alpha, data = self.config.alpha, self.without_targets(data)
         if not isinstance(data, dict):
             uniform = self.draw((ops.shape(data)[0], len(alpha) - 1), 1, training)
             data = {"sources": sampling.with_partners(self.as_images(data), uniform)}

@@ -149,7 +149,7 @@ class TemplateCVL(CVL):
 
     def forward(self, data: Any, training: bool) -> Step:
         """Fig. 2 on framed images."""
-        data, _ = self.unpack(data)
+        data = self.without_targets(data)
         given = data["sources"] if isinstance(data, dict) else data
         framed = self.frame(ops.reshape(given, (-1, *self.image_shape)), training)
         framed = ops.reshape(framed, (-1, *given.shape[1:]))

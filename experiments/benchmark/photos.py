@@ -40,7 +40,7 @@ def backbones(threads: int) -> dict[str, Callable]:
     except ImportError as error:
         raise UserError("the backbone group needs torch and transformers") from error
     torch.set_num_threads(threads)
-    model = transformers.Dinov2Model.from_pretrained(ours.folder).eval()
+    model = transformers.Dinov2Model.from_pretrained(ours.folder, use_kernels=False).eval()
 
     def theirs() -> Any:
         pixels = torch.tensor(np.float32((crops / 255 - dinov2.MEAN) / dinov2.SPREAD))
