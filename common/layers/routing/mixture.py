@@ -128,8 +128,7 @@ class MixtureRouting(Routing, KeepsSwitches):
     def divisor(self, x: Tensor) -> Tensor:
         """Returns a positive `x` unchanged. In 8 bits it may round to 0, where LiteRT would fail.
 
-        Stored runs with absolute activations go without this guard and that of `as_capsules`,
-        because any change in the rounding of their gradients would keep them from resuming exactly.
+        Stored models with absolute activations go without this guard and that of `as_capsules`.
         """
         return ops.where(x > 0, x, 1.0) if self.relative_activations else x
 
