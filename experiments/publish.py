@@ -70,7 +70,9 @@ def _copy_models(source: StudyFolder, finished: Results, recorded: Results, root
     """Copies each shipped model, but only with the very record that its run wrote."""
     for title, shipped in shipped_runs(recorded).items():
         for name, run in finished.records.items():
-            if run.metrics == shipped.metrics and source.run(name).model.exists():
+            # An ablation of a part that never acted has the same metrics.
+            is_same = (run.config, run.metrics) == (shipped.config, shipped.metrics)
+            if is_same and source.run(name).model.exists():
                 target = RunFolder(root / run.model / "pretrained" / title)
                 target.path.mkdir(parents=True, exist_ok=True)
                 _copy_compressed(source.run(name).model, target.model)

@@ -1,6 +1,7 @@
 """Publishing a study: what it keeps of each record."""
 
 import dataclasses
+import zipfile
 
 import pytest
 
@@ -32,3 +33,16 @@ def test_runs_from_changed_code_are_refused(tmp_path):
     with pytest.raises(UserError, match="did not run from one clean commit"):
         publish.publish(fill(tmp_path / "study", PLAN, dirty=True), tmp_path)
     assert not list(tmp_path.glob("docs/results/bcaps/runs/*"))
+
+
+def test_a_run_with_the_same_scores_is_not_shipped_in_place_of_another(tmp_path):
+    source = fill(tmp_path / "study", PLAN)
+    folders = [source.run(PLAN.name(run)) for run in RUNS]
+    records = Results(source).finished(RUNS)
+    for folder, record in zip(folders, records, strict=True):
+        dataclasses.replace(record, metrics=records[0].metrics).write(folder.path)
+        with zipfile.ZipFile(folder.model, "w") as model:
+            model.writestr("seed", str(record.config["seed"]))
+    publish.publish(source, tmp_path)
+    (shipped,) = tmp_path.glob("bcaps/pretrained/*/model.keras")
+    assert zipfile.Path(shipped, "seed").read_text() == "0"
