@@ -30,7 +30,7 @@ def _row(title: str, ours: Builders, name: str, theirs: Builders, rounds: int) -
 
 
 def rows(options: Any) -> list[Row]:
-    """Times `Conv2D` only in a plain graph, since XLA takes many times as long for its gradient."""
+    """Times `Conv2D` only in a plain graph, since XLA can take half a minute for a large one."""
     result = []
     for shape, settings in CONVOLUTIONS:
         ours: Builders = {"XLA": partial(_layer, Convolution, settings, shape, True)}

@@ -1,8 +1,8 @@
 """A convolution as one matrix product, where XLA's own would be slow.
 
-On a CPU, XLA takes the gradient of a strided convolution by dilating it with zeros, and spends most
-of its multiplications on them. Here the patches are gathered into columns and multiplied by the
-kernel. The gradient of that gather is a gather too: each pixel adds up the patch entries it fed.
+On a CPU, XLA's gradient of a strided convolution is very slow within a compiled loop, such as our
+loop of training steps. Here the patches are gathered into columns and multiplied by the kernel. The
+gradient of that gather is a gather too: each pixel adds up the patch entries it fed.
 
 The batch lies on the last axis, so a gather copies whole rows. The transposes between two such
 layers cancel.
