@@ -21,13 +21,14 @@ MANY_VOTES = 1 << 20  # With this many values in a batch, a training soon repays
 
 def _takes_over(layer: DigitCaps) -> bool:
     """Tells whether the layer computes what the forms here were written for."""
+    shared = mixture, mixture.weighted_sums, base
     match type(layer.routing):
         case attention.AttentionRouting:
             routing: list[Any] = [attention.AttentionRouting.route, base]
         case em.EMRouting:
-            routing = [em, mixture, base]
+            routing = [em, em.EMRouting.route, *shared]
         case variational.VariationalRouting:
-            routing = [variational, mixture, base]
+            routing = [variational, variational.VariationalRouting.route, *shared]
         case _ if layer.routing is None:
             routing = [dynamic.dynamic_routing, dynamic.squash]
         case _:
