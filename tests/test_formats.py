@@ -86,8 +86,9 @@ def score_with_the_stored_bias(monkeypatch, stored):
 
     def after_comparing(task):
         theirs = keras.models.load_model(stored / "model.keras")
+        within = "" if task.model.config.encoder == "dense" else "decoder/"  # A VAE has it twice.
         for weight, value in zip(task.model.weights, theirs.get_weights(), strict=True):
-            if weight.path.endswith(("decoder/hidden/bias", "decoder/batch_norm/stored/mean")):
+            if weight.path.endswith((f"{within}hidden/bias", f"{within}batch_norm/stored/mean")):
                 np.testing.assert_allclose(weight, value, atol=task.model.config.learning_rate)
                 weight.assign(value)
             else:
