@@ -279,6 +279,16 @@ def test_a_mixture_routing_classifies_as_well_in_8_bits(routing):
 
 
 @pytest.mark.slow
+def test_silent_primary_capsules_stay_silent_in_8_bits():
+    (images,) = inputs_for([(4, 4, 4, 1)])
+    model = keras.Sequential([keras.Input((4, 4, 1)), PrimaryCaps(2, 4, bias_initializer="zeros")])
+    converter = tf.lite.TFLiteConverter.from_keras_model(model)
+    converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    converter.representative_dataset = lambda: ([image[None]] for image in images)
+    assert not np.any(list(run_in_litert(converter.convert(), 0 * images)))
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("routing", ["dynamic", "em", "variational", "attention"])
 def test_litert_gives_the_same_and_holds_each_weight_once(routing):
     layers = [
