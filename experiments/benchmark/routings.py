@@ -22,7 +22,8 @@ def _layer(kind: type, sizes: tuple, routing: Any, inputs: tuple) -> Callable:
     return sides.both_ways(kind(*sizes, routing=routing), inputs, xla=True)
 
 
-def _against(title: str, ours: Builders, others: dict[str, Builders], rounds: int) -> list[Row]:
+def against(title: str, ours: Builders, others: dict[str, Builders], rounds: int) -> list[Row]:
+    """Times ours and the others in turn, and returns a row for each of the others."""
     times = timing.fastest({"": ours} | others, rounds)
     return [faster(title, times[""], name, times[name]) for name in others]
 
@@ -41,7 +42,7 @@ def rows(options: Any) -> list[Row]:
             others = _peers(options, routing, (sides.BATCH, *shape))
             others = others or {"dynamic routing": {"XLA": partial(build, None)}}
             title = "DigitCaps {}×{} → {}×{}, ".format(*shape) + routing
-            result += _against(title, {"XLA": partial(build, routing)}, others, options.rounds)
+            result += against(title, {"XLA": partial(build, routing)}, others, options.rounds)
 
     def on_grid(grid: tuple, routing: Any = None) -> Builders:
         return {"XLA": partial(_layer, ConvCaps, grid[3:], routing, grid)}
@@ -52,7 +53,7 @@ def rows(options: Any) -> list[Row]:
     for grid in GRIDS[:2]:
         others = _peers(options, "convolutional", grid)
         others = others or {"a textbook einsum layer": on_grid(grid, dynamic_routing)}
-        result += _against(title_of(grid), on_grid(grid), others, options.rounds)
+        result += against(title_of(grid), on_grid(grid), others, options.rounds)
     times = timing.fastest({title_of(grid): on_grid(grid) for grid in GRIDS}, options.rounds)
     for smaller, larger in itertools.pairwise(times):
         result.append(Row(larger, times[larger], "a quarter of the pixels", times[smaller]))
@@ -73,4 +74,4 @@ def capsnet(options: Any) -> list[Row]:
     ways = keras_ways(_capsnet_step)
     others = _peers(options, "capsnet", (sides.BATCH,)) or {"no XLA": {"graph": ways["graph"]}}
     rounds = min(options.rounds, CAPSNET_ROUNDS)
-    return _against("A step of Sabour's CapsNet", {"XLA": ways["XLA"]}, others, rounds)
+    return against("A step of Sabour's CapsNet", {"XLA": ways["XLA"]}, others, rounds)

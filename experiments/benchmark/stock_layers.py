@@ -8,8 +8,9 @@ import keras
 
 from bcaps.statistics import BatchNorm
 from common.layers import Convolution
-from experiments.benchmark import sides, timing
-from experiments.benchmark.output import Row, faster
+from experiments.benchmark import sides
+from experiments.benchmark.output import Row
+from experiments.benchmark.routings import against
 from experiments.benchmark.timing import Builders, keras_ways
 
 # The image, and the filters, kernel size, strides and padding.
@@ -24,11 +25,6 @@ def _layer(kind: type, settings: tuple, shape: tuple, xla: bool) -> Callable:
     return sides.both_ways(kind(*settings), (sides.BATCH, *shape), xla)
 
 
-def _row(title: str, ours: Builders, name: str, theirs: Builders, rounds: int) -> Row:
-    times = timing.fastest({"ours": ours, name: theirs}, rounds)
-    return faster(title, times["ours"], name, times[name])
-
-
 def rows(options: Any) -> list[Row]:
     """Times `Conv2D` only in a plain graph, since XLA can take half a minute for a large one."""
     result = []
@@ -36,8 +32,8 @@ def rows(options: Any) -> list[Row]:
         ours: Builders = {"XLA": partial(_layer, Convolution, settings, shape, True)}
         theirs: Builders = {"graph": partial(_layer, keras.layers.Conv2D, settings, shape, False)}
         title = "Convolution {0}×{1}×{2} → {3}, {4}×{4} with stride {5}".format(*shape, *settings)
-        result.append(_row(title, ours, "Conv2D", theirs, options.rounds))
+        result += against(title, ours, {"Conv2D": theirs}, options.rounds)
     ours = keras_ways(partial(_layer, BatchNorm, (1, 0.99, True), (8, 64)))
     theirs = keras_ways(partial(_layer, keras.layers.BatchNormalization, (1,), (8, 64)))
     title = "B-Caps' BatchNorm, 8 capsules of 64"
-    return [*result, _row(title, ours, "BatchNormalization", theirs, options.rounds)]
+    return result + against(title, ours, {"BatchNormalization": theirs}, options.rounds)

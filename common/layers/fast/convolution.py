@@ -16,7 +16,7 @@ from common.layers.vectors import register
 
 @register
 class Convolution(keras.layers.Conv2D):
-    """A `Conv2D` with the same weights and results, which is faster on a CPU.
+    """A `Conv2D` with the same weights and results, tuned for capsule networks on a CPU.
 
     >>> Convolution(8, 3, strides=2, padding="same")(keras.Input((28, 28, 1))).shape
     (None, 14, 14, 8)

@@ -21,9 +21,8 @@ from common.layers.routing import base
 from common.layers.routing.base import CHILDREN, DIM, PARENTS
 from common.layers.routing.mixture import MixtureRouting, Sums
 
-Powers = Sequence[
-    Tensor
-]  # One tensor for each of 1, V and V²: [1, 1, M, B] and twice [1, D, M, B].
+# One tensor for each of 1, V and V²: [1, 1, M, B] and twice [1, D, M, B].
+Powers = Sequence[Tensor]
 
 
 def _sums(votes: Tensor, weights: Tensor) -> Powers:
