@@ -17,7 +17,6 @@ from bcaps.evaluation.svm import SVM
 from common import tuning
 from common.data.images import to_unit
 from common.layers import DigitCaps
-from common.layers.primary_caps import squashed_groups
 from cvl import CVL, CVLConfig, losses
 from cvl.config import KMeansConfig
 from cvl.evaluation import kmeans
@@ -231,7 +230,7 @@ def test_unedited_models_run_every_tuned_form(monkeypatch):
     monkeypatch.setattr(tuning, "_imported", watched)
     for result in ("cvl", "guided", "bcaps", "em", "variational", "attention"):
         RESULTS[result]()
-    assert len(outcomes) == 4 and all(each == {True} for each in outcomes.values())
+    assert len(outcomes) == 3 and all(each == {True} for each in outcomes.values())
 
 
 @pytest.mark.parametrize("middle", ["dense", "dropout", "batch norm"])
@@ -261,8 +260,3 @@ def test_a_deeper_decoder_takes_the_step_of_the_equation(middle):
 
     for tuned, plain in zip(after_a_step(Deeper), after_a_step(Plain), strict=True):
         close(tuned, plain, 1e-4)
-
-
-def test_the_equation_of_the_primary_capsules_gives_what_its_tuned_form_does(random):
-    maps = normal(random, 2, 5, 4, 6)
-    close(inspect.unwrap(squashed_groups)(maps, 3), squashed_groups(maps, 3))

@@ -6,7 +6,6 @@ from typing import Any
 import keras
 from keras import initializers, ops
 
-from common import tuning
 from common.backend.xla import Tensor
 from common.layers import arguments, masks, vectors
 from common.layers.connections import WEIGHT_OPTIONS
@@ -21,7 +20,6 @@ CONVOLUTIONS = {1: keras.layers.Conv1D, 2: Convolution, 3: keras.layers.Conv3D}
 GAIN = 8.0
 
 
-@tuning.tuned("common.layers.fast.layers:squashed_groups")
 def squashed_groups(maps: Tensor, dim: int) -> Tensor:
     """Regroups maps [B, *grid, C] as capsules [B, capsules, dim], and squashes them."""
     batch, *sizes = ops.shape(maps)

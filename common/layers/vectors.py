@@ -33,4 +33,8 @@ def squash(x: Tensor, axis: int = -1) -> Tensor:
     x = ops.convert_to_tensor(x)
     wide = ops.cast(x, keras.backend.result_type(x.dtype, "float32"))
     r = length(wide, axis, keepdims=True)
-    return ops.cast(wide / (r + 1.0 / r), x.dtype)
+    # This is x·r / (1 + r²) with both parts divided by scale², so that r² cannot overflow. It never
+    # divides by r, which can round to 0 in 8 bits.
+    scale = ops.stop_gradient(ops.maximum(r, 1.0))
+    factor = (r / scale) / (ops.square(1.0 / scale) + ops.square(r / scale))
+    return ops.cast(wide / scale * factor, x.dtype)

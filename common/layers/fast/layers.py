@@ -12,7 +12,7 @@ from common.layers import masks, vectors
 from common.layers.digit_caps import DigitCaps
 from common.layers.fast import folded, fused, mixtures, one_child, slices
 from common.layers.fast.tiles import USUAL_BATCH
-from common.layers.fast.vectors import length, squash
+from common.layers.fast.vectors import length
 from common.layers.routing import attention, base, dynamic, em, mixture, variational
 
 USUAL_SIDE = 8  # The side of a grid whose size is left open counts as this.
@@ -96,16 +96,3 @@ def digit_caps(
     if layer.routing is None or xla.is_compiling():
         return layer.as_outputs(routed(inputs))
     return NotImplemented
-
-
-def squashed_groups(maps: Tensor, dim: int) -> Tensor:
-    """Stands for `primary_caps.squashed_groups`.
-
-    It is only a little faster, but it never divides by a length, which can round to 0 in 8 bits.
-    """
-    if not tuning.unedited(vectors.squash, vectors.length):
-        return NotImplemented
-    count = -1 if None in maps.shape[1:] else math.prod(maps.shape[1:]) // dim
-    batch_last = ops.transpose(maps, (*range(1, len(maps.shape)), 0))
-    groups = ops.reshape(batch_last, (count, dim, ops.shape(maps)[0]))
-    return ops.transpose(squash(barrier(groups), axis=1), (2, 0, 1))
