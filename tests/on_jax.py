@@ -12,6 +12,7 @@ import numpy as np
 
 import bcaps
 import cvl
+from common import backend
 from common.config import Execution
 from common.runs import record
 from common.training import loop
@@ -68,6 +69,17 @@ def resumes_exactly(folder):
     return list(map(untimed, whole.history)) == list(map(untimed, resumed.history))
 
 
+def of_two_seeds():
+    """Returns the program that draws random numbers under each seed, and its first number."""
+    import jax
+
+    def drawing(seed):
+        uniform = backend.current().random_source(seed)
+        return jax.jit(lambda step: uniform((), 0, step))
+
+    return [(draw.lower(0).as_text(), float(draw(0))) for draw in map(drawing, (1, 2))]
+
+
 def outputs(folder):
     """Returns what the models in the folder give for the images."""
     packages = {"cvl": cvl, "bcaps": bcaps}
@@ -83,6 +95,7 @@ if __name__ == "__main__":
         "history": {name: record.read_history(ours / name) for name in CONFIGS},
         "keras": with_keras(),
         "resumes": resumes_exactly(ours),
+        "two seeds": of_two_seeds(),
         "our outputs": outputs(ours),
         "their outputs": outputs(theirs),
     }

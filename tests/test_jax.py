@@ -43,6 +43,8 @@ def test_jax_finishes_tensorflows_runs_alike_and_each_opens_the_others_models(tm
         for name, expected in on_jax.outputs(folder).items():
             close(found[key][name], expected, 1e-4)
     assert found["resumes"]
+    programs, numbers = map(set, zip(*found["two seeds"], strict=True))
+    assert (len(programs), len(numbers)) == (1, 2)
     expected = on_jax.with_keras()
     assert "regularisation_loss" in expected["fit"]
     for ours, theirs in zip(*map(keras.tree.flatten, (found["keras"], expected)), strict=True):

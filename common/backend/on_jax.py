@@ -89,8 +89,12 @@ def together(values: list[Tensor]) -> list[Tensor]:
 
 
 def random_source(seed: int) -> Callable[[Sequence, int, Tensor], Tensor]:
+    # A seed in a reference is not compiled into the step, so runs can share one compilation.
+    with jax.ensure_compile_time_eval():
+        stored = jax.new_ref(jax.random.key_data(jax.random.key(seed)))
+
     def uniform(shape: Sequence, stream: int, step: Tensor) -> Tensor:
-        key = jax.random.fold_in(jax.random.key(seed), stream)
+        key = jax.random.fold_in(jax.random.wrap_key_data(stored[...]), stream)
         step = keras.ops.convert_to_tensor(step).astype("uint32")
         return jax.random.uniform(jax.random.fold_in(key, step), shape)
 
