@@ -57,7 +57,7 @@ def facts(results: Results) -> Table:
 
 
 def time_on_one_core(results: Results) -> str:
-    """Says how long the study's runs took, in epochs of their usual speed.
+    """Says how long the study's runs took, in epochs of their usual speed, if all ran on a CPU.
 
     Runs may have shared a core, so each counts with the lower quartile of its epochs' times.
     """
@@ -71,7 +71,8 @@ def time_on_one_core(results: Results) -> str:
         return min(usual, run.provenance["seconds"]) * run.provenance["threads"]
 
     planned = results.names(run for run in results.plan.study.runs if not run.extra)
-    if not planned:
+    devices = (run.provenance.get("device", "") for run in results.records.values())
+    if not planned or any("GPU" in device for device in devices):
         return ""
     sentence = f"On one core, these {len(planned)} runs take about "
     sentence += duration(sum(map(seconds, planned)))
