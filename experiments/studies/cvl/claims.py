@@ -200,11 +200,14 @@ def _numbers(c: Claims) -> Iterator[Claim]:
         yield match_title(alpha), partial(c.matches, alpha, study.table_2_runs(alpha)), "Table 2"
 
 
+def printed_title(alpha: Alpha) -> str:
+    return f"The equations as printed give Table 2's means at α = {alpha_title(alpha)}"
+
+
 def _as_printed(c: Claims, results: Results) -> Iterator[Claim]:
     for alpha in TABLE_2:
         judge = partial(c.matches, alpha, results.pinned(study.printed_runs(alpha)))
-        claim = f"The equations as printed give Table 2's means at α = {alpha_title(alpha)}"
-        yield claim, judge, "Ours: each reading"
+        yield printed_title(alpha), judge, "Ours: each reading"
 
 
 def _findings(c: Claims) -> Iterator[Claim]:

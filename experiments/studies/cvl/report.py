@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from common.runs.record import Record
 from cvl.evaluation import figures as draw
-from experiments.report import forest, intervals, inventory, wording
+from experiments.report import forest, intervals, inventory, paired, wording
 from experiments.report.results import Results
 from experiments.report.tables import Column, Comparison, Table, Value, percent, run_links, spread
 from experiments.studies.cvl import ablations
@@ -129,6 +129,21 @@ def _readings(results: Results) -> Table | None:
     return table
 
 
+def _printed_collapses(results: Results) -> str:
+    """Says how many runs of the printed equations collapsed, and what they reconstruct."""
+    planned = results.pinned(run for alpha in study.TABLE_2 for run in study.printed_runs(alpha))
+    runs = results.finished(planned)
+    collapsed = list(filter(paired.has_collapsed, runs))
+    if not collapsed or "accuracy_reconstruction" not in collapsed[0].metrics:
+        return ""
+    by_activation, by_reconstruction = _means(collapsed)
+    return (
+        f"In {len(collapsed)} of the {len(runs)} runs of the printed equations, one capsule is the "
+        f"longest on over {paired.COLLAPSED:.0%} of the test images. Those runs have "
+        f"{by_activation}% by activation, and {by_reconstruction}% by reconstruction."
+    )
+
+
 def _table_3(results: Results) -> Table:
     table = Comparison(results, "Method", [percent("ACC (%)")])
     for method, accuracy in study.TABLE_3.items():
@@ -239,6 +254,7 @@ def tables(results: Results) -> dict[str, Any]:
         "table_1": _table_1(results),
         "table_2": _table_2(results),
         "readings": _readings(results),
+        "printed_collapses": _printed_collapses(results),
         "table_3": _table_3(results),
         "ablations": ablations.table(results),
         "collapse": ablations.collapse(results),

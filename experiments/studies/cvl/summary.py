@@ -2,7 +2,7 @@
 
 from statistics import fmean
 
-from experiments.report import wording
+from experiments.report import paired, wording
 from experiments.report.results import Results
 from experiments.report.summaries import require, require_verdict
 from experiments.report.verdicts import FAILS, HOLDS, UNDECIDED, Groups
@@ -43,22 +43,27 @@ def _table_2(results: Results, judged: Groups) -> str:
 
 
 def _as_printed(results: Results, judged: Groups) -> str:
-    """Gives numbers and no judgement, so it stays true while these runs are being added."""
+    """Gives numbers and no judgement until every run is there."""
     rows = {alpha: results.finished(results.pinned(study.printed_runs(alpha))) for alpha in TABLE_2}
-    finished, planned = sum(map(len, rows.values())), len(TABLE_2) * len(study.SEEDS)
+    runs, planned = [run for row in rows.values() for run in row], len(TABLE_2) * len(study.SEEDS)
     opening = "**Our default makes choices that the paper does not.**"
     subject = "[the equations as printed](#ours-each-reading-of-table-2)"
-    if not finished:
+    if not runs:
         return f"{opening} None of the {planned} runs of {subject} is finished."
     alpha = HEADLINE if rows[HEADLINE] else next(alpha for alpha in rows if rows[alpha])
     accuracy = ROUNDED.show(fmean(accuracies(rows[alpha])))
-    seeds = wording.count(len(rows[alpha]), "seed")
-    words = (
-        f"{opening} With {subject}, accuracy at α = {alpha_title(alpha)} is {accuracy}% ({seeds})."
+    words = f"{opening} With {subject}, accuracy at α = {alpha_title(alpha)} is {accuracy}%"
+    if len(runs) < planned:
+        seeds = wording.count(len(rows[alpha]), "seed")
+        return f"{words} ({seeds}). That table has only {len(runs)} of its {planned} runs so far."
+    verdicts = [judged.verdict(claims.printed_title(alpha)) for alpha in TABLE_2]
+    require(HOLDS not in verdicts, "the printed equations confirm no row of Table 2")
+    collapsed = sum(map(paired.has_collapsed, runs))
+    require(collapsed, "some runs of the printed equations collapse")
+    return (
+        f"{words}, and they confirm no row of Table 2 either. In {collapsed} of their {planned} "
+        "runs, one capsule takes all or nearly all images."
     )
-    if finished < planned:
-        words += f" That table has only {finished} of its {planned} runs so far."
-    return words
 
 
 def _parts(results: Results, judged: Groups) -> str:
