@@ -111,6 +111,8 @@ class PrimaryCaps(KeepsSwitches):
         self.convolution.build(input_shape)
 
     def call(self, inputs: Tensor, mask: Tensor = None) -> Tensor:
+        if inputs.shape[0] == 0:  # oneDNN's convolutions fail on an empty batch.
+            return ops.zeros(self.compute_output_shape(tuple(inputs.shape)), self.compute_dtype)
         if mask is None or not self.use_mask:
             maps = self.convolution(inputs)  # [B, *grid, num_types × capsule_dim]
         else:

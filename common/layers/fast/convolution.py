@@ -60,7 +60,8 @@ class Convolution(keras.layers.Conv2D):
         return is_quicker and self.compute_dtype == "float32"
 
     def call(self, inputs: Tensor) -> Tensor:
-        if replicas.count() > 1:  # A replica may get no image, and oneDNN fails on an empty batch.
+        # oneDNN fails on an empty batch, and a replica may get one.
+        if replicas.count() > 1 or inputs.shape[0] == 0:
             return super().call(ops.pad(inputs, ((1, 0), (0, 0), (0, 0), (0, 0))))[1:]
         if not self._is_ordinary(inputs):
             return super().call(inputs)
