@@ -105,6 +105,8 @@ def collapse_runs(label: str) -> list[Run]:
 
 def _kept_arrays(run: Run) -> list[str]:
     """Returns the arrays that the report needs. It draws only the headline setting's pictures."""
+    if run.pin == AS_PRINTED:
+        return []
     kept = ["labels", "class_names", "clusters", "class_activations", "prototype_images"]
     if run == KMEANS or run in table_2_runs(HEADLINE):
         kept += ["tsne", "transition_images", "transition_pairs"]

@@ -52,18 +52,17 @@ def _as_printed(results: Results, judged: Groups) -> str:
         return f"{opening} None of the {planned} runs of {subject} is finished."
     alpha = HEADLINE if rows[HEADLINE] else next(alpha for alpha in rows if rows[alpha])
     accuracy = ROUNDED.show(fmean(accuracies(rows[alpha])))
-    words = f"{opening} With {subject}, accuracy at α = {alpha_title(alpha)} is {accuracy}%"
-    if len(runs) < planned:
-        seeds = wording.count(len(rows[alpha]), "seed")
-        return f"{words} ({seeds}). That table has only {len(runs)} of its {planned} runs so far."
-    verdicts = [judged.verdict(claims.printed_title(alpha)) for alpha in TABLE_2]
-    require(HOLDS not in verdicts, "the printed equations confirm no row of Table 2")
-    collapsed = sum(map(paired.has_collapsed, runs))
-    require(collapsed, "some runs of the printed equations collapse")
-    return (
-        f"{words}, and they confirm no row of Table 2 either. In {collapsed} of their {planned} "
-        "runs, one capsule takes all or nearly all images."
+    seeds = wording.count(len(rows[alpha]), "seed")
+    words = (
+        f"{opening} With {subject}, accuracy at α = {alpha_title(alpha)} is {accuracy}% ({seeds})."
     )
+    if len(runs) < planned:
+        return f"{words} That table has only {len(runs)} of its {planned} runs so far."
+    if all(judged.verdict(claims.printed_title(alpha)) != HOLDS for alpha in TABLE_2):
+        words += " They confirm no row of Table 2 either."
+    if collapsed := sum(map(paired.has_collapsed, runs)):
+        words += f" In {collapsed} of their {planned} runs, one capsule takes nearly every image."
+    return words
 
 
 def _parts(results: Results, judged: Groups) -> str:
