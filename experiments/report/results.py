@@ -60,13 +60,6 @@ class Results:
         """Returns the runs whose pin holds. Any other is the same run as its row without a pin."""
         return list(filter(self.plan.pin, runs))
 
-    def beside(self, study: str) -> "Results | None":
-        """Returns another study's runs, if they lie beside these and follow their protocol."""
-        folder = StudyFolder(self.folder.path.absolute().with_name(study))
-        if not folder.manifest.exists() or folder.read()[0].study.name != study:
-            return None
-        return other if (other := Results(folder)).follows_protocol else None
-
     def names(self, runs: Iterable[Run]) -> list[str]:
         """Returns the folders of the finished runs. Runs that share a folder count once."""
         return [name for name in dict.fromkeys(map(self.plan.name, runs)) if name in self.records]

@@ -89,6 +89,8 @@ class Study:
     pages: bool = True  # Whether each run gets its figures, gallery and explorer, unless told.
     # The full protocol's own values for fields that neither a run nor a flag sets.
     defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    # For a format, what all runs had instead in a study that began with it or with an earlier one.
+    until_format: Mapping[int, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
     # What `experiments.publish` takes into the project: the arrays of a run that the report needs,
     # and for each pretrained model the runs of which the one with the lowest loss is shipped.
     keeps: Callable[[Run], Collection[str]] = lambda run: ()
@@ -137,8 +139,11 @@ class Plan:
 
     def config(self, run: Run) -> Config:
         pinned = {**pin.defaults, **pin.settings} if (pin := self.pin(run)) else {}
-        changes = pinned | self._changes(run)
-        config = dataclasses.replace(run.config, **changes)
+        config = run.config
+        for last_format, settings in self.study.until_format.items():
+            if self.version <= last_format:
+                config = dataclasses.replace(config, **settings)
+        config = dataclasses.replace(config, **pinned | self._changes(run))
         if not self.quick:
             config = config.filled(
                 {k: v for k, v in self.study.defaults.items() if k in config.names()}

@@ -77,6 +77,14 @@ def test_each_rule_follows_the_sign_of_the_paired_difference(
         assert (f" {term} " in page) == (f"- **{explained}** " in page), term
 
 
+@pytest.mark.parametrize(("name", "runs"), [("mixers", 80), ("routings", 40)])
+def test_a_study_of_format_3_keeps_its_short_runs_and_says_so(tmp_path, name, runs):
+    for version, epochs, words in ((3, 4, "After 1,000 steps, "), (4, 20, "After 20 epochs, ")):
+        results = Results(made_up(tmp_path / str(version), name, 0.01, version=version))
+        assert [run.config["epochs"] for run in results.records.values()] == [epochs] * runs
+        assert REPORTS[name].answer(results).verdict.startswith(words)
+
+
 def test_a_quick_study_has_tables_and_no_answer(tmp_path):
     reports.write(made_up(tmp_path, "routings", 0.01, quick=True))
     text = (tmp_path / "report.md").read_text("utf-8")

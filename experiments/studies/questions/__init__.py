@@ -1,1 +1,1 @@
-"""Five short studies of ours, on questions that the two papers leave open."""
+"""Five studies of ours, on questions that the two papers leave open."""

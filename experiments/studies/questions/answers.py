@@ -9,7 +9,6 @@ from experiments.report.paired import Row, Score, metric
 from experiments.report.results import Missing, Results
 from experiments.report.tables import Column
 from experiments.report.verdicts import MARGINS
-from experiments.studies.cvl import ablations
 from experiments.studies.questions import protocol as study
 
 LAST_FORMAT_WITH_EM_FAULT = 3
@@ -62,6 +61,14 @@ def _words(interval: Interval, score: Score) -> str:
     return wording.difference(interval, score.column, score.unit)
 
 
+def _training(results: Results) -> str:
+    """Says how long each run of the study trained."""
+    config = results.plan.config(results.plan.study.runs[0]).to_dict()
+    if not config["train_size"]:
+        return wording.count(config["epochs"], "epoch")
+    return wording.count(config["epochs"] * config["train_size"] // config["batch_size"], "step")
+
+
 class Answer(NamedTuple):
     verdict: str  # The README shows this alone, so it says what the verdict is limited to.
     evidence: str
@@ -69,29 +76,13 @@ class Answer(NamedTuple):
 
 def mixers(results: Results) -> Answer:
     gains = _against_first(results, study.MIXERS.panels["CVL"], ACCURACY)
-    verdict = "After 1,000 steps, " + _side(
-        gains["CV sampling"],
-        "it helps",
-        "it harms",
-        "no difference shows",
-    )
+    side = _side(gains["CV sampling"], "it helps", "it harms", "no difference shows")
     cv, mixup, cutmix = (_words(gain, ACCURACY) for gain in gains.values())
     evidence = (
-        f"Compared with no mixing, the early accuracy is {cv} with CV sampling. "
+        f"Compared with no mixing, the accuracy is {cv} with CV sampling. "
         f"With mixup it is {mixup}, and with CutMix {cutmix}."
     )
-    cvl = results.beside("cvl")
-    later = ablations.change(cvl, "no_sampling") if cvl else None
-    if later and later.half is not None:
-        gain = Interval(-later.centre, later.half)
-        verdict += ". After 20 epochs, " + _side(
-            gain, "it helps", "it harms", "five seeds show no difference"
-        )
-        evidence += (
-            " After 20 epochs of all of MNIST, in the ablation of our study of CVL, the accuracy "
-            f"with CV sampling is {_words(gain, ACCURACY)}."
-        )
-    return Answer(verdict, evidence)
+    return Answer(f"After {_training(results)}, {side}", evidence)
 
 
 def routings(results: Results) -> Answer:
@@ -112,7 +103,7 @@ def routings(results: Results) -> Answer:
     sentences.append(
         f"By reconstruction, CVL's accuracy with EM routing is {_words(em, BY_RECONSTRUCTION)}."
     )
-    verdict = f"After 1,000 steps, {', and '.join(sides)}"
+    verdict = f"After {_training(results)}, {', and '.join(sides)}"
     if results.plan.version <= LAST_FORMAT_WITH_EM_FAULT:
         verdict += ". These runs had a fault in EM routing, so they do not judge that method"
         sentences.append(
@@ -124,7 +115,7 @@ def routings(results: Results) -> Answer:
 
 def depth(results: Results) -> Answer:
     changes = _against_first(results, study.DEPTH.panels["B-Caps"], ERROR)
-    verdict = "After 1,000 steps, " + _side(
+    verdict = f"After {_training(results)}, " + _side(
         changes[study.DEEP_STANDARD], "it cannot", "it can", "we cannot tell", MARGINS["mse"]
     )
     standard, wishart, std = (
@@ -171,5 +162,5 @@ def robustness(results: Results) -> Answer:
 def normalisation(results: Results) -> Answer:
     words = ("it slows learning", "it speeds learning up", "no difference shows")
     verdict, changes = _in_each_panel(results, study.BATCH_NORM, MEAN_ERROR, words, "at")
-    verdict = f"Over the first 1,000 steps, {verdict}"
+    verdict = f"Over the first {_training(results)}, {verdict}"
     return Answer(verdict, f"With it, the MSE over the first epochs is {changes}.")

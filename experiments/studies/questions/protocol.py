@@ -12,9 +12,11 @@ from experiments.studies.bcaps.protocol import BCAPS, VAE
 from experiments.studies.cvl import protocol as cvl_study
 from experiments.studies.plan import Run, Scorer, Study
 
-# A short run has 1,000 steps. The papers' runs have 23,450 (CVL) and 46,900 (B-Caps).
+# A short run has 1,000 steps, and a long one 9,380. The papers' runs have 23,450 (CVL) and 46,900.
 SHORT: dict[str, Any] = {"train_size": 32_000, "test_size": 2000, "epochs": 4}
+LONG: dict[str, Any] = {"train_size": None, "test_size": None, "epochs": 20}
 LATENT_DIM = 10
+PLANNED_SEEDS = 10  # Any further seed runs only with --extras.
 
 Rows = Mapping[str, list[Run]]  # The runs of each row, by its title. The first is the baseline.
 
@@ -28,8 +30,8 @@ class Question(NamedTuple):
 
 
 def _cvl(label: str, seeds: int, **settings: Any) -> list[Run]:
-    configs = (CVLConfig(seed=seed, tsne_images=0, **SHORT | settings) for seed in range(seeds))
-    return [Run(f"cvl_{label}", config) for config in configs]
+    configs = (CVLConfig(seed=seed, tsne_images=0, **LONG | settings) for seed in range(seeds))
+    return [Run(f"cvl_{label}", config, extra=config.seed >= PLANNED_SEEDS) for config in configs]
 
 
 def _bcaps(label: str, seeds: int, size: int = LATENT_DIM, **settings: Any) -> list[Run]:
@@ -56,7 +58,7 @@ def _study(name: str, panels: Mapping[str, Rows], **options: Any) -> Study:
     )
 
 
-MIXER_SEEDS = 20  # Our ablation's paired differences after two epochs have a deviation of 8 points.
+MIXER_SEEDS = 20
 _MIXERS = {
     "CVL": {
         "no mixing": _cvl("unmixed", MIXER_SEEDS, alpha=(1.0,)),
@@ -72,7 +74,7 @@ MIXERS = Question(
     "A mixer helps if the 95% interval of its gain over no mixing, in accuracy by activation, lies "
     "above zero. It harms if the interval lies below.",
     _MIXERS,
-    _study("mixers", _MIXERS),
+    _study("mixers", _MIXERS, until_format={3: SHORT}),
 )
 
 EM = "EM routing"
@@ -84,7 +86,9 @@ _ROUTINGS = {
         title: _cvl("default" if name == "dynamic" else name, 5, routing=name)
         for name, title in _TITLES.items()
     },
-    "B-Caps": {title: _bcaps(f"bcaps_{name}", 5, routing=name) for name, title in _TITLES.items()},
+    "B-Caps": {
+        title: _bcaps(f"bcaps_{name}", 5, routing=name, **LONG) for name, title in _TITLES.items()
+    },
 }
 ROUTING = Question(
     "Does the routing matter?",
@@ -94,7 +98,7 @@ ROUTING = Question(
     "The routing matters in a model if the 95% interval of some routing's difference from dynamic "
     "routing excludes zero.",
     _ROUTINGS,
-    _study("routings", _ROUTINGS, reuses="mixers"),
+    _study("routings", _ROUTINGS, reuses="mixers", until_format={3: SHORT}),
 )
 
 _STANDARD: dict[str, Any] = {"sampling": "standard_normal"}
@@ -124,7 +128,7 @@ DEPTH = Question(
     "It can if N(0, 1) gives an error that is at most 0.003 above that of the batch's statistics, "
     "over the whole 95% interval. It cannot if the whole interval lies above that margin.",
     _DEPTH,
-    _study("depth", _DEPTH, reuses="routings"),
+    _study("depth", _DEPTH),
 )
 
 
@@ -167,7 +171,7 @@ BATCH_NORM = Question(
     "It speeds up learning if the test error, averaged over the epochs, is lower with it, over the "
     "whole 95% interval. It slows learning if the interval lies on the other side.",
     _BATCH_NORM,
-    _study("normalisation", _BATCH_NORM, reuses="routings"),
+    _study("normalisation", _BATCH_NORM, reuses="depth"),
 )
 
 QUESTIONS = {each.study.name: each for each in (MIXERS, ROUTING, DEPTH, ROBUSTNESS, BATCH_NORM)}
