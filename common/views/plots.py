@@ -15,8 +15,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
+from PIL import Image
 
-from common.data.pixels.sheets import tile
+from common.data.pixels import sheets
 
 FONT = "DejaVu Sans"
 LONGEST = 20  # Characters of a name.
@@ -81,7 +82,7 @@ def image_grid(
 ) -> None:
     """Shows 8-bit images [rows, columns, H, W, C], with a name for each row and column."""
     height, width = images.shape[2:4]
-    axes.imshow(tile(images), cmap="gray", vmin=0, vmax=255, interpolation="nearest")
+    axes.imshow(sheets.tile(images), cmap="gray", vmin=0, vmax=255, interpolation="nearest")
     for axis, names, size in ((axes.yaxis, rows, height), (axes.xaxis, columns, width)):
         centres = np.arange(len(names)) * (size + 1) + (size - 1) / 2
         axis.set_ticks(centres, [literal(name) for name in names], fontsize=8)
@@ -119,5 +120,6 @@ def to_png(figure: Figure) -> bytes:
         if others := sorted(filter(None, set(map(_font_with, text.get_text())) - {FONT})):
             text.set_fontfamily([FONT, *others])
     file = io.BytesIO()
-    figure.savefig(file, format="png", dpi=110, bbox_inches="tight")
-    return file.getvalue()
+    figure.savefig(file, format="png", dpi=110, bbox_inches="tight", transparent=False)
+    # matplotlib always stores an alpha channel, which is a tenth of the file.
+    return sheets.to_png(np.asarray(Image.open(file).convert("RGB")))
