@@ -33,6 +33,7 @@ from experiments.studies.guided import claims as guided_claims
 from experiments.studies.guided import protocol as guided
 from experiments.studies.photos import report as photos
 from experiments.studies.plan import Run
+from experiments.studies.questions import protocol as questions
 from experiments.studies.questions.report import REPORTS
 from experiments.studies.templates import report as templates
 
@@ -94,6 +95,23 @@ class Blocks:
                 printed = f"{printed} ({wording.count(seeds, 'seed')})" if seeds else "not yet run"
             table.add(alpha_title(alpha), printed_means(alpha)[0], ours, printed)
         return table
+
+    def cvl_repeated(self) -> str:
+        """Sets the default's runs in Table 2 beside those in the study of mixers, at one epoch."""
+        in_table = self._results("cvl").need(cvl.table_2_runs(cvl.HEADLINE))
+        others = self._results("mixers").finished(questions.MIXERS.panels["CVL"]["CV sampling"])
+        epochs = others[0].config["epochs"]
+        first, again = (
+            [run.curve("test_accuracy_activation")[epochs - 1] for run in runs]
+            for runs in (in_table, others)
+        )
+        summaries.require(np.mean(first) > np.mean(again), "the runs of Table 2 may be lucky")
+        return (
+            f"Our default's five runs at {alpha_title(cvl.HEADLINE)} may be lucky ones. After "
+            f"{epochs} epochs they stood at {ROUNDED.show(spread(first))}%, where {len(others)} "
+            f"runs of the same settings in [another study]({RESULTS}mixers/report.md#cvl) reached "
+            f"{ROUNDED.show(spread(again))}%."
+        )
 
     def bcaps_headline(self) -> Table:
         header = ["SSIM on MNIST", "Paper, L = 2", "Ours, L = 2", "L = 10", "L = 10, without noise"]
