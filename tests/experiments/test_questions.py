@@ -54,9 +54,9 @@ def made_up(path, name, effect, **options):
         ("mixers", "it helps", "no difference shows", "it harms"),
         (
             "routings",
-            "it matters in CVL, and it matters in B-Caps",
+            "CVL does better with EM routing, and B-Caps does worse with EM routing",
             "no difference shows in CVL, and no difference shows in B-Caps",
-            "it matters in CVL, and it matters in B-Caps",
+            "CVL does worse with EM routing, and B-Caps does better with EM routing",
         ),
         ("depth", "it cannot", "it can", "it can"),
         ("robustness", "No, it is less robust", "No difference shows", "Yes"),
@@ -88,7 +88,7 @@ def test_a_study_of_format_3_keeps_its_short_runs_and_says_so(tmp_path, name, ru
 def test_a_quick_study_has_tables_and_no_answer(tmp_path):
     reports.write(made_up(tmp_path, "routings", 0.01, quick=True))
     text = (tmp_path / "report.md").read_text("utf-8")
-    assert "| EM routing | 1 | 31.0 |" in text and "it matters" not in text
+    assert "| EM routing | 1 | 31.0 |" in text and "against dynamic routing" not in text
 
 
 def test_an_unknown_question_and_a_flag_of_the_other_model_are_refused():

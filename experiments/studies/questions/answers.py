@@ -1,5 +1,6 @@
 """Applies each question's rule to its runs, and words the answer."""
 
+import collections
 from typing import NamedTuple
 
 from common.runs.record import Record
@@ -85,25 +86,41 @@ def mixers(results: Results) -> Answer:
     return Answer(f"After {_training(results)}, {side}", evidence)
 
 
+def _which_way(model: str, changes: dict[str, Interval], sides: tuple[str, str]) -> str:
+    """Says with which routings the model does better, and with which worse.
+
+    `sides` says what a higher and a lower score mean.
+    """
+    titles = collections.defaultdict(list)
+    for title, change in changes.items():
+        titles[_side(change, *sides, "")].append(title)
+    ways = (f"{side} with {wording.series(each)}" for side, each in titles.items())
+    return f"{model} does {' but '.join(ways)}"
+
+
 def routings(results: Results) -> Answer:
     sides, sentences = [], []
     for model, rows in study.ROUTING.panels.items():
         score, name = (ACCURACY, "accuracy by activation") if model == "CVL" else (ERROR, "MSE")
-        clear = [
-            f"{_words(change, score)} with {title}"
+        clear = {
+            title: change
             for title, change in _against_first(results, rows, score).items()
             if _side(change, "clear", "clear", "")
-        ]
-        sides.append(f"{'it matters' if clear else 'no difference shows'} in {model}")
-        if clear:
-            sentences.append(
-                f"Compared with dynamic routing, the {name} of {model} is {wording.series(clear)}."
-            )
+        }
+        if not clear:
+            sides.append(f"no difference shows in {model}")
+            continue
+        meanings = ("better", "worse") if score is ACCURACY else ("worse", "better")
+        sides.append(_which_way(model, clear, meanings))
+        sizes = (f"{_words(change, score)} with {title}" for title, change in clear.items())
+        sentences.append(
+            f"Compared with dynamic routing, the {name} of {model} is {wording.series(sizes)}."
+        )
     em = _against_first(results, study.ROUTING.panels["CVL"], BY_RECONSTRUCTION)[study.EM]
     sentences.append(
         f"By reconstruction, CVL's accuracy with EM routing is {_words(em, BY_RECONSTRUCTION)}."
     )
-    verdict = f"After {_training(results)}, {', and '.join(sides)}"
+    verdict = f"After {_training(results)}, and against dynamic routing, {', and '.join(sides)}"
     if results.plan.version <= LAST_FORMAT_WITH_EM_FAULT:
         verdict += ". These runs had a fault in EM routing, so they do not judge that method"
         sentences.append(
