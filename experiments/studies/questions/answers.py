@@ -86,33 +86,22 @@ def mixers(results: Results) -> Answer:
     return Answer(f"After {_training(results)}, {side}", evidence)
 
 
-def _which_way(model: str, changes: dict[str, Interval], sides: tuple[str, str]) -> str:
-    """Says with which routings the model does better, and with which worse.
-
-    `sides` says what a higher and a lower score mean.
-    """
-    titles = collections.defaultdict(list)
-    for title, change in changes.items():
-        titles[_side(change, *sides, "")].append(title)
-    ways = (f"{side} with {wording.series(each)}" for side, each in titles.items())
-    return f"{model} does {' but '.join(ways)}"
-
-
 def routings(results: Results) -> Answer:
     sides, sentences = [], []
-    for model, rows in study.ROUTING.panels.items():
-        score, name = (ACCURACY, "accuracy by activation") if model == "CVL" else (ERROR, "MSE")
-        clear = {
-            title: change
-            for title, change in _against_first(results, rows, score).items()
-            if _side(change, "clear", "clear", "")
-        }
-        if not clear:
+    for model, score, name, if_higher, if_lower in (
+        ("CVL", ACCURACY, "accuracy by activation", "better", "worse"),
+        ("B-Caps", ERROR, "MSE", "worse", "better"),
+    ):
+        titles_by_side, sizes = collections.defaultdict(list), []
+        for title, change in _against_first(results, study.ROUTING.panels[model], score).items():
+            if side := _side(change, if_higher, if_lower, ""):
+                titles_by_side[side].append(title)
+                sizes.append(f"{_words(change, score)} with {title}")
+        if not sizes:
             sides.append(f"no difference shows in {model}")
             continue
-        meanings = ("better", "worse") if score is ACCURACY else ("worse", "better")
-        sides.append(_which_way(model, clear, meanings))
-        sizes = (f"{_words(change, score)} with {title}" for title, change in clear.items())
+        ways = (f"{side} with {wording.series(titles)}" for side, titles in titles_by_side.items())
+        sides.append(f"{model} does {' but '.join(ways)}")
         sentences.append(
             f"Compared with dynamic routing, the {name} of {model} is {wording.series(sizes)}."
         )
